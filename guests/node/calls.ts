@@ -7,6 +7,7 @@ import type { Reply } from "./frames.ts";
 import { uninterrupted } from "./interrupts.ts";
 import { parseKeepingDigits, toJson } from "./json.ts";
 import { writeAll } from "./output.ts";
+import { journal } from "./recorded.ts";
 import { isLeftOver, running } from "./running.ts";
 
 export class ToolError extends Error {
@@ -44,7 +45,7 @@ export async function call(path: string[], args: unknown, flags: CallFlags = {})
   const id = ++lastId;
   // Taken now, while the caller is on the stack.
   const site = new Error();
-  send({ t: "call", id, path, args: encode(tool, args), ...flags });
+  sendCall({ id, path, args: encode(tool, args), ...flags });
   const outcome = await new NativePromise<Reply["outcome"]>((resolve) => waiting.set(id, resolve));
   if (outcome.kind === "returned") {
     const value = outcome.encoding ? parseKeepingDigits(String(outcome.value)) : outcome.value;
@@ -70,7 +71,7 @@ export function callHostNow(name: string, args: JsonObject): Json | undefined {
   const id = ++lastId;
   const replies: Reply["outcome"][] = [];
   waiting.set(id, (outcome) => replies.push(outcome));
-  send({ t: "call", id, path: [name], args, global: true });
+  sendCall({ id, path: [name], args, global: true });
   const pause = new Int32Array(new SharedArrayBuffer(4));
   for (let waitMs = 0.2; waiting.has(id); waitMs = Math.min(2 * waitMs, 10)) {
     Atomics.wait(pause, 0, 0, waitMs);
@@ -87,6 +88,12 @@ export function receive({ id, outcome }: Reply): void {
 /** Leaves every open call unanswered, so that the code behind it never goes on. */
 export function abandonCalls(): void {
   waiting.clear();
+}
+
+/** The values that its arguments may hold go first, so that they are in the record before the call has an effect. */
+function sendCall(fields: object): void {
+  uninterrupted(() => journal?.beforeCall());
+  send({ t: "call", ...fields });
 }
 
 function encode(tool: string, args: unknown): Json {

@@ -4,12 +4,13 @@ import { setImmediate } from "./builtins.ts";
 import { abandonCalls } from "./calls.ts";
 import { send } from "./channel.ts";
 import { execute } from "./execute.ts";
-import type { Hello } from "./frames.ts";
+import type { Hello, Request } from "./frames.ts";
 import { uninterrupted } from "./interrupts.ts";
 import { toJson } from "./json.ts";
 import { describeValue } from "./last-value.ts";
 import { lookUp, takeResultAssigned, watchResult } from "./namespace.ts";
 import { takeNotices } from "./notices.ts";
+import { beginValues, endValues } from "./recorded.ts";
 import { afterAgentCell, beforeAgentCell } from "./rlm.ts";
 import { asNewWork, disownEarlierWork, type Ending, type RunningCell, running } from "./running.ts";
 import { stopCommands } from "./shell.ts";
@@ -22,7 +23,7 @@ const MAX_RESULT = { items: 1_000_000, characters: 16 * 2 ** 20 };
 let cleanUps: (() => void)[] = [];
 
 /** Starts a cell, which can be interrupted from now on. Its `done` is sent by `reportCell`, however it ends. */
-export function startCell({ id, step, code }: { id: number; step: number; code: string }, hello: Hello): void {
+export function startCell({ id, step, code, recorded }: Extract<Request, { t: "run" }>, hello: Hello): void {
   const cell: RunningCell = {
     id,
     displays: [],
@@ -35,6 +36,7 @@ export function startCell({ id, step, code }: { id: number; step: number; code: 
   };
   running.cell = cell;
   cleanUps = [];
+  beginValues(recorded);
   beforeAgentCell();
   watchResult();
   asNewWork(async () => {
@@ -81,6 +83,7 @@ export function reportCell(): void {
       moreVariables: Math.max(0, names.length - MAX_LISTED_VARIABLES),
     };
     running.cell = undefined;
+    endValues();
     send({ t: "done", id: cell.id, value });
   });
 }

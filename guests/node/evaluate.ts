@@ -2,10 +2,12 @@ import { compileFunction } from "node:vm";
 import { MARK } from "./compile/marks.ts";
 import { importer } from "./modules.ts";
 import { mayUseShadows, shadows } from "./namespace.ts";
+import { readClock } from "./recorded.ts";
 
 /** Where a piece of code came from. Every function made by that code has it in scope, under the name `MARK`. */
 export class Origin {
   import = importer();
+  readonly clock = readClock;
   readonly file: string;
   /** The text that V8 compiled, and the line of the file that its first line counts as. */
   readonly text: string;

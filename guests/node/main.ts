@@ -23,6 +23,7 @@ import { installRandom } from "./random.ts";
 import { takeFile } from "./rlm.ts";
 import { Unwind } from "./running.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
+import { installUuids } from "./uuids.ts";
 import { complete, variables } from "./variables.ts";
 
 const exitProcess = process.exit;
@@ -56,6 +57,7 @@ async function start(frame: Hello): Promise<void> {
   hideOwnFrames();
   installToString();
   installRandom(hello.seed);
+  installUuids();
   installModules(hello.packages);
   installGiven(hello);
   const { NODE_USE_ENV_PROXY, HTTPS_PROXY } = process.env;

@@ -1,3 +1,4 @@
+import { valuesByCell } from "../calls/recorded-values.ts";
 import { Recording, recordedCalls } from "../calls/recording.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { RunEvent, RunStarted } from "../core/events.ts";
@@ -96,12 +97,20 @@ export class PriorAttempts {
     for (const call of calls.slice(lastTurn + 1)) {
       if (call.started.source === "model" && call.outcome?.kind === "failed") call.outcome = undefined;
     }
-    return { seed: attempts[0]?.seed, recording: new Recording("resume", calls) };
+    const values = valuesByCell(this.#outlines(attempts));
+    return { seed: attempts[0]?.seed, recording: new Recording("resume", calls, values) };
   }
 
   *#events(runs: Pick<Attempt, "runId">[], typePrefix: string): Generator<RunEvent> {
     for (const { runId } of runs) {
       for (const event of this.#read(runId)) if (event.type.startsWith(typePrefix)) yield whole(this.#stateDir, event);
+    }
+  }
+
+  /** The events with each cell's code whole, and previews of other large values. */
+  *#outlines(runs: Attempt[]): Generator<RunEvent> {
+    for (const { runId } of runs) {
+      for (const event of this.#read(runId)) yield event.type === "cell.started" ? whole(this.#stateDir, event) : event;
     }
   }
 

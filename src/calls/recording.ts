@@ -3,6 +3,7 @@ import type { CallStarted, GateDecision, RunEntry } from "../core/events.ts";
 import { isObject, type Json } from "../core/json.ts";
 import { clip } from "../core/text.ts";
 import { type ApprovalScope, failed, type Gate, type Outcome } from "../core/tool.ts";
+import type { RecordedValues } from "../core/values.ts";
 
 /** What is known of an earlier call. Without `outcome` it was cut short: by a kill, or by the end of its cell. */
 export interface RecordedCall {
@@ -44,6 +45,10 @@ export function recordedCalls(entries: Iterable<RunEntry>): RecordedCall[] {
   return [...calls.values()];
 }
 
+export const WHAT_DIFFERS =
+  "The cell's own clock readings and UUIDs repeat, but secrets, measured durations, what a library makes and what " +
+  "comes from outside can differ on each attempt.";
+
 /** How long a new changing call waits for parallel calls to claim the recorded ones. */
 const PATIENCE_MS = 1000;
 
@@ -55,6 +60,8 @@ const PATIENCE_MS = 1000;
  */
 export class Recording {
   readonly mode: "resume" | "replay";
+  /** The clock readings and UUIDs that a cell got before. `code` is as the record has it. */
+  readonly valuesOf: (cellId: number, code: string) => RecordedValues | undefined;
   /** The calls of a replay that the record did not have. */
   readonly unexpected: Asked[] = [];
   readonly #unused: Set<RecordedCall>;
@@ -63,8 +70,9 @@ export class Recording {
   readonly #owed: Set<RecordedCall>;
   #drifted = false;
 
-  constructor(mode: "resume" | "replay", calls: RecordedCall[]) {
+  constructor(mode: "resume" | "replay", calls: RecordedCall[], valuesOf: Recording["valuesOf"] = () => undefined) {
     this.mode = mode;
+    this.valuesOf = valuesOf;
     this.#unused = new Set(calls);
     this.#owed = new Set(calls.filter((call) => call.invoked && call.started.changing));
     for (const call of calls) {
@@ -106,8 +114,8 @@ export class Recording {
     return failed(
       "diverged",
       `${tool} was not called. Before the restart this cell called ${describeCall(owed.started)}, and this time ` +
-        "it has not, so the new call could repeat that effect. Arguments such as a fresh UUID or the time differ " +
-        "on each attempt. Check what was done, and do the rest in a new cell.",
+        `it has not, so the new call could repeat that effect. ${WHAT_DIFFERS} Check what was done, and do the rest ` +
+        "in a new cell.",
     );
   }
 }

@@ -48,6 +48,7 @@ export function transcriber(live: boolean): (event: StoredEvent) => string {
       case "call.started":
         calls.set(event.callId, event.tool);
         return `  call ${visible(describeCall(event))}${event.replayed ? " from the record" : ""}\n`;
+      case "cell.values":
       case "call.invoked":
         return "";
       case "call.finished": {

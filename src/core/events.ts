@@ -2,6 +2,7 @@ import type { Cell, Language, Output, Variable } from "./cell.ts";
 import type { Json, JsonObject } from "./json.ts";
 import type { ApprovalScope, Gate, Outcome, ToolInfo, Usage } from "./tool.ts";
 import type { FileVersions, Undo } from "./undo.ts";
+import type { Values } from "./values.ts";
 
 /** One line of a run's record, and one item of the runtime's event stream. `at` is in ms since the epoch. */
 export type RunEvent = RunEntry & { runId: string; at: number };
@@ -14,6 +15,8 @@ export type RunEntry =
    */
   | { type: "cell.started"; cellId: number; code: string; after?: number; resumed?: true; resumes?: string }
   | ({ type: "cell.output"; cellId: number } & Output)
+  /** What the cell has got since its last such event. It comes before any call that could hold one of them. */
+  | { type: "cell.values"; cellId: number; values: Values }
   /** With `skipped`, none of its code ran. A cell that went to disk at a gate has no such event. */
   | ({ type: "cell.finished"; cellId: number; cell: Cell; skipped?: true; versions?: FileVersions } & VariableList)
   | ({ type: "variable.set"; name: string; value: Json; encoding?: "base64" } & VariableList)

@@ -1,6 +1,7 @@
 // What the host sends to a guest. docs/protocol.md describes each frame. What comes back is not trusted, so it has no types.
 import type { Language } from "../core/cell.ts";
 import type { Json } from "../core/json.ts";
+import type { RecordedValues } from "../core/values.ts";
 
 export interface Hello {
   language: Language;
@@ -26,7 +27,7 @@ export type Carried = { value?: Json; file?: string; text?: true };
 
 /** `Root` is the guest's own part of a checkpoint. */
 export type Request<Root = Json> =
-  | { t: "run"; step: number; code: string; toolNames?: string[][]; saving?: boolean }
+  | { t: "run"; step: number; code: string; toolNames?: string[][]; saving?: boolean; recorded?: RecordedValues }
   | ({ t: "set"; step: number; name: string; encoding?: "base64" } & Carried)
   | { t: "get"; name: string }
   | { t: "variables" | "toolbox" }

@@ -16,6 +16,7 @@ export type { GuestReply, Standby };
 export interface Listeners {
   started?(): void;
   call?(frame: JsonObject): void;
+  values?(values: Json | undefined): void;
   /** The interpreter is killed if it has not answered by then. */
   timeoutMs?: number;
   /** Kills the interpreter. */
@@ -276,6 +277,7 @@ export class Guest {
     const pending = this.#pending;
     if (frame.t === "call" && pending?.call) pending.call(frame);
     else if (frame.t === "call") this.reply(frame.id, NO_CELL);
+    else if (frame.t === "values") pending?.values?.(frame.values);
     else if (frame.t === "standby") {
       this.#standbys.announce(frame);
       if (!this.death) this.#standbyDue = this.#standbyDue?.open();

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import type { CallSummary, Output } from "../core/cell.ts";
-import type { JsonObject } from "../core/json.ts";
+import type { Json, JsonObject } from "../core/json.ts";
 import type { CallRequest, Outcome } from "../core/tool.ts";
+import { isValues, MAX_VALUES_PER_CELL, type RecordedValues, type Values } from "../core/values.ts";
 import type { Guest, GuestReply } from "../guest/guest.ts";
 import type { Clocks } from "./clocks.ts";
 import { Parked } from "./kernel.ts";
@@ -22,6 +23,10 @@ export interface CellOrder {
     request: CallRequest,
     context: { signal: AbortSignal; pause(): () => void; onSummary?(summary: CallSummary): void },
   ): Promise<Outcome>;
+  /** The clock readings and UUIDs to give back to the cell. */
+  recorded?: RecordedValues;
+  /** Hears of those that the cell has got, before each call and before the cell ends. */
+  onValues?(values: Values): void;
   /** The paths of all tools, for a Node guest. They are sent on when the array is a new one. */
   toolNames?: string[][];
   /** Whether the session has tools, so that the cell may have to be resumed from the state before it. */
@@ -60,6 +65,7 @@ export async function execute(
   const open = new Set<Promise<void>>();
   let calls: AbortController | undefined;
   let started = false;
+  let valueRoom = MAX_VALUES_PER_CELL;
   let stop: Stop | undefined;
   let interrupted: Promise<void> | undefined;
   let grace: NodeJS.Timeout | undefined;
@@ -93,6 +99,13 @@ export async function execute(
     if (open.add(answered).size >= MAX_OPEN_CALLS) guest.throttle(true);
   }
 
+  function values(given: Json | undefined): void {
+    if (valueRoom <= 0 || !isValues(given)) return;
+    const count = Object.values(given).reduce((sum, list) => sum + list.length, 0);
+    valueRoom -= count;
+    if (count > 0 && valueRoom >= 0) cell.onValues?.(given);
+  }
+
   function begin(): void {
     if (started) return;
     started = true;
@@ -112,7 +125,8 @@ export async function execute(
   cell.signal.addEventListener("abort", abort);
   // A cell that was aborted while its guest started still takes its step, with none of its code.
   if (cell.signal.aborted) stop = "aborted";
-  const reply = await guest.request({ t: "run", code: stop ? "" : cell.code, ...frame }, { started: begin, call });
+  const run = { t: "run" as const, code: stop ? "" : cell.code, recorded: cell.recorded, ...frame };
+  const reply = await guest.request(run, { started: begin, call, values });
   cell.signal.removeEventListener("abort", abort);
   // A cell that only waits at its gates loses nothing with its guest.
   if (reply.kind === "died" && cell.suspension?.parkable) cell.suspension.park();

@@ -13,7 +13,7 @@ export async function replayCell(
   recorded: RecordedCell,
   { session, move, signal, timeoutMs }: { session: OpenSession; move: Move; signal?: AbortSignal; timeoutMs: number },
 ): Promise<{ divergence?: Divergence; warnings: string[] }> {
-  const { cellId, code, calls, cell: expected } = recorded;
+  const { cellId, code, calls, values, cell: expected } = recorded;
   // A cell that was stopped is stopped again where it was: in a call that got no answer, or else after as long.
   const stopped = expected.status === "timeout" || expected.status === "aborted";
   let due = calls.some((call) => !call.outcome);
@@ -33,7 +33,7 @@ export async function replayCell(
       stopIfDue();
       return call && { ...call, outcome: move.there(call.outcome) };
     }
-  })("replay", calls);
+  })("replay", calls, () => values);
 
   const options = {
     signal: signal ? AbortSignal.any([signal, stop.signal]) : stop.signal,

@@ -1,12 +1,15 @@
+import { recordedValues } from "../calls/recorded-values.ts";
 import { type RecordedCall, recordedCalls } from "../calls/recording.ts";
 import type { Cell } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import type { RecordedValues } from "../core/values.ts";
 
 export interface RecordedCell {
   cellId: number;
   code: string;
   calls: RecordedCall[];
+  values?: RecordedValues;
   cell: Cell;
 }
 
@@ -61,7 +64,7 @@ export function stepsOf(runId: string, events: RunEvent[]): { steps: Step[]; war
         );
       }
       const calls = recordedCalls(open.events).filter(({ started }) => started.cellId === cellId);
-      steps.push({ type: "cell", cellId, code, calls, cell: event.cell });
+      steps.push({ type: "cell", cellId, code, calls, values: recordedValues([...open.events, event]), cell: event.cell });
       unfinished.delete(cellId);
       held++;
       open = undefined;

@@ -16,7 +16,8 @@ export interface Cassette {
 }
 
 const FORMAT = "cellhost-cassette";
-const VERSION = 1;
+/** Version 2 may have `cell.values` events, which a reader of version 1 would take for damage. */
+const VERSION = 2;
 
 /** The text of one portable file, with an event on each line so that it compares well under version control. */
 export function exportCassette(stateDir: string, runId: string): string {

@@ -1,6 +1,7 @@
 import { LANGUAGES, type Language } from "../core/cell.ts";
 import type { RunEntry, RunEvent } from "../core/events.ts";
 import { isObject } from "../core/json.ts";
+import { isValues } from "../core/values.ts";
 import { checkVersion } from "../files/json-file.ts";
 import type { BlobRef } from "./blobs.ts";
 import { RECORD_VERSION } from "./layout.ts";
@@ -79,6 +80,7 @@ const SHAPES: Record<RunEntry["type"], Check> = {
   }),
   "cell.started": object({ cellId: number, code: string }),
   "cell.output": object({ cellId: number, stream: string, text: string }),
+  "cell.values": object({ cellId: number, values: isValues }),
   "cell.finished": object({ cellId: number, cell }),
   "variable.set": object({ name: string, value: present }),
   "session.reset": present,

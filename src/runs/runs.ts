@@ -39,7 +39,7 @@ export function openRuns(stateDir: string, masker?: Masker): Runs {
 const MAX_OUTPUT_CHARS_PER_CELL = 64 * 1024;
 
 /** Entries that can share a write with the next one, because nothing is done on the strength of them. */
-const COALESCED = new Set<RunEntry["type"]>(["cell.output", "call.started", "call.finished"]);
+const COALESCED = new Set<RunEntry["type"]>(["cell.output", "cell.values", "call.started", "call.finished"]);
 
 /** The writing end of one record. */
 export class Run {

@@ -1,7 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import type { Approvals } from "../calls/approvals.ts";
 import type { Dispatcher } from "../calls/dispatch.ts";
-import type { Recording } from "../calls/recording.ts";
+import { type Recording, WHAT_DIFFERS } from "../calls/recording.ts";
 import type { CallSummary, Cell, Output } from "../core/cell.ts";
 import type { Masker } from "../core/dispatch-parts.ts";
 import { messageOf } from "../core/errors.ts";
@@ -179,6 +179,8 @@ export class CellRun implements Suspension {
         silenceMs: options.silenceMs ?? limits.silenceMs,
         signal: this.#stop.signal,
         onOutput: masked ? (output) => this.#guard("Masking the output", masked.push, output) : this.#emit,
+        recorded: recording?.valuesOf(cellId, masker?.mask(code) ?? code),
+        onValues: (values) => run.append({ type: "cell.values", cellId, values }),
         call: (request, context) => this.#context.runInAsyncScope(this.#call, undefined, request, context),
         suspension: suspends && resumption ? this : undefined,
       });
@@ -281,7 +283,7 @@ function unusedAnswers({ answers }: Approvals): string[] {
   if (answers.size === 0) return [];
   return [
     `The cell ran again from its start, and has not made the call that ${[...answers.keys()].join(", ")} showed, so that answer is unused. ` +
-      "Arguments such as a fresh UUID or the time differ on each attempt: make them in an earlier cell.",
+      `${WHAT_DIFFERS} Make such arguments in an earlier cell.`,
   ];
 }
 

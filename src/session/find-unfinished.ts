@@ -1,8 +1,10 @@
+import { recordedValues } from "../calls/recorded-values.ts";
 import { type RecordedCall, recordedCalls } from "../calls/recording.ts";
 import type { Cell } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { Gate } from "../core/tool.ts";
+import type { RecordedValues } from "../core/values.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { hasRun, readPages, whole } from "../runs/read.ts";
 
@@ -13,7 +15,8 @@ export interface LastCell {
   code: string;
   /** The calls of all attempts. */
   calls: RecordedCall[];
-  /** Those that were open. */
+  values?: RecordedValues;
+  /** The gates that were open. */
   gates: Gate[];
   /** It had run to its end, so the record can answer all its calls. */
   ended: boolean;
@@ -62,6 +65,7 @@ export function findUnfinished(
     cellId,
     code,
     calls,
+    values: recordedValues(events),
     gates,
     ended: last.status !== undefined,
     obstacle: complete && intact ? lacksState : INCOMPLETE,
@@ -82,6 +86,7 @@ function lastAttempts(stateDir: string, runs: string[], inherited: RunEvent[]): 
         if (event.type === "cell.started" && event.resumed) {
           complete &&= last !== undefined;
           last = { runs: [...new Set([...(last?.runs ?? []), runId])], started: event, events: last?.events ?? [] };
+          last.events.push(event); // Each attempt counts its values from the start.
         } else if (event.type === "cell.started") {
           complete = true;
           last = { runs: [runId], started: event, events: [] };
@@ -90,7 +95,7 @@ function lastAttempts(stateDir: string, runs: string[], inherited: RunEvent[]): 
         } else if (last && event.type === "cell.finished") {
           // An attempt to resume that never began does not use the chance up.
           if (!(event.skipped && last.started.resumed)) last.status = event.cell.status;
-        } else if ("callId" in event || event.type === "gate.closed") {
+        } else if ("callId" in event || event.type === "gate.closed" || event.type === "cell.values") {
           last?.events.push(event);
           if (last && event.type === "gate.opened") last.gates = (last.gates ?? new Set<string>()).add(event.gate.id);
           if (last && event.type === "gate.closed" && event.decision === "withdrawn") last.status ??= "aborted";

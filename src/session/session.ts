@@ -238,7 +238,7 @@ export class OpenSession implements Session {
     const { resumption, kernel, lacks, suspends } = this.#parts;
     if (this.#cell) await this.#giveUp();
     if (!resumption) throw nothingToResume();
-    const { code, calls, runs, gates, cellId, ended } = resumption.resumable();
+    const { code, calls, values, runs, gates, cellId, ended } = resumption.resumable();
     checkAnswers(answers, gates);
     await resumption.share(); // This throws if another caller has used the session since it was opened here.
     const used = calls.flatMap(({ started }) => (started.source && started.source !== "builtin" ? started.tool : []));
@@ -262,7 +262,7 @@ export class OpenSession implements Session {
       {
         code,
         approvals,
-        recording: new Recording("resume", renumbered),
+        recording: new Recording("resume", renumbered, () => values),
         resumes: { runId: runs.at(-1) as string, cellId },
       },
       options,

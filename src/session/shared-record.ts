@@ -38,8 +38,7 @@ export class SharedRecord {
         offset = page.offset;
         for (const event of page.events) {
           if (STEPS.has(event.type) && !(event.type === "cell.started" && event.resumed)) [events, afresh] = [[], true];
-          if (STEPS.has(event.type) || event.type === "cell.finished" || /^(call|gate)\./.test(event.type))
-            events.push(event);
+          if (STEPS.has(event.type) || /^(call\.|gate\.|cell\.(values|finished))/.test(event.type)) events.push(event);
         }
       }
       // Nothing of a cell that has ended with no effect could be repeated.

@@ -143,7 +143,7 @@ test("a host or worker of another protocol version is refused, with both version
   });
   await nc.flush();
 
-  const mismatch = /cellhost 9\.0\.0 with protocol 99, and this is .* with protocol 2\b/;
+  const mismatch = /cellhost 9\.0\.0 with protocol 99, and this is .* with protocol 3\b/;
   const session = await (await caller({ ...allowed, cluster: local })).open();
   expect((await session.run("tools.build.lint()")).error?.message).toMatch(mismatch);
   await expect((await caller()).open()).rejects.toThrow(mismatch);

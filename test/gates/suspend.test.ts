@@ -72,7 +72,7 @@ describe("a suspended cell", () => {
   test("is not given a yes for other arguments than were shown", async () => {
     const { start, sent } = mailer();
     const first = await start();
-    const cell = await first.session.run("import uuid\ntools.send(to=str(uuid.uuid4()))");
+    const cell = await first.session.run("import secrets\ntools.send(to=secrets.token_hex())");
     await first.runtime.close();
     const again = await (await start()).session.resume(yes(cell));
     expect([again.status, sent]).toEqual(["suspended", []]);

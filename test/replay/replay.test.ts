@@ -214,7 +214,7 @@ test("a cassette of format 1 replays, also as an editor saves it, and a bad one 
   expect(await replayText(windows)).toMatchObject({ matched: true, cells: 1 });
   await expect(replayText("<<<<<<< HEAD")).rejects.toThrow("cannot be read as a cassette");
   await expect(replayText('{"cells": []}')).rejects.toThrow("is not a cassette");
-  await expect(edited({ version: 2 })).rejects.toMatchObject({ code: "unsupported_format" });
+  await expect(edited({ version: 3 })).rejects.toMatchObject({ code: "unsupported_format" });
   await expect(edited({ events: [good.events[0], { type: "cell.started" }] })).rejects.toThrow("event 2 is not valid");
   await expect(edited({ checkpoint: { "../escape": "" } })).rejects.toThrow("checkpoint is not valid");
   await expect(runtime.replay("nosuchrun")).rejects.toMatchObject({ code: "not_found" });

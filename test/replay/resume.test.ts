@@ -148,7 +148,7 @@ test("a payment in flight raises outcome_unknown, also when the cell's number ha
 
 test("arguments that have drifted raise diverged, and the notice says what was already done", async () => {
   const { host, reopen, ledger } = payroll();
-  await host({ steps: ["import uuid\nfor n in (1, 2): tools.pay(n=n, key=str(uuid.uuid4()))"], stickAtGate: 2 });
+  await host({ steps: ["import secrets\nfor n in (1, 2): tools.pay(n=n, key=secrets.token_hex())"], stickAtGate: 2 });
   const cell = await (await reopen()).session.resume();
   expect(cell.calls).toMatchObject([{ outcome: "diverged" }]);
   expect(cell.notices.join()).toContain("1 × pay (returned)");

@@ -54,7 +54,7 @@ export function functionsOf(holder: object): object[] {
 }
 
 /** The source as an expression whose evaluation has no effect. What it skips is put back from saved properties. */
-function inert({ source, form }: Recipe): string {
+function inert({ source, form, line }: Recipe): string {
   const edits = new Edits(form === "method" ? `({${source}})` : `(${source})`);
   const program = parse(edits.source);
   const [statement] = program.body;
@@ -64,7 +64,7 @@ function inert({ source, form }: Recipe): string {
   if (node?.type === "ObjectExpression") for (const method of node.properties) skipKey(edits, method);
   if (node?.type === "FunctionExpression" && node.id && form === "declaration")
     edits.replace(node.id, hidden(node.id.name));
-  instrument(edits, analyse(program));
+  instrument(edits, analyse(program), line);
   return edits.toString();
 }
 

@@ -49,7 +49,7 @@ export function compileCell(source: string, typescript: boolean): CompiledCell {
     const main = guardedMain(node, code);
     if (main) edits.wrap(main, `await ${MARK}.wait((`, "))");
     if (node.type === "FunctionDeclaration" && node.id) {
-      const text = compileFunction(code.slice(node.start, node.end));
+      const text = compileFunction(code.slice(node.start, node.end), lines.positionOf(node.start).line);
       cell.functions.push({ name: node.id.name, text, ...lines.positionOf(node.start) });
       edits.blank(node, ";");
     } else if (node.type === "ClassDeclaration" && node.id) {
@@ -71,10 +71,10 @@ export function compileCell(source: string, typescript: boolean): CompiledCell {
   return { ...cell, body: `${cell.body}\n${edits}` };
 }
 
-function compileFunction(declaration: string): string {
+function compileFunction(declaration: string, line: number): string {
   const analysis = analyse(parse(declaration));
   const edits = new Edits(declaration);
-  instrument(edits, analysis);
+  instrument(edits, analysis, line);
   if (analysis.scopes[1]) hideOwnName(edits, analysis.scopes[1]);
   return edits.toString();
 }

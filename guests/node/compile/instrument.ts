@@ -1,4 +1,5 @@
 import type { AnyNode } from "acorn";
+import { recordClockReadings } from "./clock-readings.ts";
 import type { Edits } from "./edits.ts";
 import { added, hidden, MARK } from "./marks.ts";
 import { type Analysis, directives, type Scope } from "./scopes.ts";
@@ -10,8 +11,11 @@ export function readerName(variable: string): string {
   return variable + MARK;
 }
 
-/** The changes made at every depth: `import()` gets a loader, and a closure's changing variables get readers. */
-export function instrument(edits: Edits, { scopes, notable }: Analysis): void {
+/**
+ * The changes made at every depth: `import()` gets a loader, a closure's changing variables get readers, and clock
+ * readings are recorded. The source starts on `firstLine` of its file.
+ */
+export function instrument(edits: Edits, { scopes, notable }: Analysis, firstLine = 1): void {
   for (const scope of scopes) {
     const changing = [...scope.captured].filter((name) => scope.reassigned.has(name));
     if (scope.kind === "program" || changing.length === 0) continue;
@@ -21,6 +25,7 @@ export function instrument(edits: Edits, { scopes, notable }: Analysis): void {
   for (const { node } of notable) {
     if (node.type === "ImportExpression" || node.type === "MetaProperty") edits.wrap(node, added(`${MARK}.`), "");
   }
+  recordClockReadings(edits, notable, firstLine);
 }
 
 /**

@@ -19,8 +19,8 @@ export interface Scope {
 export interface Analysis {
   top: Scope;
   scopes: Scope[];
-  /** Every `var`, `await`, `for await`, `import()` and `import.meta`. */
-  notable: { node: AnyNode; parent: AnyNode; topLevel: boolean }[];
+  /** Every `var`, `await`, `for await`, `import()`, `import.meta`, and call or `new` without arguments. */
+  notable: { node: AnyNode; parent: AnyNode; owner: AnyNode; topLevel: boolean }[];
 }
 
 export function analyse(program: Program): Analysis {
@@ -109,7 +109,8 @@ class Walker {
   }
 
   private note(node: AnyNode, scope: Scope, parent: AnyNode): void {
-    this.notable.push({ node, parent, topLevel: functionOf(scope).kind === "program" });
+    const { node: owner, kind } = functionOf(scope);
+    this.notable.push({ node, parent, owner, topLevel: kind === "program" });
   }
 
   private visit(node: AnyNode, scope: Scope, parent: AnyNode): void {
@@ -201,6 +202,10 @@ class Walker {
       case "BlockStatement":
       case "SwitchStatement":
         inner = this.open(node, scope, "block");
+        break;
+      case "CallExpression":
+      case "NewExpression":
+        if (node.arguments.length === 0) this.note(node, scope, parent);
         break;
       case "AwaitExpression":
       case "ImportExpression":

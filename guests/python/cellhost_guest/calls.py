@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 
+from . import recorded
 from .channel import FrameTooLarge, channel
 from .interrupts import interrupts
 from .values import NotJson, to_json
@@ -181,6 +182,8 @@ def _frame(path: list[str], args: object, is_global: bool, raw: bool) -> Frame:
 
 
 def _send(frame: Frame, listener: Callable[[Frame], object]) -> None:
+    if journal := recorded.journal:
+        journal.before_call()
     channel.listeners[frame["id"]] = listener
     try:
         channel.send(frame)

@@ -13,7 +13,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from . import bytecode_cache, cell, checkpoint, children, descriptors, imports, names, standby, variables
+from . import bytecode_cache, cell, checkpoint, children, descriptors, imports, names, recorded, stand_ins, standby, variables
 from .channel import MAIN_FD, SIDE_FD, FrameTooLarge, channel
 from .interrupts import interrupts
 from .values import to_json
@@ -69,6 +69,7 @@ class Guest:
         imports.after_import("random", lambda random: random.seed(self.hello["seed"]))
         if sys.platform == "linux" and sys.version_info >= (3, 14):
             imports.after_import("multiprocessing.context", _prefer_fork)
+        stand_ins.install()
         names.install(self.hello["functions"])
 
         warnings = []
@@ -100,6 +101,7 @@ class Guest:
         """Touches the memory that a small cell will, to no effect. After a fork, it is then copied while idle."""
         channel.rehearse({"t": "done", "id": _last_pid(), "value": cell.rehearse()})
         _holds_more_than(self.hello["memoryMb"] * 2**20)
+        recorded.Journal(None)
 
     def answer(self, request: Frame, fd: int) -> None:
         self.step = request.get("step", self.step)
@@ -115,7 +117,11 @@ class Guest:
 
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
-        report = cell.run(self.step, request["code"], lambda: channel.send(started))
+        recorded.begin(request.get("recorded"))
+        try:
+            report = cell.run(self.step, request["code"], lambda: channel.send(started))
+        finally:
+            recorded.end()
         interrupts.install()  # The cell may have put its own handler there.
         if _holds_more_than(self.hello["memoryMb"] * 2**20):
             # The cell outran the supervisor's polling. A standby made now would be over the limit for good.

@@ -4,6 +4,7 @@ import type { Json, JsonObject } from "../../core/json.ts";
 import type { Limits, SandboxOptions } from "../../core/options.ts";
 import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
 import type { Undo, UndoOptions } from "../../core/undo.ts";
+import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
 import type { CellOrder } from "../../kernel/execute.ts";
 import type { Query, Ran } from "../../kernel/kernel.ts";
@@ -83,7 +84,7 @@ export interface Progress {
 /** What a caller asks of the session on a link. `step` carries the numbering on from the last worker. */
 export interface SessionMethods {
   run(
-    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames"> & { step: number },
+    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded"> & { step: number },
   ): Promise<Ran & Progress>;
   set(order: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
   travel(order: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
@@ -127,6 +128,7 @@ export interface CallerMethods extends StreamMethods {
   /** Until the caller has said yes, it knows that none of the cell has run, and may send it elsewhere. */
   mayStart(): boolean;
   output(output: Output): void;
+  values(values: Values): void;
   call(request: CallRequest): Promise<CallResult>;
   cancelCalls(): void;
   /** Answers once the caller has read all that was sent before. */

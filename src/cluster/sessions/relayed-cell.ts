@@ -3,6 +3,7 @@ import type { CallResult } from "../../calls/call.ts";
 import type { CallSummary, Output } from "../../core/cell.ts";
 import { headOf } from "../../core/text.ts";
 import type { CallRequest, Outcome } from "../../core/tool.ts";
+import { isValues } from "../../core/values.ts";
 import type { CellOrder } from "../../kernel/execute.ts";
 import { Parked, type Ran } from "../../kernel/kernel.ts";
 import type { Peer } from "../wire/peer.ts";
@@ -36,6 +37,10 @@ export class RelayedCell {
   output(output: Output): void {
     if (this.#head[output.stream].length <= this.#maxOutputBytes) this.#head[output.stream] += output.text;
     this.#order.onOutput(output);
+  }
+
+  values(values: unknown): void {
+    if (isValues(values)) this.#order.onValues?.(values);
   }
 
   async call(request: CallRequest): Promise<CallResult> {

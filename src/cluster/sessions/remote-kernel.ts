@@ -164,7 +164,7 @@ export class RemoteKernel implements Kernel {
   }
 
   async #runOn(worker: Worker, order: CellOrder, step: number): Promise<Ran> {
-    const { code, timeoutMs, silenceMs, mayCall, signal } = order;
+    const { code, timeoutMs, silenceMs, mayCall, recorded, signal } = order;
     const toolNames = order.toolNames === this.#sentToolNames ? undefined : order.toolNames;
     const relayed = new RelayedCell(worker, order, this.#options.maxOutputBytes);
     this.#sentToolNames = order.toolNames;
@@ -174,7 +174,7 @@ export class RemoteKernel implements Kernel {
         step: reached,
         stateStep,
         ...ran
-      } = await worker.request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, step }).finally(() => {
+      } = await worker.request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, step }).finally(() => {
         this.#cell = undefined;
         return relayed.end();
       });
@@ -283,6 +283,7 @@ export class RemoteKernel implements Kernel {
   readonly #own: CallerMethods = {
     mayStart: () => this.#cell?.mayStart() ?? false,
     output: (output) => this.#cell?.output(output),
+    values: (values) => this.#cell?.values(values),
     call: async (request) => this.#cell?.call(request) ?? { outcome: failed("failed", "No cell is running.") },
     piece: this.streams.piece,
     dropStream: this.streams.dropStream,

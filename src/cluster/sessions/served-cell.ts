@@ -8,7 +8,7 @@ import type { CallerMethods } from "./protocol.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
-/** A worker's side of one running cell: it passes output and calls to the caller. */
+/** A worker's side of one running cell: it passes output, values and calls to the caller. */
 export class ServedCell {
   readonly stop = new AbortController();
   /** Added to the result. */
@@ -31,6 +31,8 @@ export class ServedCell {
     this.reportDropped();
     this.#caller.notify("output", output);
   };
+
+  readonly onValues: CellOrder["onValues"] = (values) => this.#caller.notify("values", values);
 
   readonly call: CellOrder["call"] = async (request, { signal, pause, onSummary }) => {
     // All the calls of a cell share these two.

@@ -87,12 +87,13 @@ export class ServedSession implements SessionMethods {
 
   run({ step, toolNames = this.#toolNames, ...order }: Parameters<SessionMethods["run"]>[0]) {
     const cell = new ServedCell(this.#caller);
-    const { stop, onOutput, call } = cell;
+    const { stop, onOutput, onValues, call } = cell;
     this.#cell = cell;
     this.#toolNames = toolNames;
     return this.#takeStep(step, async () => {
       if (!(await this.#caller.request("mayStart"))) stop.abort();
-      const ran = await this.#kernel.run({ ...order, toolNames, signal: stop.signal, onOutput, call }).finally(() => {
+      const own = { toolNames, signal: stop.signal, onOutput, onValues, call };
+      const ran = await this.#kernel.run({ ...order, ...own }).finally(() => {
         this.#cell = undefined;
         if (stop.signal.reason instanceof Parked) this.#parked = this.#kernel.step;
       });

@@ -7,7 +7,7 @@ import { type Bus, isUndelivered, jsonIn } from "./bus.ts";
 import { discoverySubject, from, isToken, type Kind, nameIn, newToken } from "./subjects.ts";
 
 /** Goes up with any change to what crosses a link. */
-export const PROTOCOL = 2;
+export const PROTOCOL = 3;
 
 const REPEAT_MS = 250;
 /** How long others have to answer once a suitable node has. */
