@@ -16,6 +16,7 @@ import { asNewWork, disownEarlierWork, type Ending, type RunningCell, running } 
 import { stopCommands } from "./shell.ts";
 import { describeError, describeStop } from "./traceback.ts";
 import { variableNames, variables } from "./variables.ts";
+import { enterFolder, noteFolder } from "./working-folder.ts";
 
 const MAX_LISTED_VARIABLES = 200;
 const MAX_RESULT = { items: 1_000_000, characters: 16 * 2 ** 20 };
@@ -36,6 +37,7 @@ export function startCell({ id, step, code, recorded }: Extract<Request, { t: "r
   };
   running.cell = cell;
   cleanUps = [];
+  enterFolder();
   beginValues(recorded);
   beforeAgentCell();
   watchResult();
@@ -84,6 +86,7 @@ export function reportCell(): void {
     };
     running.cell = undefined;
     endValues();
+    noteFolder();
     send({ t: "done", id: cell.id, value });
   });
 }

@@ -25,6 +25,7 @@ import { Unwind } from "./running.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
 import { installUuids } from "./uuids.ts";
 import { complete, variables } from "./variables.ts";
+import { installWorkingFolder } from "./working-folder.ts";
 
 const exitProcess = process.exit;
 let hello: Hello;
@@ -58,6 +59,7 @@ async function start(frame: Hello): Promise<void> {
   installToString();
   installRandom(hello.seed);
   installUuids();
+  installWorkingFolder();
   installModules(hello.packages);
   installGiven(hello);
   const { NODE_USE_ENV_PROXY, HTTPS_PROXY } = process.env;

@@ -89,6 +89,7 @@ export function endValues(): void {
   journal = undefined;
 }
 
+/** Records and cassettes hold these names, so a place must keep its own. */
 export function siteName(kind: "t" | "u", place: string): string {
   return kind + [...place].reduce((hash, letter) => (hash * 65_599 + letter.charCodeAt(0)) % 4_294_967_291, 0);
 }

@@ -32,7 +32,9 @@ export function recordedValues(entries: Iterable<RunEntry>): RecordedValues | un
 }
 
 /** For the attempts at an agent's work. One that takes another path has other code under the same id. */
-export function valuesByCell(entries: Iterable<RunEntry>): (cellId: number, code: string) => RecordedValues | undefined {
+export function valuesByCell(
+  entries: Iterable<RunEntry>,
+): (cellId: number, code: string) => RecordedValues | undefined {
   const cells = new Map<string, RunEntry[]>();
   let open: RunEntry[] | undefined;
   for (const entry of entries) {

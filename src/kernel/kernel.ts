@@ -11,6 +11,8 @@ export type Query = { t: "get"; name: string } | { t: "variables" } | { t: "comp
 export interface Ran extends VariableList {
   cell: Omit<Cell, "calls">;
   versions?: FileVersions;
+  /** The inodes of files that it may have written through a memory map. A guest that `died` has not said. */
+  mapped?: number[];
   /** The guest did not live to the cell's end, so there are no `variables`. */
   died?: boolean;
   /** None of its code ran. */

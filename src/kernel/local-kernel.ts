@@ -104,7 +104,12 @@ export class LocalKernel implements RewindableKernel {
       attempt = await this.#attempt(guest, order, step);
     }
 
-    const { variables, moreVariables, notices, ...report } = takeReport(attempt, order, this.#limits, life.output);
+    const { variables, moreVariables, mapped, notices, ...report } = takeReport(
+      attempt,
+      order,
+      this.#limits,
+      life.output,
+    );
     if (order.signal.reason instanceof Parked) {
       await life.saveEarlier(guest);
       await life.retire();
@@ -121,7 +126,7 @@ export class LocalKernel implements RewindableKernel {
       notices: [...pending.notices, ...notices],
       durationMs: Math.round((performance.now() - attempt.began) * 100) / 100,
     };
-    return { cell, variables, moreVariables, died };
+    return { cell, variables, moreVariables, mapped, died };
   }
 
   #attempt(guest: Guest, order: CellOrder, step: number): Promise<Execution & { began: number }> {

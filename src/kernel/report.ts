@@ -11,7 +11,11 @@ export type Report = Pick<Cell, "status" | "repr" | "result" | "final" | "displa
   variables?: Variable[];
   /** How many variables there are beyond those listed. */
   moreVariables?: number;
+  mapped?: number[];
 };
+
+/** As many maps as Linux lets a process have at once. */
+const MAX_MAPPED = 65_536;
 
 /** What came of a cell, with all that it printed. This ends the cell's share of `output`. */
 export function takeReport(
@@ -72,7 +76,7 @@ export function records<Key extends string>(
 }
 
 function parseReport(value: Json, maxBytes: number): Report {
-  const { repr, result, final, displays, error, notices, variables, moreVariables } = isObject(value)
+  const { repr, result, final, displays, error, notices, variables, moreVariables, mapped } = isObject(value)
     ? value
     : ({} as Record<string, Json>);
   const report: Report = {
@@ -86,7 +90,13 @@ function parseReport(value: Json, maxBytes: number): Report {
   if (error) report.error = parseError(error, Math.max(maxBytes, 1024));
   if (variables) report.variables = records(variables, ["name", "type"]);
   if (Number.isSafeInteger(moreVariables) && Number(moreVariables) > 0) report.moreVariables = Number(moreVariables);
+  if (Array.isArray(mapped)) report.mapped = mapped.slice(0, MAX_MAPPED).filter(isInode);
   return report;
+}
+
+/** One past 2^53 is rounded as `fs.stat` rounds it. */
+function isInode(value: Json): value is number {
+  return typeof value === "number" && Number.isInteger(value) && value >= 0;
 }
 
 function parseDisplay({ mimeType, data, mark, isValue }: JsonObject): MarkedDisplay {

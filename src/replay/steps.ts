@@ -64,7 +64,14 @@ export function stepsOf(runId: string, events: RunEvent[]): { steps: Step[]; war
         );
       }
       const calls = recordedCalls(open.events).filter(({ started }) => started.cellId === cellId);
-      steps.push({ type: "cell", cellId, code, calls, values: recordedValues([...open.events, event]), cell: event.cell });
+      steps.push({
+        type: "cell",
+        cellId,
+        code,
+        calls,
+        values: recordedValues([...open.events, event]),
+        cell: event.cell,
+      });
       unfinished.delete(cellId);
       held++;
       open = undefined;

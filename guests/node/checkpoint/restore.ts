@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../../src/core/errors.ts";
-import { parseJson, process } from "../builtins.ts";
+import { parseJson } from "../builtins.ts";
 import { define, expectDeclaration } from "../namespace.ts";
 import { setRandomState } from "../random.ts";
+import { expectFolder } from "../working-folder.ts";
 import { Decoder } from "./decoder.ts";
 import { changeEnvironment } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, VERSION } from "./format.ts";
@@ -29,11 +29,8 @@ export async function restore(spool: string, root: Root): Promise<{ lost: LeftOu
     if (reason === undefined) define(name, decoder.read(value), constant);
     else lost.push({ name, reason });
   }
-  try {
-    if (root.cwd) process.chdir(root.cwd);
-  } catch (error) {
-    lost.push({ name: "the working folder", reason: messageOf(error) });
-  }
+  // If it is missing, a resume or an undo may yet bring it back. If not, the next cell says so.
+  if (root.cwd) expectFolder(root.cwd);
   // Last, because loading a module may draw numbers.
   setRandomState(root.random);
   return { lost };

@@ -1,7 +1,8 @@
-import { codeOf, messageOf } from "../../../src/core/errors.ts";
-import { Buffer, process, stringifyJson } from "../builtins.ts";
+import { messageOf } from "../../../src/core/errors.ts";
+import { Buffer, stringifyJson } from "../builtins.ts";
 import { lookUp, names } from "../namespace.ts";
 import { randomState } from "../random.ts";
+import { workingFolder } from "../working-folder.ts";
 import { Encoder } from "./encoder.ts";
 import { environmentChanges } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, type SavedVariable, Unsaveable, VERSION } from "./format.ts";
@@ -29,7 +30,7 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   for (let start = 0; start < entries.length; start += GROUP_SIZE)
     pieces.push(entries.slice(start, start + GROUP_SIZE));
 
-  const header = { version: VERSION, cwd: workingFolder(), env: environmentChanges(), random: randomState() };
+  const header = { version: VERSION, cwd: workingFolder, env: environmentChanges(), random: randomState() };
   const texts = pieces.map((piece) => stringifyJson(piece));
   if (texts.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) <= MAX_ROOT_BYTES) {
     return { root: { ...header, pieces }, parts: writeParts(parts, spool, known), skipped };
@@ -37,13 +38,4 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   const groups = texts.map((text) => bytesPart(Buffer.from(text)));
   const root = { ...header, parts: groups.map(({ digest }) => digest) };
   return { root, parts: writeParts([...parts, ...groups], spool, known), skipped };
-}
-
-function workingFolder(): string | undefined {
-  try {
-    return process.cwd();
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
-  }
 }

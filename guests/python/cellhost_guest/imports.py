@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module, machinery
-from importlib.machinery import FileFinder, ModuleSpec, PathFinder
+from importlib.machinery import BuiltinImporter, FileFinder, ModuleSpec, PathFinder
 from types import ModuleType
 
 from .calls import Tools
@@ -74,7 +74,12 @@ def after_import(name: str, hook: Callable[[Any], object]) -> None:
 
 class _AfterImport:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _hooks else None
+        if name not in _hooks:
+            return None
+        if name in sys.builtin_module_names:  # As `mmap` is in some builds. Its usual loader is a class that all share.
+            spec = ModuleSpec(name, BuiltinImporter(), origin="built-in")  # pyright: ignore[reportArgumentType]
+        else:
+            spec = PathFinder.find_spec(name, path)
         if spec and spec.loader:
             loader: Any = spec.loader
 

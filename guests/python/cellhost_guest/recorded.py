@@ -23,7 +23,10 @@ MAX_PER_CELL = 100_000
 MAX_PER_SITE = 10_000
 # How long the clock may run on from a recorded reading. A deadline from elsewhere must still come.
 MAX_LAG_NS = 30 * 10**9
+MAX_PLACES = 1000
 
+# A prime, by which a place is cut down to a number. Records and cassettes hold these numbers.
+_SITES = 3_141_592_661
 _INSTALLED = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<frozen")
 _PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/", "/.cellhost/packages/")
 # Before Python 3.12 these have frames of their own.
@@ -62,7 +65,7 @@ class Journal:
         key = (kind, place + self._locate(outer)[0])
         site = self._by_place.get(key)
         if site is None:
-            name = f"{kind}{int.from_bytes(key[1].encode(errors='replace'), 'big') % 4294967291}"
+            name = f"{kind}{int.from_bytes(key[1].encode(errors='replace'), 'big') % _SITES}"
             site = self._by_place[key] = self._sites.setdefault(name, _Site(self._earlier.get(name, [])))
         return site
 
@@ -110,7 +113,11 @@ class Journal:
     def _locate(self, frame: FrameType | None) -> tuple[str, FrameType | None]:
         while frame:
             key = (id(frame.f_code), frame.f_lasti)
-            known = self._places.get(key) or self._places.setdefault(key, (_place_of(frame), frame.f_code))
+            known = self._places.get(key)
+            if known is None:
+                if len(self._places) > MAX_PLACES:  # `eval` in a loop makes new code without end.
+                    self._places.clear()
+                known = self._places[key] = (_place_of(frame), frame.f_code)
             frame = frame.f_back
             if known[0] is not _PASSES_ON:
                 return known[0], frame

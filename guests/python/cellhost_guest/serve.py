@@ -13,7 +13,21 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from . import bytecode_cache, cell, checkpoint, children, descriptors, imports, names, recorded, stand_ins, standby, variables
+from . import (
+    bytecode_cache,
+    cell,
+    checkpoint,
+    children,
+    descriptors,
+    imports,
+    maps,
+    names,
+    recorded,
+    stand_ins,
+    standby,
+    variables,
+    working_folder,
+)
 from .channel import MAIN_FD, SIDE_FD, FrameTooLarge, channel
 from .interrupts import interrupts
 from .values import to_json
@@ -70,6 +84,7 @@ class Guest:
         if sys.platform == "linux" and sys.version_info >= (3, 14):
             imports.after_import("multiprocessing.context", _prefer_fork)
         stand_ins.install()
+        maps.install()
         names.install(self.hello["functions"])
 
         warnings = []
@@ -83,6 +98,7 @@ class Guest:
 
             warnings += user_toolbox.load(self.hello["toolbox"])
         checkpoint.mark_start()
+        working_folder.note()  # A toolbox file may have gone elsewhere.
         return warnings
 
     def prepare_saving(self) -> None:
@@ -102,6 +118,7 @@ class Guest:
         channel.rehearse({"t": "done", "id": _last_pid(), "value": cell.rehearse()})
         _holds_more_than(self.hello["memoryMb"] * 2**20)
         recorded.Journal(None)
+        working_folder.rehearse()
 
     def answer(self, request: Frame, fd: int) -> None:
         self.step = request.get("step", self.step)
@@ -117,11 +134,15 @@ class Guest:
 
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
+        working_folder.enter()
         recorded.begin(request.get("recorded"))
         try:
             report = cell.run(self.step, request["code"], lambda: channel.send(started))
         finally:
             recorded.end()
+            working_folder.note()
+        if mapped := maps.take():
+            report["mapped"] = mapped
         interrupts.install()  # The cell may have put its own handler there.
         if _holds_more_than(self.hello["memoryMb"] * 2**20):
             # The cell outran the supervisor's polling. A standby made now would be over the limit for good.

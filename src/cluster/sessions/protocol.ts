@@ -84,7 +84,9 @@ export interface Progress {
 /** What a caller asks of the session on a link. `step` carries the numbering on from the last worker. */
 export interface SessionMethods {
   run(
-    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded"> & { step: number },
+    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded"> & {
+      step: number;
+    },
   ): Promise<Ran & Progress>;
   set(order: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
   travel(order: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;

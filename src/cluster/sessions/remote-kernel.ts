@@ -174,10 +174,12 @@ export class RemoteKernel implements Kernel {
         step: reached,
         stateStep,
         ...ran
-      } = await worker.request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, step }).finally(() => {
-        this.#cell = undefined;
-        return relayed.end();
-      });
+      } = await worker
+        .request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, step })
+        .finally(() => {
+          this.#cell = undefined;
+          return relayed.end();
+        });
       this.#finish(worker, { step: reached, stateStep }, code);
       if (ran.died && signal.reason instanceof Parked) throw signal.reason;
       this.#notices.add(ran.cell.state, ran.cell.notices);

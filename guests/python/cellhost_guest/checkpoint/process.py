@@ -5,6 +5,9 @@ import os
 import sys
 import time
 import warnings
+from contextlib import suppress
+
+from .. import working_folder
 
 start_locale = ""
 start_filters: list[object] = []
@@ -36,7 +39,7 @@ def capture() -> dict:
     first = next((index for index, entry in enumerate(path) if entry in _start_path), len(path))
     names = {*os.environ, *_start_environment}
     return {
-        "folder": _folder(),
+        "folder": portable(working_folder.path),
         "start_path": _start_path,
         "path": path,
         "path_before": path[:first],
@@ -67,12 +70,12 @@ def apply(changes: dict) -> list[dict[str, str]]:
         sys.set_int_max_str_digits(changes["int_digits"])
     if changes.get("umask") is not None:
         os.umask(changes["umask"])
-    if changes["folder"] is None:
+    if changes["folder"] is None:  # An earlier release did not keep the name of a deleted one.
         return [{"name": "the working folder", "reason": "it had been deleted"}]
-    try:
-        os.chdir(located(changes["folder"]))
-    except OSError as error:
-        return [{"name": "the working folder", "reason": f"{changes['folder']} cannot be entered: {error.strerror}"}]
+    folder = os.path.normpath(located(changes["folder"]))
+    with suppress(OSError):  # A resume or an undo may yet bring it back. If not, the next cell says so.
+        os.chdir(folder)
+    working_folder.expect(folder)
     return []
 
 
@@ -90,13 +93,6 @@ def portable(path: str) -> str:
 
 def located(path: str) -> str:
     return os.path.join(_start_folder, path)
-
-
-def _folder() -> str | None:
-    try:
-        return portable(os.getcwd())
-    except FileNotFoundError:
-        return None
 
 
 def _umask() -> int:
