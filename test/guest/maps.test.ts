@@ -48,7 +48,7 @@ test("the maps of NumPy and Arrow are reported, and importing pandas makes none"
 
 test("the host keeps only inode numbers, and a bounded list of them", async () => {
   const { mapped } = await withFiles(undefined, []);
-  const forge = "from cellhost_guest import maps\nmaps.take = lambda: ";
+  const forge = "from cellhost_guest import maps\nmaps.by_inode[0] = []\nmaps.take = lambda: ";
   expect(await mapped(`${forge}['a', -1, 1.5, None, 7]`)).toHaveLength(1);
   expect(await mapped(`${forge}[7] * 100_000`)).toHaveLength(65_536);
 });

@@ -171,7 +171,9 @@ describe.for(["python", "javascript"] as const)("in %s", (language) => {
 
 test("masking leaves alone a reading that looks like a card", async () => {
   const { run, approveLater, sent } = await mailer("javascript", { pii: true });
-  const cell = await run("Date.now = () => 4111111111111111;\nconst at = Date.now();\nawait tools.send({ v: at % 1000 })");
+  const cell = await run(
+    "Date.now = () => 4111111111111111;\nconst at = Date.now();\nawait tools.send({ v: at % 1000 })",
+  );
   expect([(await approveLater(cell)).status, sent]).toEqual(["ok", [111]]);
 });
 
@@ -213,7 +215,8 @@ class Mine(datetime): pass
 class Timer:
     clock = time.time
 held = [time.time, time.strftime, datetime.now, uuid.uuid4, Timer(), Mine.now(), datetime.now()]`);
-  const cell = await run(`assert datetime is _datetime.datetime and type(datetime.now()) is datetime and type(date.today()) is date
+  const cell =
+    await run(`assert datetime is _datetime.datetime and type(datetime.now()) is datetime and type(date.today()) is date
 assert type(Mine.now()) is type(Mine.utcnow()) is type(Mine.today()) is type(held[5]) is Mine
 assert datetime.now(timezone.utc).tzinfo is timezone.utc and datetime.utcnow().tzinfo is None
 assert repr(held[6]).startswith("datetime.datetime(") and repr(time.time) == "<built-in function time>"
@@ -233,7 +236,8 @@ class Order(pydantic.BaseModel):
     id: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
     at: datetime = pydantic.Field(default_factory=datetime.now)
     seconds: float = pydantic.Field(default_factory=time.time)`);
-  const cell = await run(`assert pd.Series([datetime.now()]).dtype.kind == np.datetime64(datetime.now()).dtype.kind == "M"
+  const cell =
+    await run(`assert pd.Series([datetime.now()]).dtype.kind == np.datetime64(datetime.now()).dtype.kind == "M"
 tools.send(v=[Order().model_dump_json(), str(pd.Timestamp.now()), str(pd.Timestamp.now("UTC")), str(pd.Timestamp.today())])`);
   expect((await approveLater(cell)).status).toBe("ok");
 });

@@ -10,7 +10,8 @@ const CODE = {
     remove: "shutil.rmtree(os.getcwd())",
     list: "result = glob.glob('*')",
     send: "tools.send()",
-    remake: "import os\nos.mkdir('new'); os.chdir('new'); os.rmdir('../new'); os.mkdir('../new'); open('../new/c', 'w').close()",
+    remake:
+      "import os\nos.mkdir('new'); os.chdir('new'); os.rmdir('../new'); os.mkdir('../new'); open('../new/c', 'w').close()",
     rename: "os.rename('../out', '../web')",
   },
   javascript: {
@@ -18,7 +19,8 @@ const CODE = {
     remove: "fs.rmSync(process.cwd(), { recursive: true })",
     list: "result = require('fs').readdirSync('.').filter((name) => name[0] !== '.')",
     send: "await tools.send()",
-    remake: "fs.mkdirSync('new'); process.chdir('new'); fs.rmdirSync('../new'); fs.mkdirSync('../new'); fs.writeFileSync('../new/c', '')",
+    remake:
+      "fs.mkdirSync('new'); process.chdir('new'); fs.rmdirSync('../new'); fs.mkdirSync('../new'); fs.writeFileSync('../new/c', '')",
     rename: "fs.renameSync('../out', '../web')",
   },
 };

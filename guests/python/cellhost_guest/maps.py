@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The maps of each file, by its inode. A file stays until the end of the cell in which its last map went.
-_maps: dict[int, list[Any]] = {}
+by_inode: dict[int, list[Any]] = {}
 
 
 def install() -> None:
@@ -26,10 +26,10 @@ def install() -> None:
 
 def take() -> list[int]:
     """The inodes of the files that have been mapped at any time since the last call."""
-    inodes = list(_maps)
+    inodes = list(by_inode)
     for inode in inodes:
-        if not any(map(_is_open, _maps[inode][:])):
-            del _maps[inode]
+        if not any(map(_is_open, by_inode[inode][:])):
+            del by_inode[inode]
     return inodes
 
 
@@ -42,7 +42,7 @@ def _note(mapped: object, file: Any) -> None:
     from weakref import ref
 
     with suppress(OSError, TypeError):
-        references = _maps.setdefault(os.stat(file).st_ino, [])
+        references = by_inode.setdefault(os.stat(file).st_ino, [])
         references.append(ref(mapped, references.remove))
 
 

@@ -126,18 +126,22 @@ class Journal:
 
 # There is none between cells, or in a child, which would repeat its parent's UUIDs.
 journal: Journal | None = None
+# Most cells ask for nothing, and pass this one on.
+_blank = Journal(None)
 
 
 def begin(recorded: Frame | None) -> None:
     global journal
-    journal = Journal(recorded)
+    journal = Journal(recorded) if recorded else _blank
 
 
 def end() -> None:
-    global journal
+    global journal, _blank
     ended, journal = journal, None
     if ended and ended._sites:
         ended.send()
+    if _blank._places:
+        _blank = Journal(None)
 
 
 def leave() -> None:

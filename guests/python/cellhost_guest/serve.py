@@ -117,8 +117,6 @@ class Guest:
         """Touches the memory that a small cell will, to no effect. After a fork, it is then copied while idle."""
         channel.rehearse({"t": "done", "id": _last_pid(), "value": cell.rehearse()})
         _holds_more_than(self.hello["memoryMb"] * 2**20)
-        recorded.Journal(None)
-        working_folder.rehearse()
 
     def answer(self, request: Frame, fd: int) -> None:
         self.step = request.get("step", self.step)
@@ -141,8 +139,8 @@ class Guest:
         finally:
             recorded.end()
             working_folder.note()
-        if mapped := maps.take():
-            report["mapped"] = mapped
+        if maps.by_inode:
+            report["mapped"] = maps.take()
         interrupts.install()  # The cell may have put its own handler there.
         if _holds_more_than(self.hello["memoryMb"] * 2**20):
             # The cell outran the supervisor's polling. A standby made now would be over the limit for good.

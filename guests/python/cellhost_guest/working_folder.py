@@ -7,6 +7,7 @@ where nothing can be found or made.
 from __future__ import annotations
 
 import os
+from _thread import _count as _other_threads
 
 from . import notices
 
@@ -16,25 +17,22 @@ _chdir, _getcwd, _stat = os.chdir, os.getcwd, os.stat
 _workspace = _getcwd()
 # Where the next cell is to run. It need not exist until then.
 path = _workspace
-# The folder that the process was in when `path` was set.
-_inode = _stat(".").st_ino
+# The folder that the last cell ended in, if it left threads that could go elsewhere.
+_inode = 0
 
 
 def note() -> None:
     """Takes where the process is for where it should be."""
-    try:
-        expect(_getcwd())
-    except OSError:
-        expect(_deleted_name())
-
-
-def expect(folder: str) -> None:
     global path, _inode
-    path, _inode = folder, _present_inode()
+    try:
+        path = _getcwd()
+    except OSError:
+        path = _deleted_name()
+    _inode = _other_threads() and _present_inode()
 
 
 def enter() -> None:
-    if _present_inode() != _inode:  # A thread has gone elsewhere since the last cell.
+    if _inode and _present_inode() != _inode:
         note()
     try:
         _chdir(path)
@@ -48,11 +46,6 @@ def enter() -> None:
             notices.add(f"The working folder {path} {fault}.")
         else:
             notices.add(f"The working folder {path} {fault}, so the session is now in the workspace, {_workspace}.")
-
-
-def rehearse() -> None:
-    _is_in(path)
-    _present_inode()
 
 
 def _present_inode() -> int:

@@ -72,10 +72,9 @@ def apply(changes: dict) -> list[dict[str, str]]:
         os.umask(changes["umask"])
     if changes["folder"] is None:  # An earlier release did not keep the name of a deleted one.
         return [{"name": "the working folder", "reason": "it had been deleted"}]
-    folder = os.path.normpath(located(changes["folder"]))
+    working_folder.path = os.path.normpath(located(changes["folder"]))
     with suppress(OSError):  # A resume or an undo may yet bring it back. If not, the next cell says so.
-        os.chdir(folder)
-    working_folder.expect(folder)
+        os.chdir(working_folder.path)
     return []
 
 
