@@ -41,7 +41,11 @@ def reduce_class(kind: type, last: Step | None) -> Reduction:
 
 def _is_layout(value: object, kind: type) -> bool:
     """Slots, `__dict__` and `__weakref__`: what only the making of a class can give it."""
-    return isinstance(value, MemberDescriptorType | GetSetDescriptorType) and value.__objclass__ is kind
+    if not isinstance(value, MemberDescriptorType | GetSetDescriptorType):
+        return False
+    # Since Python 3.15 all classes share the last two, which claim to be `object`'s.
+    is_shared = value.__objclass__ is object and value.__name__ in ("__dict__", "__weakref__")
+    return is_shared or value.__objclass__ is kind
 
 
 def _is_portable(meta: type) -> bool:
@@ -110,6 +114,8 @@ def reduce_getset(descriptor: GetSetDescriptorType) -> Reduction:
 
 
 def class_attribute(kind: type, name: str) -> object:
+    if kind is object and name not in vars(object):  # One that all classes share.
+        kind = type("Plain", (), {})
     return vars(kind)[name]
 
 

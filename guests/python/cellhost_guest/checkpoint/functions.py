@@ -70,7 +70,7 @@ def reduce_property(value: property) -> Reduction:
 
 def make_descriptor(kind: type, *arguments: object) -> object:
     base = next(base for base in (property, staticmethod, classmethod) if issubclass(kind, base))
-    descriptor = base.__new__(kind)
+    descriptor = base.__new__(kind, *arguments)
     base.__init__(descriptor, *arguments)  # pyright: ignore[reportArgumentType]
     return descriptor
 
