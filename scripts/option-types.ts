@@ -1,6 +1,6 @@
 // The types from which scripts/schema.mjs makes the rules for options.
 import type { RuntimeOptions } from "../src/core/options.ts";
-import type { UndoOptions } from "../src/core/undo.ts";
+import type { RestoreOptions, UndoOptions } from "../src/core/undo.ts";
 import type { AnswerOptions, OpenOptions, ReplayOptions } from "../src/runtime/public.ts";
 import type { ForkOptions, ResumeOptions } from "../src/session/public.ts";
 
@@ -14,6 +14,7 @@ export interface Options {
   resume: Pick<ResumeOptions, "answers">;
   undo: UndoOptions;
   redo: Pick<UndoOptions, "dryRun">;
+  restore: RestoreOptions;
   answer: AnswerOptions;
   sessions: { workspace?: string };
   forget: { workspace: string };

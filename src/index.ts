@@ -18,7 +18,7 @@ export type {
 } from "./core/options.ts";
 export type { ApprovalScope, Gate, Policy, ToolErrorCode, Usage } from "./core/tool.ts";
 export type { CommandOptions, HostTool, McpServerOptions } from "./core/tool-options.ts";
-export type { Undo, UndoOptions } from "./core/undo.ts";
+export type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "./core/undo.ts";
 export type { EventStream } from "./runs/stream.ts";
 export { createRuntime } from "./runtime/create-runtime.ts";
 export type {

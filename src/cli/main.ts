@@ -8,6 +8,7 @@ const COMMANDS: Record<string, () => Promise<{ default: () => Command }>> = {
   repl: () => import("./commands/repl.ts"),
   undo: () => import("./commands/undo.ts"),
   redo: () => import("./commands/redo.ts"),
+  restore: () => import("./commands/restore.ts"),
   tools: () => import("./commands/tools.ts"),
   ask: () => import("./commands/ask.ts"),
   mcp: () => import("./commands/mcp.ts"),

@@ -1,5 +1,5 @@
 import { showControls } from "../core/gate-text.ts";
-import type { Undo } from "../core/undo.ts";
+import type { Restored, Undo } from "../core/undo.ts";
 import { createRuntime } from "../runtime/create-runtime.ts";
 import type { Session } from "../session/public.ts";
 import { type CommonFlags, loadOptions } from "./common.ts";
@@ -21,6 +21,6 @@ export async function rewind(name: string, flags: UndoFlags, move: (session: Ses
   console.log(flags.json ? JSON.stringify(done) : formatUndo(done));
 }
 
-export function formatUndo({ files, notices }: Undo): string {
+export function formatUndo({ files, notices }: Restored): string {
   return showControls([...notices, ...formatFiles(files).map((line) => `  ${line}`)].join("\n"));
 }

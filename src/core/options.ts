@@ -84,7 +84,7 @@ export interface HistoryOptions {
   cells?: number;
   /** The room for a workspace's earlier files. Beyond it the oldest history goes. Default: 2,048. */
   maxMb?: number;
-  /** A larger file is listed when it changes, and cannot be brought back. Default: 256. */
+  /** A larger file has no copy: it comes back if deleted or replaced, and not if written to. Default: 1,024. */
   maxFileMb?: number;
   /** Further paths to leave out, as in a `.gitignore`. */
   ignore?: string[];

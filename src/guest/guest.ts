@@ -4,6 +4,7 @@ import type { Json, JsonObject } from "../core/json.ts";
 import { Queue } from "../core/queue.ts";
 import { carried } from "../files/large-value.ts";
 import { languageOf } from "../languages/index.ts";
+import type { InterpreterId } from "../process/proc.ts";
 import { twoTurns } from "../process/turns.ts";
 import { type GuestReply, replyOf, warningsOf } from "./channel.ts";
 import type { Death } from "./death.ts";
@@ -88,6 +89,10 @@ export class Guest {
       this.#leaving = this.#leaving?.open();
       return this.#die(exit).then(() => this.#standbys.sweep());
     });
+  }
+
+  get interpreter(): InterpreterId {
+    return { root: this.#process.supervisor.child.pid ?? 0, pid: this.#pid };
   }
 
   /** The copy of the present state. */

@@ -1,50 +1,66 @@
 import type { CallSummary } from "../core/cell.ts";
 import type { CellOrder } from "../kernel/execute.ts";
-import type { ChangeLog } from "./change-log.ts";
+import type { Position } from "./baseline.ts";
+import type { CatchUp } from "./catch-up.ts";
 import { within } from "./pace.ts";
-import type { Step } from "./timeline.ts";
+import type { ChangeLog } from "./watch/change-log.ts";
 import { COPY_WAIT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
 type Context = Parameters<CellOrder["call"]>[1];
-type Note = Pick<Step, "changes" | "calls">;
+
+/** Where a cell's progress is written down. */
+export interface Notes {
+  /** A changing call has reached its tool, for the `made`th time. */
+  called(tool: string, made: number): void;
+  /** Only for a cell that can be resumed: the log's news, and then where the cell stands. */
+  stands?(position: Pick<Position, "call" | "in">): unknown;
+}
 
 /** Where every look is a scan, those around a cell's calls get this long, and a tenth of the cell's time. */
 const SCAN_ALLOWANCE_MS = 250;
 
 /** Follows one cell's calls, to tell its own changes from those made while a tool ran or a gate was open. */
 export class CellCalls {
+  /** How many calls the cell has made. */
+  count = 0;
+  /** The first of the calls that were open last. */
+  latest = 0;
   readonly #order: CellOrder;
   readonly #index: WorkspaceIndex;
   readonly #log: ChangeLog;
-  readonly #resumable: boolean;
-  readonly #note: (note: Note) => void;
+  readonly #notes: Notes;
+  readonly #catchUp?: CatchUp;
   readonly #made = new Map<string, number>();
-  #open = 0;
   #gates = 0;
-  #looking = Promise.resolve();
+  #looking: Promise<unknown> = Promise.resolve();
   #lookedMs = 0;
 
-  /** What a `resumable` cell has changed is noted before each call, since its host may be killed in that call. */
-  constructor(order: CellOrder, index: WorkspaceIndex, log: ChangeLog, resumable: boolean, note: (note: Note) => void) {
+  constructor(order: CellOrder, index: WorkspaceIndex, log: ChangeLog, notes: Notes, catchUp?: CatchUp) {
     this.#order = order;
     this.#index = index;
     this.#log = log;
-    this.#resumable = resumable;
-    this.#note = note;
+    this.#notes = notes;
+    this.#catchUp = catchUp;
+    log.onBeat = () => this.#note();
   }
 
   readonly call: CellOrder["call"] = async (request, context) => {
+    const { calls } = this.#log;
+    const number = ++this.count;
+    const isResumable = this.#notes.stands !== undefined;
     let gated = false;
     // A global function that pauses is waiting for a model, which edits no files.
     const pause = () => {
-      gated = true;
-      return this.#waitAtGate(context);
+      gated ||= !request.global;
+      return this.#wait(context, !request.global);
     };
-    if (this.#open++ === 0 && this.#resumable) this.#look(true);
+    if (calls.open++ === 0) this.latest = number;
+    if (calls.open === 1 && isResumable) this.#look(true);
+    if (this.#catchUp?.isDue(number))
+      this.#looking = this.#looking.then(() => this.#catchUp?.reach(number)).then(() => this.#note());
     await this.#looking;
-    const own = { onSummary: this.#count, ...(!request.global && { pause }) };
-    const outcome = await this.#order.call(request, { ...context, ...own });
-    if ((--this.#open === 0 && this.#resumable) || gated) this.#look(this.#open > 0, gated);
+    const outcome = await this.#order.call(request, { ...context, onSummary: this.#count, pause });
+    if ((--calls.open === 0 && isResumable) || gated) this.#look(calls.open > 0, gated);
     await this.#looking;
     return outcome;
   };
@@ -53,41 +69,65 @@ export class CellCalls {
     if (!changing) return;
     const made = (this.#made.get(tool) ?? 0) + 1;
     this.#made.set(tool, made);
-    this.#note({ changes: [], calls: { [tool]: made } });
+    this.#notes.called(tool, made);
   };
 
   /** Takes in the changes so far. `inTool` holds for those that follow. */
   #look(inTool: boolean, always = false): void {
     const log = this.#log;
+    const call = inTool ? this.latest : this.count;
     this.#looking = this.#looking.then(async () => {
       const began = Date.now();
-      if (!always && this.#index.watcher.scans && this.#lookedMs > SCAN_ALLOWANCE_MS + (began - log.beganMs) / 10) {
-        log.inTool = true; // What is found later could be from either side of this moment.
-        return;
+      const isSkipped =
+        !always && this.#index.watcher.scans && this.#lookedMs > SCAN_ALLOWANCE_MS + (began - log.beganMs) / 10;
+      if (!isSkipped) {
+        await this.#index.tree.refresh();
+        this.#lookedMs += Date.now() - began;
+        // A resume returns what the tool left, which the cell may be about to change.
+        if (log.inTool) await this.#copy();
       }
-      await this.#index.tree.refresh();
-      this.#lookedMs += Date.now() - began;
-      // A resume goes back to what the tool left, which the cell may be about to change.
-      const { copier } = this.#index;
-      if (log.inTool && copier?.hasUrgent) await within(copier.copyUrgent(), COPY_WAIT_MS, this.#order.signal);
-      log.inTool = inTool && this.#resumable;
+      // What is found after a look was skipped counts as the cell's own, so that a resume does not repeat it.
+      Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.stands !== undefined });
       if (this.#gates === 0) log.waitedOn.clear();
-      const changes = log.takeNews();
-      if (changes.length > 0 && this.#resumable) this.#note({ changes, calls: {} });
+      await this.#note();
     });
   }
 
+  #note(): unknown {
+    const { call, inTool, waitedOn } = this.#log;
+    return this.#notes.stands?.({ call, in: waitedOn.has("") ? "waiting" : inTool ? "tool" : undefined });
+  }
+
+  async #copy(): Promise<void> {
+    const { copier } = this.#index;
+    if (copier?.hasUrgent) await within(copier.copyUrgent(), COPY_WAIT_MS, this.#order.signal);
+  }
+
   /** A person who is asked for approval may well edit files before answering. */
-  #waitAtGate(context: Context): () => void {
+  #wait(context: Context, isGate: boolean): () => void {
     const resume = context.pause();
-    const { tree, watcher } = this.#index;
-    const { waitedOn } = this.#log;
-    const doubtAll = () => this.#gates > 0 && waitedOn.add("");
-    this.#gates++;
-    if (this.#resumable && this.#open === 1 && !watcher.scans) doubtAll();
-    else void tree.refresh().then(doubtAll);
+    const { tree, watcher, authors } = this.#index;
+    const { waitedOn, calls, inTool } = this.#log;
+    const doubtAll = () => {
+      if (this.#gates === 0) return;
+      waitedOn.add("");
+      this.#note();
+      void this.#copy(); // A file that the person edits can then be merged.
+    };
+    calls.waiting++;
+    authors.publish();
+    if (isGate) {
+      this.#gates++;
+      if (inTool && calls.open === 1 && !watcher.scans) doubtAll();
+      else void tree.refresh().then(doubtAll);
+    }
     return () => {
-      if (--this.#gates === 0 && waitedOn.delete("")) for (const path of watcher.suspects()) waitedOn.add(path);
+      calls.waiting--;
+      authors.publish();
+      if (isGate && --this.#gates === 0 && waitedOn.delete("")) {
+        for (const path of watcher.suspects()) waitedOn.add(path);
+        this.#note();
+      }
       resume();
     };
   }

@@ -2,12 +2,11 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { CellhostError, codeOf } from "../core/errors.ts";
 import { follow } from "../files/paths.ts";
-import { reasonOf } from "./copier.ts";
-import { pathWithin } from "./coverage.ts";
 import { childOf } from "./entry.ts";
-import { draftOwner, Folder, OpenFile, toSystem } from "./folder.ts";
+import { draftOwner, Folder, OpenFile, reasonOf, toSystem } from "./folder.ts";
 import { pace } from "./pace.ts";
-import { copyContents } from "./store.ts";
+import { copyContents } from "./store/contents.ts";
+import { pathWithin } from "./watch/coverage.ts";
 
 const MAX_BYTES = 2 * 2 ** 30;
 const MAX_FILES = 200_000;

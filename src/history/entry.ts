@@ -2,7 +2,7 @@ import type { Stats } from "node:fs";
 import type { FileChange } from "../core/cell.ts";
 
 /** What history knows of one path. Sockets, pipes and devices are never among them. */
-export type Entry = FileEntry | { kind: "link"; target: string } | { kind: "folder"; mode: number };
+export type Entry = FileEntry | FolderEntry | OpaqueEntry | { kind: "link"; target: string };
 
 export interface FileEntry {
   kind: "file";
@@ -15,21 +15,36 @@ export interface FileEntry {
   digest?: string;
 }
 
-/** Why a change may not be the cell's own, so that undo leaves it. */
-export type Doubt = "shared" | "waiting" | "edited";
+/** `inode` and `bornMs` tell a folder that was renamed from a new one. */
+export interface FolderEntry {
+  kind: "folder";
+  mode: number;
+  inode?: number;
+  bornMs?: number;
+}
+
+/** A folder that history leaves out, such as `node_modules`. It can be renamed back, and otherwise only named. */
+export interface OpaqueEntry {
+  kind: "opaque";
+  inode: number;
+  bornMs: number;
+  mtimeMs: number;
+}
+
+/**
+ * Who made a change, if not the cell's own code: one of its tools; the cell or another session; someone while the cell
+ * waited at a gate; or someone else for certain.
+ */
+export type Author = "tool" | "shared" | "waiting" | "other";
 
 /** One path, before and after. An absent side means that nothing was there. */
 export interface Change {
   path: string;
   before?: Entry;
   after?: Entry;
-  doubt?: Doubt;
-  /** The file is older than the cell, so it was moved to this path. */
-  moved?: true;
-  /** It changed while a tool was running. */
-  byTool?: true;
-  /** What the last such tool left there. */
-  tool?: { left?: Entry };
+  by?: Author;
+  /** The number of the cell's call during which it happened, or else of the last call before it. */
+  call?: number;
 }
 
 export function fileEntry({ mode, size, ino, mtimeMs, ctimeMs }: Stats): FileEntry {
@@ -42,34 +57,79 @@ export function isCurrent(entry: FileEntry, { ino, size, mtimeMs, ctimeMs }: Sta
   return entry.ctimeMs === ctimeMs && entry.mtimeMs === mtimeMs && entry.size === size && entry.inode === ino;
 }
 
+/** Stays the same when a file is renamed, and changes when it is written to. */
+export function identityOf({ inode, size, mtimeMs }: FileEntry): string {
+  return `${inode} ${size} ${mtimeMs}`;
+}
+
 /** Files are compared by their contents, or if one has no copy, by what the file system says of them. */
 export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
   if (a?.kind === "link" && b?.kind === "link") return a.target === b.target;
   if (a?.kind === "folder" && b?.kind === "folder") return a.mode === b.mode;
+  if (a?.kind === "opaque" && b?.kind === "opaque") return a.inode === b.inode && a.mtimeMs === b.mtimeMs;
   if (a?.kind !== "file" || b?.kind !== "file") return a === b;
   if (a.mode !== b.mode || a.size !== b.size) return false;
-  return a.digest && b.digest ? a.digest === b.digest : a.inode === b.inode && a.mtimeMs === b.mtimeMs;
+  return a.digest && b.digest ? a.digest === b.digest : identityOf(a) === identityOf(b);
+}
+
+export function differs({ before, after }: Change): boolean {
+  return !isSame(before, after);
+}
+
+export function isFolder(entry: Entry | undefined): entry is FolderEntry | OpaqueEntry {
+  return entry?.kind === "folder" || entry?.kind === "opaque";
 }
 
 export function digestOf(entry: Entry | undefined): string | undefined {
   return entry?.kind === "file" ? entry.digest : undefined;
 }
 
-/** Changes as users see them. A folder is named, with a final slash, only if nothing below it is. */
-export function listed(changes: Change[]): FileChange[] {
-  const parents = new Set(changes.map(({ path }) => parentOf(path)));
-  const files = changes.flatMap(({ path, before, after }): FileChange[] => {
-    const [was, is] = [before, after].map((entry) => entry && entry.kind !== "folder");
-    const either = was || is;
-    if (either) return [{ path, change: changeOf(was, is) }];
-    return parents.has(path) ? [] : [{ path: `${path}/`, change: changeOf(before, after) }];
-  });
-  return files.sort(byPath);
+/** A file can get its copy after an entry of it was made: a large one only when it is deleted. This fills those in. */
+export function shareDigests(changes: Change[]): void {
+  const files = changes.flatMap(({ before, after }) => [before, after].filter((entry) => entry?.kind === "file"));
+  const digests = new Map(files.flatMap((file) => (file.digest ? [[identityOf(file), file.digest] as const] : [])));
+  for (const file of files) file.digest ??= digests.get(identityOf(file));
 }
 
-function changeOf(before: unknown, after: unknown): FileChange["change"] {
+/** One change for each path, from its first state in the list to its last. */
+export function net(changes: Change[]): Change[] {
+  const byPath = new Map<string, Change>();
+  for (const { path, before, after } of changes) {
+    byPath.set(path, { path, before: byPath.has(path) ? byPath.get(path)?.before : before, after });
+  }
+  return [...byPath.values()];
+}
+
+/** What has changed from one listing to another. */
+export function changesBetween(was: ReadonlyMap<string, Entry>, is: ReadonlyMap<string, Entry>): Change[] {
+  const paths = new Set([...was.keys(), ...is.keys()]);
+  return [...paths].map((path) => ({ path, before: was.get(path), after: is.get(path) })).filter(differs);
+}
+
+/** Changes as users see them. A folder is named, with a final slash, only if nothing below it is. A repository is one. */
+export function listed(changes: Change[]): FileChange[] {
+  const real = net(changes).filter(differs);
+  const parents = new Set(real.map(({ path }) => parentOf(path)));
+  const files = new Map<string, FileChange["change"]>();
+  for (const { path, before, after } of real.sort(byPath)) {
+    const [was, is] = [before, after].map((entry) => entry && !isFolder(entry));
+    const repository = repositoryOf(path);
+    if (repository) files.set(`${repository}/`, files.get(`${repository}/`) ?? "modified");
+    else if (was || is) files.set(path, changeOf(was, is));
+    else if (!parents.has(path) || path.endsWith(".git")) files.set(`${path}/`, changeOf(before, after));
+  }
+  return [...files].map(([path, change]) => ({ path, change })).sort(byPath);
+}
+
+export function changeOf(before: unknown, after: unknown): FileChange["change"] {
   if (!before) return "created";
   return after ? "modified" : "deleted";
+}
+
+/** The `.git` folder, or the bare repository, in which this path lies. */
+export function repositoryOf(path: string): string | undefined {
+  const at = path.indexOf(".git/");
+  return at < 0 ? undefined : path.slice(0, at + 4);
 }
 
 /** Puts a folder before all that it holds. */
@@ -88,4 +148,19 @@ export function nameOf(path: string): string {
 
 export function childOf(folder: string, name: string): string {
   return folder ? `${folder}/${name}` : name;
+}
+
+/** The folders above a path, nearest first, down to "". */
+export function foldersAbove(path: string): string[] {
+  return path ? [parentOf(path), ...foldersAbove(parentOf(path))] : [];
+}
+
+/** Whether the path is this folder or lies below it. */
+export function isUnder(path: string, folder: string): boolean {
+  return folder === "" || path === folder || (path.startsWith(folder) && path[folder.length] === "/");
+}
+
+/** A stored list can be damaged and still be JSON. */
+export function areChanges(list: unknown): list is Change[] {
+  return Array.isArray(list) && list.every((change) => typeof change?.path === "string");
 }

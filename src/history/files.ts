@@ -5,10 +5,9 @@ import { promisify } from "node:util";
 import { CellhostError, type CellhostErrorCode, codeOf } from "../core/errors.ts";
 import type { FileData, FileInfo, Files } from "../core/files.ts";
 import { follow } from "../files/paths.ts";
-import { reasonOf } from "./copier.ts";
-import { pathWithin } from "./coverage.ts";
 import { byPath, childOf, nameOf, parentOf } from "./entry.ts";
-import { draftOwner, Folder, openFile } from "./folder.ts";
+import { draftOwner, Folder, openFile, reasonOf } from "./folder.ts";
+import { pathWithin } from "./watch/coverage.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 
 const MAX_READ_BYTES = 2 ** 31 - 1;
@@ -16,7 +15,8 @@ const PIECE_BYTES = 1 << 18;
 
 /** With `history`, a cell that is running does not take these changes for its own. */
 export function workspaceFiles(workspace: string, stateDir: string, history?: WorkspaceHistory): Files {
-  const asHost = async (work: () => unknown) => void (history ? await history.asHost(work) : await work());
+  const asHost = async (path: string, work: () => unknown) =>
+    void (await (history ? history.asHost(path, work) : work()));
 
   /** A reader may go through links that stay in the workspace. A writer goes through none. */
   function locate(given: string, followLinks = false): string {
@@ -53,7 +53,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
           if (there?.isFile()) fchmodSync(fd, there.mode & 0o777);
           for await (const piece of source) await promisify(writeFile)(fd, piece);
         };
-        await folder.writeFile(nameOf(path), fill, asHost);
+        await folder.writeFile(nameOf(path), fill, (rename) => asHost(path, rename));
       }),
     read: (given) =>
       explaining("read", given, async () => {
@@ -79,7 +79,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
         if (!path) throw new Error("it is the workspace itself");
         if (pathWithin(resolve(workspace, path), follow(stateDir).real)) throw new Error("it holds the state folder");
         using folder = Folder.open(workspace, parentOf(path));
-        await asHost(() => folder.remove(nameOf(path)));
+        await asHost(path, () => folder.remove(nameOf(path)));
       }),
   };
 }

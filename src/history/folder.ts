@@ -3,6 +3,7 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
+import { messageOf } from "../core/errors.ts";
 import { thisOwner } from "../files/owner.ts";
 import { nameOf, parentOf } from "./entry.ts";
 import { pace } from "./pace.ts";
@@ -136,6 +137,11 @@ export function draftName(): string {
 /** The process that is writing this file, if it is a draft. */
 export function draftOwner(name: string): string | undefined {
   return DRAFT.exec(name)?.[1];
+}
+
+/** A system error without the path at its end, which is a descriptor's. */
+export function reasonOf(error: unknown): string {
+  return messageOf(error).replace(/^E[A-Z]+: ([^,]+), .*/s, "$1");
 }
 
 function descriptorPath(fd: number): string {

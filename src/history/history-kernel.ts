@@ -1,24 +1,24 @@
-import { join } from "node:path";
+import { randomUUID } from "node:crypto";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
-import type { FileVersions, Undo, UndoOptions } from "../core/undo.ts";
+import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type { CellOrder } from "../kernel/execute.ts";
-import { type Kernel, Parked, type Query, type Ran, type RewindableKernel } from "../kernel/kernel.ts";
-import { CellCalls } from "./cell-calls.ts";
-import { ChangeLog } from "./change-log.ts";
-import { type Change, digestOf, listed } from "./entry.ts";
-import { coverageNotices, labelOf, lossNotices, repositoryNotices } from "./notices.ts";
+import type { Kernel, Query, Ran, RewindableKernel } from "../kernel/kernel.ts";
+import { type AttemptStore, CellHistory } from "./cell-history.ts";
+import { labelOf } from "./notices.ts";
+import { type Asker, restore, versionsOf } from "./restore.ts";
 import { Rewinder } from "./rewinder.ts";
 import { Timeline } from "./timeline.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
-const MAX_VERSIONS = 1000;
-
 interface Options {
   history: WorkspaceHistory;
+  name?: string;
   /** A named session's folder, in which its timeline outlives the host. */
   folder?: string;
+  /** For a session that can go on in another place, which that folder does not reach. */
+  attempts?: AttemptStore;
 }
 
 /** Closing the result closes `kernel`. If this throws, `kernel` is still the caller's to close. */
@@ -30,35 +30,37 @@ export function withHistory(kernel: RewindableKernel, options: Options): Promise
 export class HistoryKernel implements Kernel {
   readonly #kernel: RewindableKernel;
   readonly #history: WorkspaceHistory;
-  readonly #named: boolean;
+  readonly #session: string;
   readonly #timeline: Timeline;
   readonly #index: WorkspaceIndex;
   readonly #rewinder: Rewinder;
-  readonly #told = new Set<string>();
-  /** What the next cell takes over from its earlier attempt. */
-  #resumed?: { standing: Change[]; notices: string[] };
-  #hasRun = false;
+  readonly #cells: CellHistory;
   #closed = false;
 
   static async open(inner: RewindableKernel, options: Options): Promise<HistoryKernel> {
     const kernel = new HistoryKernel(inner, options);
     try {
       await kernel.#rewinder.recover();
+      await kernel.#cells.recover();
     } catch (error) {
-      options.history.leave();
+      kernel.#leave();
       throw error;
     }
     kernel.#keepStates();
     return kernel;
   }
 
-  private constructor(kernel: RewindableKernel, { history, folder }: Options) {
+  private constructor(kernel: RewindableKernel, { history, name, folder, attempts }: Options) {
+    const timeline = new Timeline(history.cells, folder);
+    const index = history.join();
     this.#kernel = kernel;
     this.#history = history;
-    this.#named = folder !== undefined;
-    this.#timeline = new Timeline(history.cells, folder && join(folder, "history.jsonl"));
-    this.#index = history.join();
-    this.#rewinder = new Rewinder(kernel, this.#index, this.#timeline);
+    this.#session = name ?? `/${randomUUID()}`;
+    this.#timeline = timeline;
+    this.#index = index;
+    this.#rewinder = new Rewinder(kernel, index, timeline, this.#session);
+    const onRan = () => this.#keepStates();
+    this.#cells = new CellHistory({ kernel, index, timeline, rewinder: this.#rewinder, folder, attempts, onRan });
   }
 
   get seed(): number {
@@ -73,40 +75,8 @@ export class HistoryKernel implements Kernel {
     return this.#kernel.stateStep;
   }
 
-  async run(order: CellOrder): Promise<Ran> {
-    const [index, timeline, resumed] = [this.#index, this.#timeline, this.#resumed];
-    await index.prepare(!this.#hasRun, order.signal);
-    this.#hasRun = true;
-    this.#resumed = undefined;
-    const before = [...timeline.notices, ...(resumed?.notices ?? []), ...coverageNotices(index, this.#told)];
-    const [id, from, early] = [this.step + 1, this.stateStep, index.tree.unlisted.size > 0 || undefined];
-    timeline.add({ t: "begin", id, from, label: labelOf(order.code), early, again: resumed && true });
-
-    const log = new ChangeLog(resumed?.standing);
-    const { call } = new CellCalls(order, index, log, this.#named, (note) => timeline.add({ t: "note", ...note }));
-    index.begin(log);
-    let ran: Ran;
-    try {
-      ran = await this.#kernel.run({ ...order, call });
-    } catch (error) {
-      const changes = await index.end(log, 0);
-      const ranNone = !(error instanceof Parked) && !resumed && changes.length === 0;
-      timeline.add(ranNone ? { t: "cancel" } : { t: "end", changes: [...new Set([...changes, ...log.consumed()])] });
-      throw error;
-    }
-    this.#keepStates();
-    const changes = await index.end(log, ran.cell.durationMs);
-    if (ran.skipped && !resumed) {
-      timeline.add({ t: "cancel" });
-      return ran;
-    }
-    timeline.add({ t: "end", changes: [...new Set([...changes, ...log.consumed()])], told: true });
-
-    ran.cell.notices.unshift(...before);
-    if (changes.length === 0) return ran;
-    if (index.store) ran.cell.notices.push(...repositoryNotices(index));
-    const notices = [...ran.cell.notices, ...(index.store ? lossNotices(index, changes) : [])];
-    return { ...ran, cell: { ...ran.cell, files: listed(changes), notices }, versions: versionsOf(changes) };
+  run(order: CellOrder): Promise<Ran> {
+    return this.#cells.run(order);
   }
 
   async set(...given: Parameters<Kernel["set"]>): ReturnType<Kernel["set"]> {
@@ -126,10 +96,14 @@ export class HistoryKernel implements Kernel {
     return this.#rewinder.redo(options).finally(() => this.#keepStates());
   }
 
-  /** Call just before an unfinished cell runs again. One undo then takes back all its attempts. */
-  async revertUnfinished(cellId: number): Promise<void> {
-    const last = this.#timeline.state.steps.at(-1);
-    if (last?.id === cellId) this.#resumed = await this.#rewinder.revert(last);
+  async restore(path: string, options: RestoreOptions): Promise<Restored> {
+    const done = await restore(this.#index, this.#asker(), path, options);
+    if (done.files.length > 0) this.#timeline.add({ t: "notices", notices: done.notices.slice(0, 1) });
+    return done;
+  }
+
+  async versions(path: string): Promise<Version[]> {
+    return versionsOf(this.#index, this.#asker(), path);
   }
 
   query(query: Query): Promise<Json> {
@@ -155,9 +129,19 @@ export class HistoryKernel implements Kernel {
   }
 
   close(): Promise<void> {
-    if (!this.#closed) this.#history.leave();
-    this.#closed = true;
+    if (!this.#closed) this.#leave();
     return this.#kernel.close();
+  }
+
+  #leave(): void {
+    this.#closed = true;
+    this.#cells.close();
+    this.#history.leave();
+  }
+
+  #asker(): Asker {
+    const own = { interpreter: this.#kernel.interpreter, goesOn: true };
+    return { session: this.#session, timelines: new Map([[this.#session, this.#timeline]]), own };
   }
 
   #keepStates(): void {
@@ -170,10 +154,4 @@ export class HistoryKernel implements Kernel {
     const inOrder = states.every((step, at) => at === 0 || step > (states[at - 1] as number));
     this.#kernel.keepStates(inOrder ? states : [...new Set(states)].sort((a, b) => a - b));
   }
-}
-
-function versionsOf(changes: Change[]): FileVersions | undefined {
-  const kept = changes.filter(({ before, after }) => digestOf(before) ?? digestOf(after)).slice(0, MAX_VERSIONS);
-  if (kept.length === 0) return undefined;
-  return Object.fromEntries(kept.map((it) => [it.path, { before: digestOf(it.before), after: digestOf(it.after) }]));
 }

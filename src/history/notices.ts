@@ -1,11 +1,11 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { count, listWithin, oneLine } from "../core/text.ts";
 import type { Undo } from "../core/undo.ts";
-import { type Change, listed } from "./entry.ts";
-import type { Plan } from "./plan.ts";
+import { type Change, differs, identityOf, isFolder, listed, repositoryOf } from "./entry.ts";
+import type { Rewritten } from "./rewrite.ts";
+import { KEEP_DAYS } from "./store/layout.ts";
+import type { HistoryEntry } from "./store/ledger.ts";
 import type { Step } from "./timeline.ts";
-import { MAX_DEPTH, MAX_ENTRIES } from "./tree.ts";
+import { MAX_DEPTH, MAX_ENTRIES } from "./watch/tree.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 const LIST_CHARS = 400;
@@ -22,51 +22,83 @@ export function labelOf(code: string): string {
   );
 }
 
-/** What an undo did, or would do. */
-export function undoNotices(steps: Step[], plan: Plan, dryRun?: boolean): string[] {
-  const what = broughtBack(plan);
-  const before = `before ${steps.length === 1 ? "it" : "them"}`;
-  const done = dryRun
-    ? `Undoing ${named(steps)} would put ${what} back as they were ${before}.`
-    : `Undid ${named(steps)}: ${what} are back as they were ${before}.`;
+/** An undo or a redo, and how it went or would go. */
+export interface Rewind {
+  kind: "undo" | "redo";
+  id: number;
+  steps: Step[];
+  files: Rewritten;
+  /** What did not go back among the variables. */
+  lacking: string[];
+  /** The repositories in the workspace that history does not cover. */
+  uncovered: string[];
+  dryRun?: boolean;
+}
+
+export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryRun }: Rewind): string[] {
+  const undone = kind === "undo" ? steps : [];
+  const [cutOff, early] = [undone.filter((step) => step.open ?? step.cutOff), undone.filter((step) => step.early)];
+  const stay = new Set(files.left.map(({ path }) => path));
+  const back = listed(files.changes).filter(({ path }) => !stay.has(path));
+  const what = `the variables${back.length > 0 ? ` and ${count(back.length, "file")}` : ""}`;
+  const before = kind === "redo" ? "the undo" : steps.length === 1 ? "it" : "them";
+  const isWhole = [files.left, files.merged, lacking, uncovered, cutOff, early].every((each) => each.length === 0);
+  const [would, did] = kind === "undo" ? ["Undoing", "Undid"] : ["Redoing", "Redid"];
+  const whole = dryRun
+    ? `would put ${what} back as they were before ${before}`
+    : `${what} are back as they were before ${before}`;
+  const part = `${dryRun ? `would put ${what} back` : `${what} went back`}, with these exceptions`;
+
   const calls = new Map<string, number>();
-  for (const [tool, made] of steps.flatMap((step) => Object.entries(step.calls))) {
+  for (const [tool, made] of undone.flatMap((step) => Object.entries(step.calls))) {
     calls.set(tool, (calls.get(tool) ?? 0) + made);
   }
   const standing = list([...calls].map(([tool, made]) => `${made} × ${tool}`));
-  const [open, early] = [steps.filter((step) => step.open ?? step.cutOff), steps.filter((step) => step.early)];
   return [
-    done,
-    ...remainderNotices(plan),
-    standing && `Tool calls are not undone, so these changing calls stand: ${standing}.`,
-    open.length > 0 && `The host stopped during ${named(open)}. ${UNKNOWN_CHANGES}`,
+    `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,
+    ...remainderNotices(files),
+    uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
+    cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
-  ].filter((notice) => typeof notice === "string" && notice !== "") as string[];
+    ...lacking,
+    calls.size > 0 && `Tool calls are not undone, so these changing calls stand: ${standing}.`,
+    ...(dryRun ? [] : displacedNotices(files, id)),
+  ].filter((notice) => typeof notice === "string");
 }
 
-export function redoNotices(steps: Step[], plan: Plan, dryRun?: boolean): string[] {
-  const what = broughtBack(plan);
-  const done = dryRun
-    ? `Redoing ${named(steps)} would put ${what} back as they were before the undo.`
-    : `Redid ${named(steps)}: ${what} are back as they were before the undo.`;
-  return [done, ...remainderNotices(plan)];
+export function restoreNotices(
+  path: string,
+  { kind, id, key }: HistoryEntry,
+  files: Rewritten,
+  ownKey: string,
+): string[] {
+  const source = `${kind} ${id ?? key}`;
+  const isChanged = files.changes.some(differs);
+  const whole = `${list([path])} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
+  const part = `${list([path])} could ${isChanged ? "only in part" : "not"} be restored to what it was before ${source}.`;
+  return [files.left.length === 0 ? whole : part, ...remainderNotices(files), ...displacedNotices(files, ownKey)];
 }
 
-function broughtBack({ edits, left }: Plan): string {
-  const stay = new Set(left.map(({ path }) => path));
-  const files = listed(edits).filter(({ path }) => !stay.has(path)).length;
-  return `the variables${files > 0 ? ` and ${count(files, "file")}` : ""}`;
+/** How to get back what an entry displaced. */
+export function keptNotice(entry: number | string): string {
+  return `What they held is kept for ${KEEP_DAYS} days: \`cellhost restore PATH --before ${entry}\` brings one back.`;
 }
 
-/** Of several cells' changes to one file, the later can go back while an earlier one stays. */
-function remainderNotices({ edits, left }: Plan): string[] {
-  const edited = new Set(edits.map(({ path }) => path));
+function displacedNotices({ displaced }: Rewritten, entry: number | string): string[] {
+  const paths = listed(displaced).map(({ path }) => path);
+  return paths.length > 0 ? [`These were overwritten or removed: ${list(paths)}. ${keptNotice(entry)}`] : [];
+}
+
+/** Of several changes to one file, the later can go back while an earlier one stays. */
+function remainderNotices({ changes, left, merged }: Rewritten): string[] {
+  const edited = new Set(listed(changes).map(({ path }) => path));
   return [
     ...leftNotices(left.filter(({ path }) => !edited.has(path))),
     ...leftNotices(
       left.filter(({ path }) => edited.has(path)),
-      "These files go back only part of the way, and keep an earlier cell's change",
+      "These files go back only part of the way",
     ),
+    ...(merged.length > 0 ? [`These files keep the edits that were made since: ${list(merged)}.`] : []),
   ];
 }
 
@@ -74,26 +106,22 @@ export function leftNotices(left: Undo["left"], lead = "These files stay as they
   return left.length > 0 ? [`${lead}: ${byReason(left)}.`] : [];
 }
 
-/** Names what a cell changed that no undo can take back. */
+/** Names what a cell changed that no undo can take back. What was only renamed can be renamed back. */
 export function lossNotices(index: WorkspaceIndex, changes: Change[]): string[] {
-  const lost = changes.flatMap(({ path, before, after }) => {
-    const tooLarge = after?.kind === "file" && after.size > index.settings.maxFileMb * 2 ** 20;
-    const reason = index.lacks(before) ?? (tooLarge ? index.lacks(after) : index.copier?.failed.get(path));
-    return reason ? [{ path, reason }] : [];
+  const keyOf = (entry: Change["before"]) =>
+    entry?.kind === "file" ? identityOf(entry) : isFolder(entry) && entry.inode;
+  const present = new Set(changes.map(({ after }) => keyOf(after)));
+  const lost = changes.flatMap(({ path, before }) => {
+    if (present.has(keyOf(before))) return [];
+    const reason = before?.kind === "opaque" ? "it was removed, and history does not cover it" : index.lacks(before);
+    return reason ? [{ path: before?.kind === "opaque" ? `${path}/` : path, reason }] : [];
   });
   return leftNotices(lost, "The changes to these files cannot be undone");
 }
 
-/** Names the repositories that have gone since the last look. */
-export function repositoryNotices({ tree, settings }: WorkspaceIndex): string[] {
-  const gone = [...tree.repositories].filter((path) => !existsSync(join(settings.workspace, path)));
-  for (const path of gone) tree.repositories.delete(path);
-  return gone.length > 0 ? [`${list(gone)} is no longer there, and an undo does not bring a repository back.`] : [];
-}
-
 /** What history cannot do in this workspace at present. A session is told of each topic once. */
 export function coverageNotices(index: WorkspaceIndex, told: Set<string>): string[] {
-  const { tree, watcher, copier, fault, settings } = index;
+  const { tree, watcher, copier, held, store, fault, settings } = index;
   const notices: string[] = [];
   const isNews = (topic: string) => !told.has(topic) && told.add(topic);
   if (fault && settings.keepCopies && isNews("fault")) {
@@ -105,15 +133,27 @@ export function coverageNotices(index: WorkspaceIndex, told: Set<string>): strin
         `result, and cannot be undone. Still to list: ${list([...tree.unlisted].map((path) => `${path || "."}/`))}.`,
     );
   }
-  if (tree.unlisted.size === 0 && copier?.backlog.size && isNews("uncopied")) {
+  if (tree.unlisted.size === 0 && copier?.backlog.size && isNews("backlog")) {
     const paths = [...copier.backlog.keys()].reverse();
     notices.push(
       `Undo is still making its copies, and does not yet cover ${count(paths.length, "file")}: ${list(paths)}.`,
     );
   }
-  if (copier?.failed.size && isNews("failed")) {
-    const left = [...copier.failed].map(([path, reason]) => ({ path, reason }));
-    notices.push(`Undo does not cover ${count(left.length, "file")}: ${byReason(left)}.`);
+  if (store?.room.gaveWay && isNews(`gave way ${Math.floor(Math.log2(store.room.gaveWay))}`)) {
+    notices.push(
+      "The disk is short of room, so history has dropped copies. An undo names the files that it then lacks.",
+    );
+  }
+  if (copier?.uncopied.size && isNews(`uncopied ${Math.floor(Math.log2(copier.uncopied.size))}`)) {
+    const all = [...copier.uncopied].map(([path, { entry, reason }]) => ({ path, reason, isHeld: held?.has(entry) }));
+    const [some, none] = [all.filter((it) => it.isHeld && !repositoryOf(it.path)), all.filter((it) => !it.isHeld)];
+    notices.push(
+      ...leftNotices(
+        some,
+        "Undo can bring these files back if they are deleted or replaced, but not if they are written to",
+      ),
+      ...leftNotices(none, `Undo does not cover ${count(none.length, "file")}`),
+    );
   }
   if (watcher.trouble && isNews("unwatched")) {
     notices.push(`Some folders are scanned at every cell, which is slower, because ${watcher.trouble}.`);
@@ -129,7 +169,7 @@ function named(steps: Step[]): string {
   return list(steps.map(({ id, label }) => `cell ${id} (\`${label}\`)`));
 }
 
-function byReason(left: Undo["left"]): string {
+export function byReason(left: Undo["left"]): string {
   const groups = new Map<string, string[]>();
   for (const { path, reason } of left)
     groups
@@ -141,7 +181,7 @@ function byReason(left: Undo["left"]): string {
 }
 
 /** A file's name can hold anything, line breaks too. */
-function list(items: string[]): string {
+export function list(items: string[]): string {
   return listWithin(
     items.map((item, at) => (at < LIST_CHARS ? oneLine(item, 120) : "")),
     LIST_CHARS,

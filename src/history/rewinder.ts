@@ -2,21 +2,22 @@ import { CellhostError, messageOf } from "../core/errors.ts";
 import { count } from "../core/text.ts";
 import type { Undo, UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
-import { type Change, isSame, listed } from "./entry.ts";
-import { leftNotices, redoNotices, UNKNOWN_CHANGES, undoNotices } from "./notices.ts";
-import type { Plan } from "./plan.ts";
+import { type Change, listed, shareDigests } from "./entry.ts";
+import { leftNotices, rewindNotices } from "./notices.ts";
+import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
+import { Ledger } from "./store/ledger.ts";
 import type { Intent, Step, Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
-interface Move extends Pick<Intent, "count" | "to"> {
+interface Move extends Pick<UndoOptions, "dryRun" | "force"> {
+  kind: "undo" | "redo";
   steps: Step[];
   /** The changes to take back, the newest first. */
   changes: Change[][];
+  /** The step whose variables it goes to, and how those are held. */
+  to: number;
   state: Undo["state"];
-  dryRun?: boolean;
-  /** What the caller is told, and what the next cell is. */
-  say(plan: Plan): { now: string[]; later: string[] };
 }
 
 /** Moves a session's files and variables along its timeline, both or neither. */
@@ -24,24 +25,26 @@ export class Rewinder {
   readonly #kernel: RewindableKernel;
   readonly #index: WorkspaceIndex;
   readonly #timeline: Timeline;
+  readonly #session: string;
 
-  constructor(kernel: RewindableKernel, index: WorkspaceIndex, timeline: Timeline) {
+  constructor(kernel: RewindableKernel, index: WorkspaceIndex, timeline: Timeline, session: string) {
     this.#kernel = kernel;
     this.#index = index;
     this.#timeline = timeline;
+    this.#session = session;
   }
 
-  async undo({ dryRun, ...extent }: UndoOptions): Promise<Undo> {
+  async undo({ dryRun, force, ...extent }: UndoOptions): Promise<Undo> {
     const steps = this.#timeline.state.steps.slice(-this.#countOf(extent));
     const { id, from } = steps[0] as Step;
     const state = await this.#kernel.stateAt(from);
     if (!state) throw cannot(`The variables from before cell ${id} are no longer held. ${await this.#otherCounts()}`);
-    const say = (plan: Plan) => {
-      const notices = undoNotices(steps, plan, dryRun);
-      return { now: notices, later: notices };
-    };
+    // A program that a cell started may have written through a memory map, which nothing else would show.
+    await this.#index.findUnheard(Number.POSITIVE_INFINITY);
+    const { steps: all, undone } = this.#timeline.state;
+    shareDigests([...all, ...undone.flatMap((each) => each.steps)].flatMap((step) => step.changes));
     const changes = steps.map((step) => step.changes).reverse();
-    return this.#move({ steps, changes, count: steps.length, to: from, state, dryRun, say });
+    return this.#move({ kind: "undo", steps, changes, to: from, state, dryRun, force });
   }
 
   async redo({ dryRun }: Pick<UndoOptions, "dryRun">): Promise<Undo> {
@@ -50,83 +53,83 @@ export class Rewinder {
     const { steps, from, edits } = undone;
     const state = await this.#kernel.stateAt(from);
     if (!state) throw cannot("The variables from before the undo are no longer held. Run the cells again.");
-    // The next cell never heard of the undo, so it is told only what the two together have left different.
-    const say = (plan: Plan) => ({
-      now: redoNotices(steps, plan, dryRun),
-      later: leftNotices(plan.left, "An undo was taken back, but not for these files"),
-    });
-    return this.#move({ steps, changes: [edits], to: from, state, dryRun, say });
+    return this.#move({ kind: "redo", steps, changes: [edits], to: from, state, dryRun });
   }
 
-  /** Takes back what a cell that was cut off did to the files itself. Gives its changes that stand. */
-  async revert(step: Step): Promise<{ standing: Change[]; notices: string[] }> {
-    // A tool's call is answered from the record, so its file goes back to what the tool left.
-    const startOf = ({ byTool, tool, before, after }: Change) => (tool ? tool.left : byTool ? after : before);
-    const own = step.changes.map((change) => ({ ...change, before: startOf(change) }));
-    const { edits, left } = await this.#index.apply(await this.#index.plan([own], true));
-    const kept = new Set(left.map(({ path }) => path));
-    const standing = step.changes
-      .map((change) => (kept.has(change.path) ? change : { ...change, after: startOf(change) }))
-      .filter(({ before, after }) => !isSame(before, after));
-    const cutOff = step.open;
-    this.#timeline.add({ t: "end", changes: standing, cutOff });
-    const byTool = standing.filter((change) => change.byTool && !kept.has(change.path));
-    const reason = "it changed while a tool was running";
-    const stay = [...left, ...listed(byTool).map(({ path }) => ({ path, reason }))];
-    const files = listed(edits).length;
-    const notices = [
-      ...(files > 0 ? [`What the cell's earlier attempt did to ${count(files, "file")} was taken back first.`] : []),
-      ...leftNotices(stay, "These files were not put back before the cell ran again"),
-      ...(cutOff ? [`The host stopped during the cell's earlier attempt. ${UNKNOWN_CHANGES}`] : []),
-    ];
-    return { standing, notices };
+  /** How the session's next entry changes files. */
+  optionsFor(kind: Intent["kind"]): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
+    const { step, interpreter } = this.#kernel;
+    const entry = { key: Ledger.newKey(), id: step + 1, kind, session: this.#session };
+    return { entry, own: { interpreter, goesOn: kind === "resume" } };
   }
 
-  /** Finishes or reverts what a killed host had begun, whichever makes the files agree with the variables. */
+  /** Writes down a change of files that is about to begin. Throws if it cannot. */
+  intend(intent: Omit<Intent, "step" | "from">): void {
+    const { step, stateStep: from } = this.#kernel;
+    const unwritten = this.#timeline.add({ t: "intent", intent: { ...intent, step, from } });
+    if (!unwritten) return;
+    this.#timeline.add({ t: "outcome" });
+    const message = `The session's folder cannot be written (${messageOf(unwritten)}). Put that right, and try again.`;
+    throw new CellhostError(intent.kind === "resume" ? "cannot_resume" : "cannot_undo", message);
+  }
+
+  /** Finishes or reverts what has begun, whichever makes the files agree with the variables. */
   async recover(): Promise<void> {
     const { intent } = this.#timeline.state;
     if (!intent) return;
-    const { stateStep } = this.#kernel;
-    if (stateStep > intent.step) {
+    if (this.#kernel.stateStep > intent.step) {
       this.#timeline.add({ t: "outcome", edits: intent.edits, notices: intent.notices });
       return;
     }
-    const { left } = await this.#abandon(intent.edits);
-    const what = `${intent.count ? "An undo" : "A redo"} was cut off when its host stopped, and has not happened.`;
+    const { left } = await this.abandon();
+    const what = `${intent.kind === "undo" ? "An" : "A"} ${intent.kind} was cut off when its host stopped, and has not happened.`;
     this.#timeline.add({ t: "notices", notices: [what, ...leftNotices(left, "These files could not be put back")] });
   }
 
-  /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */
-  async #move({ steps, changes, count, to, state, dryRun, say }: Move): Promise<Undo> {
-    const result = (plan: Plan, state: Undo["state"], notices: string[]): Undo => {
-      return { state, cellIds: steps.map(({ id }) => id), files: listed(plan.edits), left: plan.left, notices };
-    };
-    const plan = await this.#index.plan(changes);
-    if (dryRun) return result(plan, state, say(plan).now);
-
-    const { step, stateStep: from } = this.#kernel;
-    const intent = { count, step, from, to, edits: plan.edits, notices: say(plan).later };
-    const unwritten = this.#timeline.add({ t: "intent", intent });
-    if (unwritten) {
-      this.#timeline.add({ t: "outcome" });
-      throw cannot(`The session's folder cannot be written (${messageOf(unwritten)}). Put that right, and try again.`);
-    }
-    try {
-      const done = await this.#index.apply(plan);
-      const reached = await this.#kernel.goTo(to);
-      const { now, later } = say(done);
-      this.#timeline.add({ t: "outcome", edits: done.edits, notices: [...later, ...reached.notices] });
-      return result(done, reached.state, [...now, ...reached.notices]);
-    } catch (error) {
-      await this.#abandon(plan.edits);
-      throw error;
-    }
-  }
-
-  async #abandon(edits: Change[]): Promise<Plan> {
-    const done = await this.#index.apply(await this.#index.plan([edits], true));
+  /** Takes back as much as has been done of the intent, if there is one. */
+  async abandon(): Promise<Pick<Rewritten, "left">> {
+    const { intent } = this.#timeline.state;
+    if (!intent) return { left: [] };
+    const { entry, own } = this.optionsFor(intent.kind);
+    const done = await rollBack(this.#index, intent.edits, { entry: { ...entry, id: undefined }, own });
     this.#timeline.add({ t: "outcome" });
     return done;
+  }
+
+  /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */
+  async #move({ kind, steps, changes, to, state, dryRun, force }: Move): Promise<Undo> {
+    const id = this.#kernel.step + 1;
+    const uncovered = kind === "undo" ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
+    const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => {
+      const notices = rewindNotices({ kind, id, steps, files, lacking: reached.notices, uncovered, dryRun });
+      return {
+        id,
+        state: reached.state,
+        cellIds: steps.map((step) => step.id),
+        files: listed(files.changes),
+        left: files.left,
+        notices,
+      };
+    };
+    // The next cell never heard of an undo that is redone, so it is told only what the two have left different.
+    const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) =>
+      kind === "undo" ? notices : [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
+    const confirm = (plan: Rewritten) => {
+      const notices = forNextCell(result(plan, { state, notices: [] }));
+      this.intend({ kind, count: kind === "undo" ? steps.length : undefined, edits: plan.changes, notices });
+    };
+
+    try {
+      const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind), dryRun, force, confirm });
+      if (dryRun) return result(files, { state, notices: [] });
+      const reached = await this.#kernel.goTo(to);
+      const undo = result(files, reached);
+      this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
+      return undo;
+    } catch (error) {
+      await this.abandon();
+      throw error;
+    }
   }
 
   #countOf({ cells, to }: UndoOptions): number {

@@ -1,9 +1,12 @@
 import { appendFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { codeOf } from "../core/errors.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
-import type { Change } from "./entry.ts";
+import { type Author, areChanges, type Change, type Entry } from "./entry.ts";
+import { fromVersion1 } from "./timeline-v1.ts";
+import { ChangeList } from "./watch/change-log.ts";
 
-const VERSION = 1;
+const VERSION = 2;
 const SPARE_CHARS = 1 << 18;
 
 /** A cell or a `set` that can be taken back. */
@@ -13,15 +16,33 @@ export interface Step {
   from: number;
   /** The start of its code. */
   label: string;
+  /** A digest of its code, in a named session. */
+  code?: string;
+  /** In order, and then its premises. */
   changes: Change[];
   /** How many changing calls it made of each tool. */
   calls: Record<string, number>;
+  beganMs?: number;
+  endedMs?: number;
   /** It has not ended. After a restart, that means that its host was killed. */
   open?: true;
-  /** Its host was killed during an earlier attempt, whose last changes are unknown. */
+  /** Its host was killed, and its last changes are unknown. */
   cutOff?: true;
   /** It ran before all of the workspace was listed. */
   early?: true;
+  /** The call at which a further attempt has done all that this one did. Absent if this was killed between calls. */
+  catchUp?: number;
+  /** What a resume has put back, and is yet to return. */
+  pending?: Pending[];
+}
+
+/** A state that a path had in a cell's earlier attempt, which it gets again when the cell comes to call number `due`. */
+export interface Pending {
+  path: string;
+  entry?: Entry;
+  by?: Author;
+  call?: number;
+  due: number;
 }
 
 /** An undo that can be redone. */
@@ -33,20 +54,19 @@ export interface Undone {
   notices: string[];
 }
 
-/** An undo or a redo that has begun. It changes the files first, and has happened once the variables follow. */
+/** A change of files that has begun. An undo or a redo has happened once the variables follow. */
 export interface Intent {
-  /** How many steps it takes back. A redo has none. */
+  kind: "undo" | "redo" | "resume";
+  /** How many steps an undo takes back. */
   count?: number;
   /** The kernel's `step` and `stateStep` before it. */
   step: number;
   from: number;
-  /** The step whose variables it goes to. */
-  to: number;
   edits: Change[];
   notices: string[];
 }
 
-interface State {
+export interface State {
   steps: Step[];
   undone: Undone[];
   /** For the next cell, with those of `undone`. */
@@ -56,12 +76,12 @@ interface State {
 
 /** The file's first line has the version and a `State`. Each further line is one of these. */
 export type Line =
-  /** With `again`, this is a further attempt at the last step. */
-  | ({ t: "begin"; again?: true } & Pick<Step, "id" | "from" | "label" | "early">)
-  /** What a running cell is known to have done since the last note. */
-  | ({ t: "note" } & Pick<Step, "changes" | "calls">)
+  /** With `again`, this is a further attempt at the last step, whose files have been put back but for `changes`. */
+  | ({ t: "begin"; again?: true } & Omit<Step, "changes" | "calls"> & { changes?: Change[] })
+  /** What a cell is known to have done since the last note. Without `id` it is the last. */
+  | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls">)
   /** `told` means that the step's result had the notices. */
-  | { t: "end"; changes: Change[]; told?: true; cutOff?: true }
+  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "catchUp">)
   | { t: "cancel" }
   | { t: "notices"; notices: string[] }
   | { t: "intent"; intent: Intent }
@@ -69,7 +89,7 @@ export type Line =
   | { t: "outcome"; edits?: Change[]; notices?: string[] }
   | { t: "reset" };
 
-/** One session's steps. With a path it outlives the host. */
+/** One session's steps. In a named session's folder it outlives the host. */
 export class Timeline {
   readonly #path?: string;
   readonly #cells: number;
@@ -77,10 +97,10 @@ export class Timeline {
   /** What can be added to the file before it is written afresh. */
   #roomChars = 0;
 
-  constructor(cells: number, path?: string) {
+  constructor(cells: number, folder?: string) {
     this.#cells = cells;
-    this.#path = path;
-    if (path) this.#load(path);
+    this.#path = folder && join(folder, "history.jsonl");
+    if (this.#path) this.#load(this.#path);
   }
 
   get state(): Readonly<State> {
@@ -117,20 +137,23 @@ export class Timeline {
     const state = this.#state;
     const last = state.steps.at(-1);
     if (line.t === "begin") {
-      const { id, label, early, again } = line;
-      const { changes = [], calls = {}, from = line.from, cutOff } = (again && state.steps.pop()) || {};
-      if (state.steps.push({ id, from, label, early, changes, calls, cutOff, open: true }) > this.#cells)
-        state.steps.shift();
+      const { t: _, again, changes, ...begun } = line;
+      const { calls = {}, from = line.from, cutOff, changes: standing = [] } = (again && state.steps.pop()) || {};
+      const step: Step = { ...begun, from, changes: [...(changes ?? standing)], calls, cutOff, open: true };
+      if (state.steps.push(step) > this.#cells) state.steps.shift();
       if (state.undone.length > 0) Object.assign(state, { notices: this.notices, undone: [] });
-    } else if (line.t === "note" && last) {
-      for (const change of line.changes) last.changes.push(change);
+      state.intent = undefined;
+    } else if (line.t === "note") {
+      const step = line.id === undefined ? last : state.steps.findLast(({ id }) => id === line.id);
+      if (!step) return;
+      for (const change of line.changes) step.changes.push(change);
       // A further attempt counts the calls that its record answers.
       for (const [tool, made] of Object.entries(line.calls)) {
-        last.calls = { ...last.calls, [tool]: Math.max(made, Number(last.calls[tool]) || 0) };
+        step.calls = { ...step.calls, [tool]: Math.max(made, Number(step.calls[tool]) || 0) };
       }
     } else if (line.t === "end") {
-      if (last) [last.changes, last.open] = [line.changes, undefined];
-      if (last && line.cutOff) last.cutOff = true;
+      const { changes, endedMs, catchUp, cutOff = last?.cutOff } = line;
+      if (last) Object.assign(last, { changes, endedMs, catchUp, cutOff, open: undefined, pending: undefined });
       if (line.told) state.notices = [];
     } else if (line.t === "cancel") {
       state.steps.pop();
@@ -158,11 +181,8 @@ export class Timeline {
     }
   }
 
-  /** A later note of a path replaces an earlier one. */
   #mergeNotes(): void {
-    for (const step of this.#state.steps) {
-      if (step.open) step.changes = [...new Map(step.changes.map((change) => [change.path, change])).values()];
-    }
+    for (const step of this.#state.steps) if (step.open) step.changes = ChangeList.of(step.changes);
   }
 
   /** Reads up to the first damaged line, which a kill or a full disk can leave at the end. */
@@ -174,15 +194,18 @@ export class Timeline {
       if (codeOf(error) !== "ENOENT") throw error;
     }
     const [first = "", ...lines] = text.split("\n");
+    let isFirstVersion = false;
     try {
       const { version, ...state } = JSON.parse(first) as State & { version: number };
       checkVersion(path, version, VERSION);
+      isFirstVersion = version === 1;
       if ([state.steps, state.undone, state.notices].every(Array.isArray)) this.#state = state;
       for (const line of lines) this.#apply(JSON.parse(line));
     } catch (error) {
       if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
     }
     if (!isSound(this.#state)) this.#state = { steps: [], undone: [], notices: [] };
+    if (isFirstVersion) fromVersion1(this.#state);
     this.#state.steps.splice(0, this.#state.steps.length - this.#cells);
     this.#mergeNotes();
   }
@@ -193,9 +216,8 @@ function isSound({ steps, undone, notices, intent }: State): boolean {
   const all = <T>(list: T[], check: (item: T) => unknown) =>
     Array.isArray(list) && list.every((item) => item && check(item));
   const areTexts = (list: string[]) => all(list, (text) => typeof text === "string");
-  const areChanges = (list: Change[]) => all(list, ({ path }) => typeof path === "string");
   const areSteps = (list: Step[]) =>
-    all(list, ({ from, calls, changes }) => Number.isInteger(from) && calls && areChanges(changes));
+    all(list, (it) => Number.isInteger(it.from) && it.calls && areChanges(it.changes) && areChanges(it.pending ?? []));
   const isMove = (move: Undone | Intent) => areChanges(move.edits) && areTexts(move.notices);
   return (
     areSteps(steps) &&

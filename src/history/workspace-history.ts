@@ -1,9 +1,12 @@
 import { CellhostError } from "../core/errors.ts";
 import type { HistoryOptions } from "../core/options.ts";
 import { follow } from "../files/paths.ts";
+import { isUnder } from "./entry.ts";
 import { type IndexSettings, WorkspaceIndex } from "./workspace-index.ts";
 
-export interface HistoryRequest extends HistoryOptions, Pick<IndexSettings, "workspace" | "stateDir" | "maxWatches"> {
+export interface HistoryRequest
+  extends HistoryOptions,
+    Pick<IndexSettings, "workspace" | "stateDir" | "maxWatches" | "isGuarded"> {
   /** With `false`, cells say which files changed, and nothing is stored or can be undone. */
   keepCopies?: boolean;
 }
@@ -23,7 +26,7 @@ export class WorkspaceHistory {
   #retired?: Promise<unknown>;
   #closing?: Promise<void>;
 
-  constructor({ cells = 20, maxMb = 2048, maxFileMb = 256, ignore = [], keepCopies = true, ...rest }: HistoryRequest) {
+  constructor({ cells = 20, maxMb = 2048, maxFileMb = 1024, ignore = [], keepCopies = true, ...rest }: HistoryRequest) {
     this.cells = keepCopies ? cells : 0;
     this.#settings = { ...rest, maxMb, maxFileMb, ignore, keepCopies };
   }
@@ -44,9 +47,10 @@ export class WorkspaceHistory {
     this.#sessions--;
   }
 
-  /** Does work of the host's own on the files. No cell that runs meanwhile takes it for its own. */
-  async asHost<T>(work: () => Promise<T> | T): Promise<T> {
-    return this.#index && !this.#closing ? this.#index.asHost(work) : work();
+  /** Does work of the host's own at or below a path. No cell that runs meanwhile takes it for its own. */
+  async asHost<T>(path: string, work: () => Promise<T> | T): Promise<T> {
+    const touches = (each: string) => isUnder(each, path) || isUnder(path, each);
+    return this.#index && !this.#closing ? this.#index.asHost({ touches }, work) : work();
   }
 
   close(): Promise<void> {

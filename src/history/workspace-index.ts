@@ -1,18 +1,19 @@
-import { CellhostError } from "../core/errors.ts";
-import { Activity } from "./activity.ts";
-import { applyPlan } from "./apply.ts";
-import { ChangeLog, CLOCK_SLACK_MS } from "./change-log.ts";
-import { Copier, reasonOf } from "./copier.ts";
-import { coverage } from "./coverage.ts";
-import { type Change, type Entry, isSame } from "./entry.ts";
-import { Folder } from "./folder.ts";
-import { claimFolder, historyFolder, sweepAbandoned } from "./layout.ts";
+import { count } from "../core/text.ts";
+import { type Change, digestOf, type Entry } from "./entry.ts";
+import { reasonOf } from "./folder.ts";
 import { within } from "./pace.ts";
-import { type Plan, planReversal } from "./plan.ts";
-import { SpotCheck } from "./spot-check.ts";
-import { ContentStore } from "./store.ts";
-import { type Found, Tree } from "./tree.ts";
-import { Watcher } from "./watcher.ts";
+import { Copier } from "./store/copier.ts";
+import { HeldFiles } from "./store/held-files.ts";
+import { claimFolder, historyFolder, sweepAbandoned } from "./store/layout.ts";
+import { Ledger } from "./store/ledger.ts";
+import { ContentStore } from "./store/store.ts";
+import { Activity } from "./watch/activity.ts";
+import { Authors, type HostWork } from "./watch/authors.ts";
+import type { ChangeLog } from "./watch/change-log.ts";
+import { coverage } from "./watch/coverage.ts";
+import { SpotCheck } from "./watch/spot-check.ts";
+import { Tree } from "./watch/tree.ts";
+import { Watcher } from "./watch/watcher.ts";
 
 export interface IndexSettings {
   workspace: string;
@@ -21,37 +22,66 @@ export interface IndexSettings {
   maxFileMb: number;
   ignore: string[];
   keepCopies: boolean;
+  /** Whether the sandbox keeps cells from changing this path, which history then never writes either. */
+  isGuarded?(path: string): boolean;
   /** Folders beyond this many are scanned. Default: half of what the system allows a user. */
   maxWatches?: number;
 }
 
-/** How long a cell waits for copies to be made, before it starts and again after it ends. */
-export const COPY_WAIT_MS = 3000;
+/** Someone who waits for copies, can give up, and wants to hear how far they are. */
+export interface Waiter {
+  signal?: AbortSignal;
+  onProgress?(sentence: string): void;
+}
+
+/** How long a cell waits for the copies that its undo would need. */
+export const COPY_WAIT_MS = 300_000;
+/** How long a result waits for the copies of what its cell wrote. The next cell waits for the rest. */
+const RESULT_WAIT_MS = 3000;
+const PROGRESS_MS = 2000;
 /** The part of a cell's own time that may go to looking for writes which gave no event. */
 const SPOT_CHECK_SHARE = 0.05;
+export const BEAT_MS = 100;
+/** With less room than this, the disk is looked at often enough to get out of a fast writer's way. */
+const TIGHT = { bytes: 4 * 2 ** 30, beatMs: 10 };
+/** Files stay held for this long after a cell, since the next often follows at once. */
+const HOLD_MS = 2000;
 
 /** A workspace's present files and their copies. It hands each change to the cells that were running then. */
 export class WorkspaceIndex {
   readonly settings: IndexSettings;
+  /** Where its copies are. */
+  readonly folder: string;
   readonly tree: Tree;
   readonly watcher: Watcher;
+  readonly authors: Authors;
+  readonly ledger: Ledger;
   readonly store?: ContentStore;
   readonly copier?: Copier;
+  readonly held?: HeldFiles;
   /** Why the state folder could not be used. Changes are still listed. */
   readonly fault?: string;
+  /** Each hears of every change. `atMs` is the time of one that gave no event and was found late. */
+  readonly followers = new Set<(change: Change, atMs?: number) => void>();
   readonly #activity?: Activity;
   readonly #spotCheck: SpotCheck;
-  readonly #logs = new Set<ChangeLog>();
   readonly #closing = new AbortController();
   readonly #background: Promise<unknown>[] = [];
   readonly #firstCopy: Promise<void>;
   #copied = false;
+  #gaveUp = false;
+  #late = new Map<string, number>();
+  #timer?: NodeJS.Timeout;
+  #beatAt = 0;
+  #endedAt = 0;
 
   constructor(settings: IndexSettings) {
     const { workspace: root, stateDir, maxMb, maxFileMb, ignore, keepCopies } = settings;
     const { signal } = this.#closing;
     const folder = historyFolder(stateDir, root);
     this.settings = settings;
+    this.folder = folder;
+    this.ledger = new Ledger(folder);
     try {
       if (claimFolder(folder, root) && keepCopies) this.#background.push(sweepAbandoned(folder, signal));
       this.#activity = new Activity(folder);
@@ -59,18 +89,21 @@ export class WorkspaceIndex {
     } catch (error) {
       this.fault = reasonOf(error);
     }
-    this.copier =
-      this.store && new Copier({ root, folder, store: this.store, maxFileBytes: maxFileMb * 2 ** 20, signal });
+    const { store } = this;
+    this.copier = store && new Copier({ root, folder, store, maxFileBytes: maxFileMb * 2 ** 20, signal });
+    this.held = store && new HeldFiles(root, store, signal);
+    this.authors = new Authors(this.#activity);
     this.watcher = new Watcher(settings.maxWatches);
     this.tree = new Tree(root, coverage(root, stateDir, ignore), this.watcher, {
       listed: (path, entry) => this.copier?.listed(path, entry),
-      changed: (found, sinceMs) => this.#hand(found, sinceMs),
+      changed: (found, sinceMs) => this.#changed(found, sinceMs),
     });
     this.#spotCheck = new SpotCheck(root, this.tree.entries);
     this.#firstCopy = this.tree.whenListed.then(async () => {
       await this.copier?.copyBacklog();
       this.#copied = true;
       this.#save();
+      this.expire();
     });
   }
 
@@ -81,101 +114,120 @@ export class WorkspaceIndex {
 
   /** Call when a session opens, so that a host which was killed earlier casts no doubt on its cells. */
   tidy(): void {
-    if (this.#logs.size === 0) this.#activity?.tidy();
+    if (this.authors.logs.size === 0) this.#activity?.tidy();
   }
 
-  /** Takes in what others have changed, so that it is not put down to the cell that comes next. */
-  async prepare(isFirstCell: boolean, signal: AbortSignal): Promise<void> {
-    const deadline = performance.now() + COPY_WAIT_MS;
-    if (isFirstCell && !this.#copied) await within(this.#firstCopy, COPY_WAIT_MS, signal);
+  /** Takes in what others have changed, so that it is not put down to the cell that comes next, and copies it. */
+  async prepare(waiter: Waiter = {}): Promise<void> {
+    if (!this.#copied && !this.#gaveUp) {
+      await this.#waitFor(this.#firstCopy, waiter);
+      this.#gaveUp = !waiter.signal?.aborted;
+    }
     await this.tree.refresh();
-    if (!this.copier?.hasUrgent) return;
-    await within(this.copier.copyUrgent(), deadline - performance.now(), signal);
+    const { copier } = this;
+    copier?.retry();
+    if (!copier?.hasUrgent) return;
+    await this.#waitFor(copier.copyUrgent(), waiter);
     await this.tree.refresh(); // What changed during that wait is not the cell's either.
-    if (this.copier.hasUrgent) await within(this.copier.copyUrgent(), deadline - performance.now(), signal);
+    if (copier.hasUrgent) await this.#waitFor(copier.copyUrgent(), waiter);
   }
 
   begin(log: ChangeLog): void {
-    if (this.#logs.add(log).size === 1) this.#activity?.mark(true);
+    const { copier, held } = this;
+    if (copier && copier.waiting + copier.uncopied.size > 0) held?.hold(copier.withoutCopy());
+    this.authors.begin(log);
+    this.#timer ??= this.#nextBeat();
   }
 
-  /** Gives what changed since `begin`. */
-  async end(log: ChangeLog, durationMs: number): Promise<Change[]> {
+  /** Completes the cell's log. `mapped` has the inodes of files that it may have written through a memory map. */
+  async end(log: ChangeLog, ran: { durationMs: number; mapped?: number[] }, waiter: Waiter = {}): Promise<void> {
+    if (ran.mapped?.length) {
+      const inodes = new Set(ran.mapped);
+      for (const [path, it] of this.tree.entries)
+        if (it.kind === "file" && inodes.has(it.inode)) this.tree.hint(path, true);
+    }
+    await this.findUnheard(SPOT_CHECK_SHARE * ran.durationMs);
+    this.authors.end(log);
+    this.#endedAt = performance.now();
+    if (log.changes.length === 0) return;
+    if (this.held?.rescued) await this.#waitFor(this.held.rescued, waiter);
+    await this.store?.room.giveWay().catch(() => {});
+    if (this.copier?.hasUrgent) await within(this.copier.copyUrgent(), RESULT_WAIT_MS, this.#closing.signal);
+  }
+
+  /** Takes in what has changed, and then looks for writes that gave no event, for as long as it is given. */
+  async findUnheard(budgetMs: number): Promise<void> {
     await this.tree.refresh();
-    const unheard = await this.#spotCheck.run(SPOT_CHECK_SHARE * durationMs);
+    if (!this.watcher.hears) return;
+    const unheard = await this.#spotCheck.run(budgetMs);
+    if (unheard.size === 0) return;
     for (const path of unheard.keys()) this.tree.hint(path);
-    if (unheard.size > 0) await this.tree.refresh();
-    for (const [path, atMs] of unheard) if (atMs < log.beganMs - CLOCK_SLACK_MS) log.forget(path);
-    this.#leave(log);
-    if (this.copier?.hasUrgent) await within(this.copier.copyUrgent(), COPY_WAIT_MS, this.#closing.signal);
-    return log.changes();
+    this.#late = unheard;
+    await this.tree.refresh();
+    this.#late = new Map();
+  }
+
+  /** Resolves when these paths are known as they are now, and have their copies if they can. */
+  async settle(paths: Iterable<string>): Promise<void> {
+    const wanted = [...paths];
+    await this.tree.whenListed;
+    for (const path of wanted) this.tree.hint(path);
+    await this.tree.refresh();
+    for (const path of wanted) this.copier?.hurry(path);
+    while (this.copier?.hasUrgent && !this.#closing.signal.aborted) await this.copier.copyUrgent();
+    await this.held?.rescued;
   }
 
   /** Does work of the host's own on the files. No cell that runs meanwhile takes it for its own. */
-  async asHost<T>(work: () => Promise<T> | T): Promise<T> {
-    const log = new ChangeLog();
+  async asHost<T>(work: HostWork, act: () => Promise<T> | T): Promise<T> {
     await this.tree.refresh();
-    this.begin(log);
-    try {
-      return await work();
-    } finally {
-      await this.tree.refresh();
-      this.#leave(log);
-    }
-  }
-
-  /** How to take back these lists of changes, the newest first. */
-  async plan(steps: Change[][], halfDone = false): Promise<Plan> {
-    const paths = steps.flatMap((changes) => changes.map(({ path }) => path));
-    if (paths.length === 0) return { edits: [], left: [] };
-    await this.tree.whenListed;
-    for (const path of paths) this.tree.hint(path);
-    await this.tree.refresh();
-    for (const path of paths) this.copier?.hurry(path, this.tree.entries.get(path));
-    while (this.copier?.hasUrgent && !this.#closing.signal.aborted) await this.copier.copyUrgent();
-
-    const names = new Map<string, string[]>();
-    const namesIn = (path: string) => names.get(path) ?? (names.set(path, this.#namesIn(path)).get(path) as string[]);
-    return planReversal(steps, { entries: this.tree.entries, namesIn, lacks: (entry) => this.lacks(entry) }, halfDone);
-  }
-
-  async apply(plan: Plan): Promise<Plan> {
-    const { store } = this;
-    if (plan.edits.length === 0) return plan;
-    if (!store) throw new CellhostError("cannot_undo", "History keeps no copies of this workspace's files.");
-    return this.asHost(() => applyPlan(this.settings.workspace, store, plan));
+    return this.authors.asHost(work, async () => {
+      try {
+        return await act();
+      } finally {
+        await this.tree.refresh();
+      }
+    });
   }
 
   /** Every covered path as it is now, once all are copied. A file has a `digest` if the store has its contents. */
   async snapshot(): Promise<Map<string, Entry>> {
     await this.#firstCopy;
-    await this.tree.refresh();
-    await this.copier?.copyUrgent();
+    await this.settle([]);
     return new Map(this.tree.entries);
-  }
-
-  /** Makes the covered paths what `wanted` says, from contents in the store. A file that has no copy is left. */
-  async match(wanted: ReadonlyMap<string, Entry>): Promise<Plan> {
-    const now = await this.snapshot();
-    const paths = new Set([...now.keys(), ...wanted.keys()]);
-    const changes = [...paths].map((path) => ({ path, before: wanted.get(path), after: now.get(path) }));
-    return this.apply(await this.plan([changes.filter(({ before, after }) => !isSame(before, after))]));
   }
 
   /** Why history could not write this entry back, if it could not. */
   lacks(entry: Entry | undefined): string | undefined {
     if (entry?.kind !== "file" || (entry.digest && this.store?.has(entry.digest, entry.size))) return undefined;
-    const { maxFileMb, maxMb } = this.settings;
-    if (entry.digest) return `its copy was dropped to stay within history.maxMb (${maxMb})`;
-    return entry.size > maxFileMb * 2 ** 20 ? `it is larger than history.maxFileMb (${maxFileMb})` : "it has no copy";
+    const { maxFileMb } = this.settings;
+    const shortage = this.store?.room.shortage;
+    if (entry.digest) return `its copy was dropped, because ${shortage}`;
+    if (entry.size > maxFileMb * 2 ** 20)
+      return `it has no copy, because it is larger than history.maxFileMb (${maxFileMb})`;
+    return this.store?.room.fits(entry.size) === false ? `it has no copy, because ${shortage}` : "it has no copy";
+  }
+
+  /** Removes what history displaced, once it has been kept for long enough. */
+  expire(): void {
+    try {
+      this.ledger.expire();
+      const named = () =>
+        this.ledger.all().flatMap(({ changes }) => changes.flatMap(({ before }) => digestOf(before) ?? []));
+      this.store?.expire(() => new Set(named()));
+    } catch {
+      // An entry is a newer release's, which then looks after the folder.
+    }
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
+    clearTimeout(this.#timer);
     await this.tree.close();
-    await Promise.all([this.#firstCopy, this.copier?.stopped(), ...this.#background]);
+    await Promise.all([this.#firstCopy, this.copier?.stopped(), this.held?.rescued, ...this.#background]);
     this.#save();
-    this.store?.close();
+    this.held?.releaseAll();
+    this.store?.room.close();
     this.#activity?.close();
   }
 
@@ -183,25 +235,57 @@ export class WorkspaceIndex {
     if (!this.forgotten && this.tree.unlisted.size === 0) this.copier?.save(this.tree.recent);
   }
 
-  #leave(log: ChangeLog): void {
-    if (this.#logs.delete(log) && this.#logs.size === 0) this.#activity?.mark(false);
-  }
-
-  #hand(found: Found[], sinceMs: number): void {
-    const shared = this.#logs.size > 1 || (this.#logs.size === 1 && this.#activity?.othersSince(sinceMs) === true);
-    for (const each of found) {
-      this.copier?.changed(each);
-      if (each.after?.kind === "file") this.#spotCheck.changed(each.path);
-      for (const log of this.#logs) log.add(each, shared);
+  #changed(found: Change[], sinceMs: number): void {
+    this.copier?.changed(found);
+    this.held?.changed(found, this.authors.logs.size > 0);
+    for (const change of found) {
+      if (change.after?.kind === "file") this.#spotCheck.changed(change.path);
+      for (const follow of this.followers) follow(change, this.#late.get(change.path));
     }
+    this.authors.hand(found, sinceMs, this.#late);
   }
 
-  #namesIn(path: string): string[] {
+  async #waitFor(work: Promise<unknown>, { signal, onProgress }: Waiter): Promise<void> {
+    const say = () => {
+      const doing = this.tree.unlisted.size > 0 ? `listed ${count(this.tree.entries.size, "path")} so far` : "";
+      const left = count(this.copier?.waiting || 1, "file");
+      onProgress?.(`Undo is making its copies of the workspace: ${doing || `${left} to go`}.`);
+    };
+    const timer = setInterval(say, PROGRESS_MS);
+    await within(work, COPY_WAIT_MS, signal);
+    clearInterval(timer);
+  }
+
+  #nextBeat(): NodeJS.Timeout {
+    const isTight = this.store !== undefined && this.store.room.freeBytes < TIGHT.bytes;
+    const allWait = this.authors.logs.size > 0 && [...this.authors.logs].every((log) => !log.worker);
+    return setTimeout(() => void this.#beat(), isTight && !allWait ? TIGHT.beatMs : BEAT_MS).unref();
+  }
+
+  /** One timer serves all cells, so that a quick one pays for none of this. */
+  async #beat(): Promise<void> {
+    const { logs } = this.authors;
     try {
-      using folder = Folder.open(this.settings.workspace, path);
-      return folder.names();
+      if (logs.size > 0) {
+        this.held?.giveWay();
+        await this.store?.room.giveWay();
+        // A file whose copy has just been dropped can still be deleted.
+        if (this.copier?.uncopied.size) this.held?.hold(this.copier.withoutCopy());
+      }
     } catch {
-      return []; // Removing a folder fails by itself if it holds more.
+      // The workspace or the state folder has gone, which the next copy reports.
     }
+    if (logs.size > 0 && performance.now() - this.#beatAt >= BEAT_MS) {
+      this.#beatAt = performance.now();
+      this.authors.publish();
+      if (!this.watcher.scans) await this.tree.refresh();
+      for (const log of logs) {
+        if (!this.watcher.scans && this.watcher.quiet) this.authors.measure(log);
+        log.onBeat?.();
+      }
+    }
+    const isOver = this.#closing.signal.aborted || (logs.size === 0 && performance.now() - this.#endedAt > HOLD_MS);
+    if (isOver) this.held?.releaseAll();
+    this.#timer = isOver ? undefined : this.#nextBeat();
   }
 }

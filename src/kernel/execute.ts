@@ -32,6 +32,8 @@ export interface CellOrder {
   /** Whether the session has tools, so that the cell may have to be resumed from the state before it. */
   mayCall: boolean;
   suspension?: Suspension;
+  /** It is a further attempt at the last cell, whose changes to files history first puts back. */
+  resumes?: true;
 }
 
 /** Lets a kernel take its process back from a cell that only waits at gates. */

@@ -2,7 +2,8 @@ import type { Cell } from "../core/cell.ts";
 import type { VariableList } from "../core/events.ts";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
-import type { FileVersions, Undo, UndoOptions } from "../core/undo.ts";
+import type { FileVersions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { InterpreterId } from "../process/proc.ts";
 import type { CellOrder } from "./execute.ts";
 
 export type Query = { t: "get"; name: string } | { t: "variables" } | { t: "complete"; code: string };
@@ -37,17 +38,19 @@ export interface Kernel {
   checkpoint(): Promise<void>;
   /** Writes the present state to a folder, from which another kernel can start. */
   exportCheckpoint(folder: string): Promise<void>;
-  /** These three are absent in a kernel that keeps no history. */
+  /** These four are absent in a kernel that keeps no history. */
   undo?(options: UndoOptions): Promise<Undo>;
   redo?(options: Pick<UndoOptions, "dryRun">): Promise<Undo>;
-  /** Puts back the files that a cell changed before it was cut off. Call it just before that cell is resumed. */
-  revertUnfinished?(cellId: number): Promise<void>;
+  restore?(path: string, options: RestoreOptions): Promise<Restored | undefined>;
+  versions?(path: string): Promise<Version[] | undefined>;
   reset(): Promise<void>;
   close(): Promise<void>;
 }
 
 /** A kernel that can go back to its variables after an earlier step. Step 0 is the state with none. */
 export interface RewindableKernel extends Kernel {
+  /** Absent while it has no process. */
+  readonly interpreter: InterpreterId | undefined;
   /** Names the states to hold on to, from now on. Call it as soon as a step has returned, and once after opening. */
   keepStates(steps: number[]): void;
   /** Whether that state is still held: exactly, or as a checkpoint. */

@@ -95,6 +95,10 @@ export class Lifecycle implements LiveSession {
     return this.#queue.idle ? "idle" : "busy";
   }
 
+  get guest(): Guest | undefined {
+    return "guest" in this.#current ? this.#current.guest : undefined;
+  }
+
   async open(): Promise<void> {
     const { startFrom } = this.#options;
     if (startFrom) await this.#checkpoints.importFrom(startFrom);
@@ -179,7 +183,7 @@ export class Lifecycle implements LiveSession {
   keepStates(steps: number[]): void {
     this.#kept = steps;
     this.#checkpoints.keep(steps);
-    if ("guest" in this.#current) this.#current.guest.keepStandbys(this.#standbySteps());
+    this.guest?.keepStandbys(this.#standbySteps());
   }
 
   stateAt(step: number): Promise<Undo["state"] | undefined> {
@@ -342,7 +346,7 @@ export class Lifecycle implements LiveSession {
   }
 
   #stateAt(step: number): Undo["state"] | undefined {
-    const guest = "guest" in this.#current ? this.#current.guest : undefined;
+    const { guest } = this;
     const standby = guest?.standbys.find((each) => each.step === step);
     if (standby && !standby.unsafe) return "rolledBack";
     const present = step === this.stateStep && guest && this.#recoverable;
@@ -413,7 +417,7 @@ export class Lifecycle implements LiveSession {
 
   /** Newest first. */
   #unsavedStandbys(): number[] {
-    const standbys = "guest" in this.#current ? this.#current.guest.standbys : [];
+    const standbys = this.guest?.standbys ?? [];
     const steps = standbys.slice(0, this.#options.home ? -1 : -EXACT_STATES).map(({ step }) => step);
     return steps.filter((step) => step > 0 && this.#kept.includes(step) && !this.#checkpoints.at(step)).reverse();
   }

@@ -4,6 +4,7 @@ import type { Outcome } from "../core/tool.ts";
 import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
+import type { InterpreterId } from "../process/proc.ts";
 import { Clocks } from "./clocks.ts";
 import { type CellOrder, type Execution, execute } from "./execute.ts";
 import { neverRan, Parked, type Query, type Ran, type RewindableKernel } from "./kernel.ts";
@@ -50,6 +51,10 @@ export class LocalKernel implements RewindableKernel {
 
   get stateStep(): number {
     return this.#life.stateStep;
+  }
+
+  get interpreter(): InterpreterId | undefined {
+    return this.#life.guest?.interpreter;
   }
 
   async run(order: CellOrder): Promise<Ran> {

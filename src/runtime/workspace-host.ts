@@ -94,8 +94,11 @@ export async function openWorkspace(
 
   const order = { language: pooled, standby: settings.rollback && languageOf(pooled).keepsStandby() };
   const pool = new Pool((each) => launchGuest(site, each), order, workspace === settings.workspace ? size : 0);
+  const isGuarded = (path: string) => sandbox.isPinned(`${workspace}/${path}`);
   const historyOf = (keepCopies: boolean) =>
-    settings.history === false ? undefined : openHistory({ ...settings.history, workspace, stateDir, keepCopies });
+    settings.history === false
+      ? undefined
+      : openHistory({ ...settings.history, workspace, stateDir, keepCopies, isGuarded });
   const histories = { full: historyOf(true), list: historyOf(false) };
   const close = () =>
     Promise.all([pool.close(), histories.full?.close(), histories.list?.close()])
@@ -131,7 +134,9 @@ export async function openWorkspace(
     const release = () => Promise.all([opened?.release(), prepared.release()]);
     try {
       opened = await openKernel(request, { ...settings, limits: own, launch, liveSessions, signal: request.signal });
-      const kernel = history ? await withHistory(opened.kernel, { history, folder: opened.folder }) : opened.kernel;
+      const kernel = history
+        ? await withHistory(opened.kernel, { history, name: request.name, folder: opened.folder })
+        : opened.kernel;
       if (!history) opened.kernel.keepStates([]);
       const copyFiles = (to: string) => copyWorkspace(workspace, to, stateDir);
       return { ...opened, kernel, files: workspaceFiles(workspace, stateDir, history), copyFiles, release };

@@ -9,6 +9,7 @@ import { verifyUnchanged, watch } from "./watch.ts";
 export interface Protection {
   /** Call before a guest starts, and `end` after it has gone. */
   begin(): { pinned: string[]; end(): void };
+  isPinned(path: string): boolean;
 }
 
 /** Pins what the backend can make read-only, and watches the rest. */
@@ -18,6 +19,7 @@ export function createProtection(grants: Grants, paths: string[], canPin: boolea
   let guests = 0;
   let pinned: string[] = [];
   return {
+    isPinned: (path) => pinned.some((each) => isWithin(path, [each]) && entryAt(each)),
     begin() {
       const supervisor = canPin ? [] : exposed([packageFile("guests/supervisor")]);
       for (const folder of supervisor) verifySupervisor(stateDir, folder);

@@ -25,6 +25,8 @@ export interface Sandbox {
   python(): string;
   /** Throws if this protected file changed while a guest could write it. */
   verify(path: string): void;
+  /** Whether guests get this real path read-only. Replacing it from outside would take that guard off. */
+  isPinned(path: string): boolean;
   confine(job: ConfineRequest): Promise<Confinement>;
   close(): Promise<void>;
 }
@@ -60,7 +62,7 @@ export async function createSandbox(
   const python = () => (trusted ??= trustedPython(options === false ? [] : grants.write, request.python));
   if (options === false) {
     const confine = async (job: ConfineRequest) => unconfined(job, grants, python());
-    return { backend: "none", writable: [], python, verify, confine, close: async () => {} };
+    return { backend: "none", writable: [], python, verify, isPinned: () => false, confine, close: async () => {} };
   }
 
   const network = networkOf(options);
@@ -112,7 +114,15 @@ export async function createSandbox(
   async function close(): Promise<void> {
     for (const release of releases) release();
   }
-  return { backend: backend.name, writable: grants.write, python, verify, confine, close };
+  return {
+    backend: backend.name,
+    writable: grants.write,
+    python,
+    verify,
+    isPinned: protection.isPinned,
+    confine,
+    close,
+  };
 }
 
 function unconfined({ interpreter, tempDir }: ConfineRequest, { workspace }: Grants, python: string): Confinement {

@@ -171,10 +171,10 @@ export class CellRun implements Suspension {
 
     let ran: Ran;
     try {
-      if (resumes) await kernel.revertUnfinished?.(resumes.cellId);
       ran = await kernel.run({
         ...tools,
         code,
+        resumes: resumed,
         timeoutMs: options.timeoutMs ?? limits.timeoutMs,
         silenceMs: options.silenceMs ?? limits.silenceMs,
         signal: this.#stop.signal,

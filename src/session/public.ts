@@ -4,7 +4,7 @@ import type { Files } from "../core/files.ts";
 import type { Json } from "../core/json.ts";
 import type { Approval } from "../core/options.ts";
 import type { Gate } from "../core/tool.ts";
-import type { Undo, UndoOptions } from "../core/undo.ts";
+import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 
 export interface RunOptions {
   /** Default: `limits.timeoutMs`. */
@@ -76,6 +76,10 @@ export interface Session extends AsyncDisposable {
   undo(options?: UndoOptions): Promise<Undo>;
   /** Takes back the latest undo, until the next cell. */
   redo(options?: Pick<UndoOptions, "dryRun">): Promise<Undo>;
+  /** Gives a file or a folder what it had before a cell or an undo changed it. The variables stay as they are. */
+  restore(path: string, options?: RestoreOptions): Promise<Restored>;
+  /** The entries of history that changed a file or a folder, the newest first. */
+  versions(path: string): Promise<Version[]>;
   /** Interrupts the running cell, if any, and resolves when it has ended. Queued cells still run. */
   interrupt(): Promise<void>;
   /** Removes all variables, on disk too. */

@@ -10,7 +10,7 @@ import type { Files } from "../core/files.ts";
 import { isObject, type Json } from "../core/json.ts";
 import type { Approval } from "../core/options.ts";
 import { Queue } from "../core/queue.ts";
-import type { Undo, UndoOptions } from "../core/undo.ts";
+import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import { type Kernel, neverRan } from "../kernel/kernel.ts";
 import { checkAnswers, checkCell, checkName, encodeValue } from "./arguments.ts";
 import { type CellParts, CellRun, type Work } from "./cell-run.ts";
@@ -171,6 +171,15 @@ export class OpenSession implements Session {
     return this.#travel(options, true, (kernel) => kernel.redo?.(options));
   }
 
+  async restore(path: string, options: RestoreOptions = {}): Promise<Restored> {
+    checkOptions(options, "restore");
+    return this.#fromHistory(await this.#inTurn(async () => this.#parts.kernel.restore?.(path, options)));
+  }
+
+  async versions(path: string): Promise<Version[]> {
+    return this.#fromHistory(await this.#inTurn(async () => this.#parts.kernel.versions?.(path)));
+  }
+
   checkpoint(): Promise<void> {
     return this.#inTurn(() => this.#parts.kernel.checkpoint());
   }
@@ -286,12 +295,10 @@ export class OpenSession implements Session {
     redo: true | undefined,
     go: (kernel: Kernel) => Promise<Undo> | undefined,
   ): Promise<Undo> {
-    const { kernel, run, resumption, masker, variables } = this.#parts;
+    const { kernel, run, resumption, variables } = this.#parts;
     // A suspended cell goes to disk first, so that it can still be resumed if this is refused.
     return this.#read(async () => {
-      const done = await go(kernel);
-      if (!done) throw new CellhostError("cannot_undo", "This session keeps no history: `history` is false.");
-      const undo = masker ? (masker.mask(done as unknown as Json) as unknown as Undo) : done;
+      const undo = this.#fromHistory(await go(kernel));
       if (options.dryRun) return undo;
       await this.#giveUp();
       resumption?.beforeStep();
@@ -300,6 +307,11 @@ export class OpenSession implements Session {
       await resumption?.shareEnding();
       return undo;
     });
+  }
+
+  #fromHistory<T>(answer: T | undefined): T {
+    if (!answer) throw new CellhostError("cannot_undo", "This session keeps no history: `history` is false.");
+    return (this.#parts.masker?.mask(answer as Json) as T | undefined) ?? answer;
   }
 
   /** For work that takes a step, and so gives up an unfinished cell. */

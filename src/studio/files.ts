@@ -8,7 +8,7 @@ import { structuredPatch } from "diff";
 import { Hono } from "hono";
 import { CellhostError } from "../core/errors.ts";
 import { clip, count } from "../core/text.ts";
-import { versionPath } from "../history/layout.ts";
+import { versionPath } from "../history/index.ts";
 import { isSameSecret, signed } from "./guard.ts";
 import type { RunIndex } from "./run-index.ts";
 import { readEvent } from "./steps.ts";

@@ -109,14 +109,14 @@ test("checkpoints", { timeout }, () => {
   mkdirSync(join(folder, "checkpoints"));
   fuzz(fc.tuple(damaged(manifest), damaged(fixture("history-1.jsonl"))), ([text, history]) => {
     writeFileSync(join(folder, "checkpoints/1.json"), text);
-    writeFileSync(join(folder, "history"), history);
+    writeFileSync(join(folder, "history.jsonl"), history);
     orRefused(() =>
       expect([undefined, JSON.parse(manifest).checkpoint]).toContainEqual(
         new CheckpointStore(folder).list()[0].checkpoint,
       ),
     );
-    orRefused(() => expect(new Journal(join(folder, "history")).last).toBeGreaterThanOrEqual(0));
-    orRefused(() => expect(new Timeline(20, join(folder, "history")).notices).toBeInstanceOf(Array));
+    orRefused(() => expect(new Journal(join(folder, "history.jsonl")).last).toBeGreaterThanOrEqual(0));
+    orRefused(() => expect(new Timeline(20, folder).notices).toBeInstanceOf(Array));
   });
 });
 

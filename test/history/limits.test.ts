@@ -1,12 +1,13 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { ChangeLog } from "../../src/history/change-log.ts";
-import { listed } from "../../src/history/entry.ts";
+import { changesBetween, listed } from "../../src/history/entry.ts";
 import { openHistory } from "../../src/history/index.ts";
-import { historyFolder } from "../../src/history/layout.ts";
 import { coverageNotices } from "../../src/history/notices.ts";
+import { rewrite } from "../../src/history/rewrite.ts";
+import { historyFolder } from "../../src/history/store/layout.ts";
 import { Timeline } from "../../src/history/timeline.ts";
+import { ChangeLog } from "../../src/history/watch/change-log.ts";
 import { root, scratch } from "../support/machine.ts";
 import { ok, project, put, treeOf } from "./support.ts";
 
@@ -23,16 +24,17 @@ function indexOf(where: Where, options: Partial<Parameters<typeof openHistory>[0
   onTestFinished(() => history.close());
   const index = history.join();
   async function changesBy(work: () => void) {
-    await index.prepare(true, new AbortController().signal);
+    await index.prepare();
     const log = new ChangeLog();
     index.begin(log);
     work();
-    return index.end(log, 0);
+    await index.end(log, { durationMs: 0 });
+    return log.changes;
   }
   return { history, index, changesBy };
 }
 
-test("a file past maxFileMb is listed and never removed, and ignored paths are not followed", async () => {
+test("a file past maxFileMb has no copy and is renamed back, and ignored paths are not followed", async () => {
   const history = { maxFileMb: 0.01, ignore: ["*.log", "/build/"] };
   const here = await project({ big: "x".repeat(20_000), ".gitignore": "secret", secret: "s", twin: "s" }, { history });
   const cell = await ok(
@@ -41,17 +43,19 @@ test("a file past maxFileMb is listed and never removed, and ignored paths are n
 os.rename("big", "renamed"); os.remove("secret"); os.mkdir("build")
 for path in "a.log", "build/out": open(path, "w").close()`,
   );
-  expect(cell.files.map(({ path }) => path)).toEqual(["big", "renamed", "secret"]);
-  expect(cell.notices).toEqual([expect.stringMatching(/cannot be undone: .*\(it is larger than history.maxFileMb/)]);
-  expect((await here.session.undo()).left.map(({ path }) => path)).toEqual(["big", "renamed"]);
-  expect([here.read("secret"), here.read("renamed").length]).toEqual(["s", 20_000]);
+  expect(cell.files.map(({ path }) => path)).toEqual(["big", "build/", "renamed", "secret"]);
+  expect(cell.notices).toEqual([
+    expect.stringMatching(/not if they are written to: big \(it is larger than history.maxFileMb/),
+  ]);
+  expect((await here.session.undo()).left.map(({ path }) => path)).toEqual(["build"]);
+  expect([here.read("secret"), here.read("big").length]).toEqual(["s", 20_000]);
   expect(objectsOf(here).sort()).toEqual([1, 6]);
 });
 
 test("history stays within maxMb by dropping the oldest contents", async () => {
   const here = await project({ "too-much": "x".repeat(900_000) }, { history: { maxMb: 1 } });
   const write = (n: number) => ok(here.session, `open("data", "w").write("${n}" * 300_000)`);
-  expect((await write(0)).notices).toEqual([expect.stringMatching(/does not cover 1 file: too-much .*maxMb/)]);
+  expect((await write(0)).notices).toEqual([expect.stringMatching(/not if they are written to: too-much .*maxMb/)]);
   for (const n of [1, 2, 3, 4]) await write(n);
   expect(objectsOf(here)).toEqual([300_000, 300_000, 300_000]);
   expect((await here.session.undo({ cells: 2 })).left).toEqual([]);
@@ -94,7 +98,7 @@ test("folders that cannot be watched are scanned, and the session is told", asyn
   const changes = await changesBy(() => put(where.workspace, { "a/b/c": "2", "d/new/g": "3" }));
   expect(listed(changes).map(({ path }) => path)).toEqual(["a/b/c", "d/new/g"]);
   expect(coverageNotices(index, new Set())).toEqual([expect.stringContaining("too few watches")]);
-  await index.apply(await index.plan([changes]));
+  await rewrite(index, [changes], {});
   expect(treeOf(where.workspace)).toEqual(before);
 });
 
@@ -128,21 +132,22 @@ test("without copies changes are still listed, and a workspace can be made to ma
   const [snapshot, tree] = [await index.snapshot(), treeOf(where.workspace)];
   fs.rmSync(join(where.workspace, "a"), { recursive: true });
   put(where.workspace, { a: "now a file", "d/e": "4" });
-  expect((await index.match(snapshot)).left).toEqual([]);
+  expect((await rewrite(index, [changesBetween(snapshot, await index.snapshot())], {})).left).toEqual([]);
   expect(treeOf(where.workspace)).toEqual(tree);
 });
 
 test("a timeline of format 1 opens, also with a torn last line, and a newer one is refused", () => {
-  const path = join(scratch().folder, "history.jsonl");
+  const { folder } = scratch();
+  const path = join(folder, "history.jsonl");
   const text = fs.readFileSync(join(root, "test/fixtures/formats/history-1.jsonl"), "utf8");
   fs.writeFileSync(path, `${text}{"t":"be`);
-  const { state, notices } = new Timeline(20, path);
+  const { state, notices } = new Timeline(20, folder);
   expect(state.steps.map(({ id, calls, changes }) => [id, calls, listed(changes)])).toEqual([
     [1, {}, []],
     [2, { log: 1 }, ["link", "out/a.txt", "tool.log"].map((path) => ({ path, change: "created" }))],
   ]);
   expect(listed(state.undone[0]?.edits ?? [])).toEqual([{ path: "out/a.txt", change: "created" }]);
   expect(notices[0]).toMatch(/^Undid cell 3/);
-  fs.writeFileSync(path, text.replace('"version":1', '"version":2'));
-  expect(() => new Timeline(20, path)).toThrow(/newer cellhost/);
+  fs.writeFileSync(path, text.replace('"version":1', '"version":3'));
+  expect(() => new Timeline(20, folder)).toThrow(/newer cellhost/);
 });

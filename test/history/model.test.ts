@@ -1,6 +1,6 @@
 // Random file operations, outside edits, undos, redos and kills, against a model that holds whole trees in memory.
 // CELLHOST_TEST_SEED varies the run, and CELLHOST_TEST_MOVES lengthens it.
-import { lstatSync, rmSync, watch, writeFileSync } from "node:fs";
+import { rmSync, watch, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
@@ -8,27 +8,36 @@ import { scratch } from "../support/machine.ts";
 import { ok, otherHost, treeOf } from "./support.ts";
 
 const SEED = Number(process.env.CELLHOST_TEST_SEED ?? 1);
-const MOVES = Number(process.env.CELLHOST_TEST_MOVES ?? 120);
+const MOVES = Number(process.env.CELLHOST_TEST_MOVES ?? 200);
 const HISTORY = 20;
 const PATHS = ["a", "b", "c", "a/x", "a/y", "b/x", "b/y", "a/x/p", "a/x/q", "c/é ü"];
 
 type Tree = Record<string, string>;
-/** `sources` says which file came from where, if the step was a rename. */
-type Step = { before: Tree; after: Tree; value: number; sources: Record<string, string> };
+type Step = { before: Tree; after: Tree; value: number; renames: boolean };
 
 const differing = (a: Tree, b: Tree) => Object.keys({ ...a, ...b }).filter((path) => a[path] !== b[path]);
 const isFolder = (entry?: string) => entry?.startsWith("folder") ?? false;
 
-/** Each path goes back if it is as the step left it, as far as the result is still a tree and loses no moved file. */
-function takeBack(now: Tree, { before, after, sources }: Step): Tree {
-  const wanted = differing(before, after).filter((path) => now[path] !== before[path]);
-  for (let going = wanted.filter((path) => now[path] === after[path]); ; ) {
-    const pairs = Object.keys({ ...now, ...before }).map((path) => [path, (going.includes(path) ? before : now)[path]]);
+/** Of a file's mode and its one line, the part that the step changed goes back if nothing else has changed it. */
+function merged(before = "", after = "", now = ""): string | undefined {
+  const [was, is, has] = [before, after, now].map((entry) => /^file (\d+) (.*)/s.exec(entry)?.slice(1));
+  if (!was || !is || !has || (has[1] !== is[1] && was[1] !== is[1] && has[1] !== was[1])) return undefined;
+  return `file ${has[0] === is[0] ? was[0] : has[0]} ${has[1] === is[1] ? was[1] : has[1]}`;
+}
+
+/** Each path goes back if it is as the step left it or can be merged, as far as the result is still a tree. */
+function takeBack(now: Tree, { before, after }: Step): Tree {
+  const target = (path: string) =>
+    now[path] === after[path] ? before[path] : merged(before[path], after[path], now[path]);
+  for (let going = differing(before, after).filter((path) => now[path] === after[path] || target(path)); ; ) {
+    const pairs = Object.keys({ ...now, ...before }).map((path) => [
+      path,
+      going.includes(path) ? target(path) : now[path],
+    ]);
     const result: Tree = Object.fromEntries(pairs.filter(([, entry]) => entry));
     const stuck = (path: string) =>
       (result[path] && path.includes("/") && !isFolder(result[dirname(path)])) ||
-      (!isFolder(result[path]) && Object.keys(now).some((inner) => dirname(inner) === path && result[inner])) ||
-      (wanted.includes(sources[path] ?? "") && !going.includes(sources[path] ?? ""));
+      (!isFolder(result[path]) && Object.keys(now).some((inner) => dirname(inner) === path && result[inner]));
     if (!going.some(stuck)) return result;
     going = going.filter((path) => !stuck(path));
   }
@@ -80,11 +89,7 @@ def write(path, text, mode):
 
   async function cell(): Promise<void> {
     const before = look();
-    const inodes = (tree: Tree) =>
-      Object.keys(tree).flatMap((path) =>
-        tree[path]?.startsWith("file") ? [[lstatSync(join(where.workspace, path)).ino, path] as const] : [],
-      );
-    const [renames, origins] = [below(6) === 0, new Map(inodes(before))];
+    const renames = below(10) === 0;
     const actions = renames
       ? [`os.rename(${JSON.stringify(pick([...Object.keys(before), "a"]))}, ${JSON.stringify(pick(PATHS))})`]
       : Array.from({ length: 1 + below(5) }, action);
@@ -97,15 +102,14 @@ def write(path, text, mode):
     const notFolder = (entry?: string) => entry !== undefined && !isFolder(entry);
     const changed = differing(before, after).filter((path) => notFolder(before[path]) || notFolder(after[path]));
     expect(files.flatMap(({ path }) => (path.endsWith("/") ? [] : path)).sort()).toEqual(changed.sort());
-    const moved = renames ? inodes(after).filter(([inode, path]) => origins.get(inode) !== path) : [];
-    const sources = Object.fromEntries(moved.map(([inode, path]) => [path, origins.get(inode) ?? ""]));
-    steps = [...steps, { before, after, value, sources }].slice(-HISTORY);
+    steps = [...steps, { before, after, value, renames }].slice(-HISTORY);
     [value, undone] = [next, []];
   }
 
   function edit(): void {
-    // Whether a redo knows a file as a moved one depends on its inode, which the model does not follow through undos.
-    if (undone.some((each) => each.steps.some(({ sources }) => Object.keys(sources).length > 0))) return;
+    // A rename goes back with the edits made since, which this model does not follow.
+    if (undone.some(({ step }) => step.renames)) return;
+    steps = steps.slice(steps.findLastIndex(({ renames }) => renames) + 1);
     const [path, tree] = [pick(PATHS), look()];
     if (path.includes("/") && !isFolder(tree[dirname(path)])) return;
     const removes = below(3) === 0;
@@ -142,8 +146,9 @@ def write(path, text, mode):
         if (plan) expect({ files, left }).toEqual({ files: plan.files, left: plan.left });
         const oldest = (taken[0] as Step).before;
         if (taken.length === 1) {
-          const unreached = differing(oldest, (taken[0] as Step).after).filter(
-            (path) => goal.tree[path] !== oldest[path],
+          const { after } = taken[0] as Step;
+          const unreached = differing(oldest, after).filter(
+            (path) => goal.tree[path] !== oldest[path] && !merged(oldest[path], after[path], start.tree[path]),
           );
           expect(left.map(({ path }) => path)).toEqual(unreached.sort());
         }
@@ -163,7 +168,12 @@ def write(path, text, mode):
     else
       undone.push({
         steps: steps.splice(-cells),
-        step: { before: start.tree, after: goal.tree, value: start.value, sources: {} },
+        step: {
+          before: start.tree,
+          after: goal.tree,
+          value: start.value,
+          renames: taken.some(({ renames }) => renames),
+        },
       });
   }
 

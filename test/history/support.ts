@@ -1,4 +1,4 @@
-import { fork } from "node:child_process";
+import { execFileSync, fork } from "node:child_process";
 import { once } from "node:events";
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -48,6 +48,22 @@ export async function ok(session: Pick<Session, "run">, code: string) {
   return cell;
 }
 
+/** Runs a shell command in a cell, where it must succeed. */
+export function sh(session: Pick<Session, "run">, command: string) {
+  return ok(
+    session,
+    `import subprocess; subprocess.run(${JSON.stringify(command)}, shell=True, check=True, capture_output=True)`,
+  );
+}
+
+/** Runs a shell command as a person would, and gives what it printed. */
+export function byHand(cwd: string, command: string): string {
+  const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1", GIT_EDITOR: "true" };
+  return execFileSync("sh", ["-c", command], { cwd, env, encoding: "utf8", stdio: "pipe" }).trim();
+}
+
+export const paths = (list: { path: string }[]) => list.map(({ path }) => path);
+
 /** A named session in a host of its own, which can be killed. */
 export function otherHost({ workspace, stateDir }: { workspace: string; stateDir: string }, name = "work") {
   const child = fork(join(import.meta.dirname, "host.mjs"), [workspace, stateDir, name], { execArgv: [] });
@@ -58,7 +74,7 @@ export function otherHost({ workspace, stateDir }: { workspace: string; stateDir
   };
   onTestFinished(kill);
   const remote =
-    <Name extends "run" | "undo" | "redo" | "get" | "checkpoint">(method: Name) =>
+    <Name extends "run" | "resume" | "undo" | "redo" | "get" | "checkpoint">(method: Name) =>
     async (...args: Parameters<Session[Name]>): Promise<Awaited<ReturnType<Session[Name]>>> => {
       child.send({ method, args });
       const [{ value, error }] = await once(child, "message");
@@ -67,6 +83,7 @@ export function otherHost({ workspace, stateDir }: { workspace: string; stateDir
     };
   return {
     run: remote("run"),
+    resume: remote("resume"),
     undo: remote("undo"),
     redo: remote("redo"),
     get: remote("get"),

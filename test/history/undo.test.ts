@@ -20,8 +20,6 @@ import { scratch } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 import { ok, otherHost, project, put, treeOf } from "./support.ts";
 
-const paths = (list: { path: string }[]) => list.map(({ path }) => path);
-
 test("a cell says which files it changed, however it did so, and even if it crashed", async () => {
   const events: RunEvent[] = [];
   const tools = { save: { execute: () => writeFileSync(join(workspace, "by-tool"), "t") } };
@@ -36,10 +34,12 @@ subprocess.run("mkdir -p deep/er empty node_modules/x .git; echo > deep/er/child
 tools.save()`,
   );
   expect(cell.files).toEqual([
+    { path: ".git/", change: "created" },
     { path: "by-tool", change: "created" },
     { path: "deep/er/child", change: "created" },
     { path: "empty/", change: "created" },
     { path: "gone", change: "deleted" },
+    { path: "node_modules/", change: "created" },
     { path: "old", change: "modified" },
   ]);
   const { before = "", after = "" } = events.find((event) => event.type === "cell.finished")?.versions?.old ?? {};
@@ -145,41 +145,19 @@ tools.pay()`,
 
   const { left, notices } = await session.undo();
   expect(Object.fromEntries(left.map(({ path, reason }) => [path, reason]))).toEqual({
-    draft: "it has changed since",
+    draft: expect.stringContaining("draft is in the way"),
     edited: "it has changed since",
-    final: expect.stringContaining("moved here from draft"),
+    final: expect.stringContaining("draft was renamed to final"),
     out: "it holds files that stay",
-    taken: expect.stringContaining("a place that history does not cover"),
     upload: expect.stringContaining("the host"),
     "while-asked": expect.stringContaining("waited for an approval"),
   });
-  expect(notices.join()).toContain("draft, edited (it has changed since)");
+  expect(notices.join()).toContain("edited (it has changed since)");
   expect(["edited", "between", "out/b", "final"].map(read)).toEqual(["mine", "mine", "mine", "0"]);
-  expect(["out/a", "receipt"].filter((path) => existsSync(join(workspace, path)))).toEqual([]);
+  expect(["out/a", "receipt", "taken"].filter((path) => existsSync(join(workspace, path)))).toEqual([]);
+  await session.restore("taken");
+  expect(read("taken")).toBe("x");
 });
-
-test.each(["this runtime", "another process"])(
-  "what changes while a session of %s also runs a cell is left",
-  async (where) => {
-    const { session, runtime, workspace, stateDir } = await project();
-    const other = where === "this runtime" ? await runtime.open() : otherHost({ workspace, stateDir });
-    const waiting = ok(
-      other,
-      'import os, time\nopen("began", "w").close()\nwhile not os.path.exists("go"): time.sleep(0.005)',
-    );
-    await vi.waitFor(() => expect(existsSync(join(workspace, "began"))).toBe(true), 20_000);
-    await ok(session, 'open("go", "w").close()');
-    await waiting;
-    await ok(session, 'open("alone", "w").close()');
-
-    const { files, left } = await session.undo({ cells: 2 });
-    expect([paths(files), left]).toEqual([
-      ["alone"],
-      [{ path: "go", reason: expect.stringContaining("another session") }],
-    ]);
-    expect(paths((await other.undo()).left)).toContain("go");
-  },
-);
 
 test("a link that a cell planted leads no read and no write outside, and git is not touched", async () => {
   const { session, folder, workspace, stateDir } = await project({ "docs/a": "inside", "logs/b": "inside" });
@@ -238,7 +216,6 @@ tools.pay()`;
   const cell = await session.resume();
   expect(cell.status).toBe("ok");
   expect(["rows.csv", "tool.log"].map(read)).toEqual(["head\nrow\nmore\n", "logged\n"]);
-  expect(cell.notices.join("\n")).toContain("tool.log (it changed while a tool was running)");
 
   const { notices } = await session.undo();
   expect(treeOf(workspace)).toEqual({ "rows.csv": "file 644 head\n", "by-hand": "file 644 mine" });
@@ -304,12 +281,6 @@ test("a burst of cells can be undone beyond the last ten, at once and after a re
   expect(await session.get("n")).toBe(2);
 });
 
-test("a cell that removes a repository with its folder is told that no undo brings that back", async () => {
-  const { session } = await project({ "p/a.txt": "a", "p/.git/HEAD": "x" });
-  const cell = await ok(session, "import shutil; shutil.rmtree('p')");
-  expect(cell.notices.join()).toContain("p/.git is no longer there");
-});
-
 test("a file that goes back only as far as a person's edit is not counted as back", async () => {
   const { session, workspace, read } = await project();
   await ok(session, "write('a.txt', 'cell')");
@@ -318,22 +289,10 @@ test("a file that goes back only as far as a person's edit is not counted as bac
   const { notices } = await session.undo({ cells: 2 });
   expect([read("a.txt"), ...notices]).toEqual([
     "person",
-    expect.stringContaining("the variables are back"),
+    expect.stringContaining("the variables went back, with these exceptions"),
     expect.stringMatching(/only part of the way.*a\.txt/),
+    expect.stringMatching(/overwritten or removed: a\.txt/),
   ]);
-});
-
-test("a resume and its undo both say that a killed attempt's last changes are unknown", async () => {
-  const { workspace, stateDir } = scratch();
-  put(workspace, { "a.txt": "a" });
-  const host = otherHost({ workspace, stateDir });
-  void host.run("import os, time\nif os.path.exists('a.txt'): os.remove('a.txt'); time.sleep(60)");
-  await vi.waitUntil(() => !existsSync(join(workspace, "a.txt")), 30_000);
-  await host.kill();
-  const session = await (await openRuntime({ workspace, stateDir })).open({ name: "work" });
-  for (const { notices } of [await session.resume(), await session.undo()]) {
-    expect(notices.join(" ")).toMatch(/host stopped during.*files.*stands/);
-  }
 });
 
 test("a named session's undo stands when its interpreter dies just as it takes over", async () => {

@@ -8,8 +8,9 @@ export default function undo(): Command {
     .argument("<session>", "the session's name")
     .option("--cells <count>", "how many cells to take back (default: 1)", parseCount)
     .option("--dry-run", "only show what would change")
+    .option("--force", "also take back files that changed since; what they hold now is kept")
     .option("--json", "print the outcome as JSON")
-    .action((name: string, flags: UndoFlags & { cells?: number }) =>
-      rewind(name, flags, (session) => session.undo({ cells: flags.cells, dryRun: flags.dryRun })),
+    .action((name: string, flags: UndoFlags & { cells?: number; force?: true }) =>
+      rewind(name, flags, (session) => session.undo({ cells: flags.cells, dryRun: flags.dryRun, force: flags.force })),
     );
 }

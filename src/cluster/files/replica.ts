@@ -1,14 +1,13 @@
-import { openSync } from "node:fs";
 import { join } from "node:path";
 import { CellhostError, messageOf } from "../../core/errors.ts";
 import { Queue } from "../../core/queue.ts";
 import { listWithin } from "../../core/text.ts";
-import { makeScratch, removeScratch } from "../../files/scratch.ts";
-import { type Entry, isSame, parentOf } from "../../history/entry.ts";
-import { OpenFile } from "../../history/folder.ts";
-import { historyFolder, objectPath } from "../../history/layout.ts";
+import { type Change, differs, type Entry, foldersAbove, isSame, nameOf, repositoryOf } from "../../history/entry.ts";
+import { rewrite } from "../../history/rewrite.ts";
+import { Ledger } from "../../history/store/ledger.ts";
 import type { WorkspaceIndex } from "../../history/workspace-index.ts";
 import { filesKey, type SessionStore } from "../sessions/session-store.ts";
+import { getContents } from "./contents.ts";
 import { readCopyNote, writeCopyNote } from "./copy-note.ts";
 import { type Manifest, readManifest, replaceManifest, type StoredPath } from "./manifest.ts";
 
@@ -32,7 +31,7 @@ export class Replica {
       const { stateDir, workspace } = this.#index.settings;
       const note = readCopyNote(stateDir, workspace);
       const manifest = await readManifest(this.#store, this.#key);
-      const local = [...(await this.#index.snapshot()).keys()];
+      const local = [...(await this.#snapshot()).keys()];
       const stale = manifest.revision === 0 ? [] : note?.inUse ? local : (note?.paths ?? []);
       await this.#bring(manifest, [...stale, ...manifest.paths.keys()]);
       await this.#push();
@@ -75,15 +74,18 @@ export class Replica {
 
   /** Makes these paths what the manifest says. */
   async #bring(manifest: Manifest, paths: string[]): Promise<void> {
-    const now = await this.#index.snapshot();
+    const now = await this.#snapshot();
     const all = [...new Set(paths)].map((path) => ({
       path,
       before: entryOf(manifest.paths.get(path)),
       after: now.get(path),
     }));
-    const changes = all.filter(({ before, after }) => !isSame(before, after));
+    const changes = all.filter(differs);
     for (const { path } of changes) await this.#download(manifest.paths.get(path));
-    const { left } = await this.#index.apply(await this.#index.plan([changes]));
+    // What the cluster never had would be gone for good.
+    const isOwn = ({ path, after }: Change) => after && !isSame(after, entryOf(this.#known?.paths.get(path)));
+    const entry = changes.some(isOwn) ? ({ key: Ledger.newKey(), kind: "sync" } as const) : undefined;
+    const { left } = await rewrite(this.#index, [changes], { entry, force: true, evenIfOpen: true });
     const [missing] = left.filter(({ path }) => manifest.paths.has(path));
     if (missing) {
       throw new CellhostError(
@@ -97,20 +99,19 @@ export class Replica {
   async #download(stored: StoredPath | undefined): Promise<void> {
     const { store, settings } = this.#index;
     if (stored?.kind !== "file" || !store || store.has(stored.digest, stored.size)) return;
-    const folder = makeScratch(join(settings.stateDir, "tmp"));
-    try {
-      await this.#store.checkpoints.getFile(stored.object, join(folder, "file"));
-      using file = new OpenFile(openSync(join(folder, "file"), "r"));
-      await store.add(file, () => true, new AbortController().signal);
-    } finally {
-      await removeScratch(folder);
-    }
+    await getContents(this.#store.checkpoints, stored.object, store, join(settings.stateDir, "tmp"));
+  }
+
+  /** A repository stays on its worker, as merging two workers' changes path by path would damage it. */
+  async #snapshot(): Promise<Map<string, Entry>> {
+    const isShared = ([path, { kind }]: [string, Entry]) =>
+      kind !== "opaque" && nameOf(path) !== ".git" && !repositoryOf(path);
+    return new Map([...(await this.#index.snapshot())].filter(isShared));
   }
 
   async #push(within?: string[]): Promise<string[]> {
-    const { stateDir, workspace } = this.#index.settings;
     const known = this.#known?.paths ?? new Map<string, StoredPath>();
-    const now = await this.#index.snapshot();
+    const now = await this.#snapshot();
     const isWanted = within ? related(within) : () => true;
     const paths = [...new Set([...now.keys(), ...known.keys()])];
     const changed = paths.filter((path) => isWanted(path) && !isSame(now.get(path), entryOf(known.get(path))));
@@ -130,11 +131,12 @@ export class Replica {
         const entry = this.#index.lacks(now.get(path)) ? undefined : now.get(path);
         if (entry?.kind === "file") {
           const { mode, size, digest = "" } = entry;
-          const source = objectPath(historyFolder(stateDir, workspace), digest);
+          const source = this.#index.store?.pathOf(digest) ?? "";
           const object = objects.get(digest) ?? (await this.#store.checkpoints.putFile(this.#key, source));
           if (!objects.has(digest)) for (const map of [objects, uploaded]) map.set(digest, object);
           next.set(path, { kind: "file", mode, size, digest, object });
-        } else if (entry) next.set(path, entry);
+        } else if (entry?.kind === "folder") next.set(path, { kind: "folder", mode: entry.mode });
+        else if (entry?.kind === "link") next.set(path, entry);
         else next.delete(path);
       }
       const written = await replaceManifest(this.#store, this.#key, manifest, {
@@ -173,7 +175,7 @@ function entryOf(stored: StoredPath | undefined): Entry | undefined {
 
 /** Tells whether a path is one of these, or lies above or below one. */
 function related(given: string[]): (path: string) => boolean {
-  const upwards = (path: string): string[] => (path ? [path, ...upwards(parentOf(path))] : []);
+  const upwards = (path: string) => [path, ...foldersAbove(path)].filter(Boolean);
   const named = new Set(given.map((path) => path.replace(/\/$/, "")));
   const above = new Set([...named].flatMap(upwards));
   return (path) => above.has(path) || upwards(path).some((each) => named.has(each));

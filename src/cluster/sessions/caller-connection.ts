@@ -49,7 +49,8 @@ export class CallerConnection {
         await forgetManifest(host.store, host.admit(workspace));
       },
       travel: (order) => session().travel(order),
-      revertUnfinished: (cellId) => session().revertUnfinished(cellId),
+      restore: (order) => session().restore(order),
+      versions: (path) => session().versions(path),
       log: (order) => session().log(order),
       install: (order) => session().install(order),
       open: (order) => {

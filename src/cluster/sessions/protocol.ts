@@ -3,7 +3,7 @@ import type { Language, Output } from "../../core/cell.ts";
 import type { Json, JsonObject } from "../../core/json.ts";
 import type { Limits, SandboxOptions } from "../../core/options.ts";
 import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
-import type { Undo, UndoOptions } from "../../core/undo.ts";
+import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
 import type { CellOrder } from "../../kernel/execute.ts";
@@ -84,13 +84,15 @@ export interface Progress {
 /** What a caller asks of the session on a link. `step` carries the numbering on from the last worker. */
 export interface SessionMethods {
   run(
-    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded"> & {
+    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded" | "resumes"> & {
       step: number;
     },
   ): Promise<Ran & Progress>;
   set(order: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
   travel(order: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
-  revertUnfinished(cellId: number): Promise<void>;
+  /** These two give nothing in a session that keeps no history. */
+  restore(order: { path: string; options: RestoreOptions }): Promise<Restored | undefined>;
+  versions(path: string): Promise<Version[] | undefined>;
   log(order: LogOrder): Promise<void>;
   /** Does one part of a call of `install_packages`, whose gate and record are the caller's. */
   install(order: { part: "check" | "waives" | "invoke"; args: JsonObject; callId: string }): Promise<unknown>;

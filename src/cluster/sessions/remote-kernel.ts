@@ -3,7 +3,7 @@ import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { Json, JsonObject } from "../../core/json.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type Outcome } from "../../core/tool.ts";
-import type { Undo, UndoOptions } from "../../core/undo.ts";
+import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Journal } from "../../kernel/checkpoints/journal.ts";
 import type { CellOrder } from "../../kernel/execute.ts";
 import { type Kernel, neverRan, Parked, type Query, type Ran } from "../../kernel/kernel.ts";
@@ -88,8 +88,15 @@ export class RemoteKernel implements Kernel {
   readonly undo = (options: UndoOptions): Promise<Undo> => this.#travel(options, false);
   readonly redo = (options: UndoOptions): Promise<Undo> => this.#travel(options, true);
 
-  revertUnfinished(cellId: number): Promise<void> {
-    return this.#inTurn((worker) => worker.request("revertUnfinished", cellId));
+  /** It is not repeated on another worker, where a second restore would take the first one back. */
+  restore(path: string, options: RestoreOptions): Promise<Restored | undefined> {
+    return this.#queue.run(async () =>
+      (await this.#live()).request("restore", { path, options }).catch(unknownOutcome),
+    );
+  }
+
+  versions(path: string): Promise<Version[] | undefined> {
+    return this.#inTurn((worker) => worker.request("versions", path));
   }
 
   /** For work that does not wait for a running cell. It must be safe to repeat whenever it throws `LinkLost`. */
@@ -146,13 +153,7 @@ export class RemoteKernel implements Kernel {
       const worker = await this.#live();
       const { undo, ...progress } = await worker
         .request("travel", { undo: options, redo, step: this.step })
-        .catch((error) => {
-          if (!(error instanceof LinkLost)) throw error;
-          throw new CellhostError(
-            "unavailable",
-            `The worker was lost, and may have done this or not: ${error.message}. Look at the variables.`,
-          );
-        });
+        .catch(unknownOutcome);
       if (!undo)
         throw new CellhostError(
           "cannot_undo",
@@ -164,7 +165,7 @@ export class RemoteKernel implements Kernel {
   }
 
   async #runOn(worker: Worker, order: CellOrder, step: number): Promise<Ran> {
-    const { code, timeoutMs, silenceMs, mayCall, recorded, signal } = order;
+    const { code, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = order;
     const toolNames = order.toolNames === this.#sentToolNames ? undefined : order.toolNames;
     const relayed = new RelayedCell(worker, order, this.#options.maxOutputBytes);
     this.#sentToolNames = order.toolNames;
@@ -175,7 +176,7 @@ export class RemoteKernel implements Kernel {
         stateStep,
         ...ran
       } = await worker
-        .request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, step })
+        .request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, resumes, step })
         .finally(() => {
           this.#cell = undefined;
           return relayed.end();
@@ -298,6 +299,12 @@ export class RemoteKernel implements Kernel {
         .catch((error) => this.#notices.add("kept", [unsaved(error)]));
     },
   };
+}
+
+function unknownOutcome(error: unknown): never {
+  if (!(error instanceof LinkLost)) throw error;
+  const message = `The worker was lost, and may have done this or not: ${error.message}. Look at the variables and files.`;
+  throw new CellhostError("unavailable", message);
 }
 
 function unsaved(error: unknown): string {

@@ -22,6 +22,7 @@ import { ServedCell } from "./served-cell.ts";
 import type { HeldWorkspace } from "./served-workspaces.ts";
 import type { SessionStore } from "./session-store.ts";
 import { download, exportedTo, type Snapshot, upload, uploadExport } from "./snapshots.ts";
+import { StoredAttempt } from "./stored-attempt.ts";
 import { appendLog, readLog } from "./stored-log.ts";
 
 const MAX_OUTPUT_BYTES = 2 ** 24;
@@ -49,8 +50,6 @@ export class ServedSession implements SessionMethods {
   #kernel!: Kernel;
   #releaseSandbox?: () => Promise<void>;
   #installer?: Tool;
-  /** The cell that was parked, unless a step has come since. */
-  #parked?: number;
   /** The stored checkpoint, unless it failed to restore and so may have damaged parts. */
   #sound?: Snapshot;
   #savesItself = true;
@@ -95,7 +94,6 @@ export class ServedSession implements SessionMethods {
       const own = { toolNames, signal: stop.signal, onOutput, onValues, call };
       const ran = await this.#kernel.run({ ...order, ...own }).finally(() => {
         this.#cell = undefined;
-        if (stop.signal.reason instanceof Parked) this.#parked = this.#kernel.step;
       });
       cell.reportDropped();
       ran.cell.notices.push(...cell.notices, ...(await this.#send(ran.cell.files)));
@@ -112,9 +110,16 @@ export class ServedSession implements SessionMethods {
     });
   }
 
-  async revertUnfinished(cellId: number): Promise<void> {
-    await this.#steps.run(() => this.#kernel.revertUnfinished?.(cellId));
+  restore({ path, options }: Parameters<SessionMethods["restore"]>[0]) {
+    checkOptions(options, "restore");
+    return this.#takeStep(0, async () => {
+      const restored = await this.#kernel.restore?.(path, options);
+      restored?.notices.push(...(await this.#send(restored.files)));
+      return restored;
+    });
   }
+
+  readonly versions: SessionMethods["versions"] = async (path) => this.#kernel.versions?.(path);
 
   log(order: LogOrder): Promise<void> {
     return appendLog(this.#context.store.checkpoints, this.#lease, order);
@@ -166,7 +171,7 @@ export class ServedSession implements SessionMethods {
   async reset(): Promise<void> {
     await this.#kernel.reset();
     this.#sound = undefined;
-    await this.#lease.update({ checkpoint: undefined, setAside: undefined });
+    await this.#lease.update({ checkpoint: undefined, setAside: undefined, attempt: undefined });
   }
 
   close({ keep }: { keep: boolean }): Promise<void> {
@@ -177,8 +182,6 @@ export class ServedSession implements SessionMethods {
     this.#closing ??= this.#steps.run(async () => {
       if (!keep) await this.#kernel.reset();
       try {
-        // Its history ends here, so the next worker could not take these writes back before it runs the cell again.
-        if (this.#parked) await this.#kernel.revertUnfinished?.(this.#parked).catch(() => {});
         if (keep) await this.checkpoint();
       } finally {
         await this.#kernel.reset(); // Or its `close` would try to save again.
@@ -193,7 +196,6 @@ export class ServedSession implements SessionMethods {
     this.#local.step = Math.max(this.#local.step, after);
     return this.#steps.run(async () => {
       await this.#held.replica?.pull();
-      this.#parked = undefined;
       return work();
     });
   }
@@ -233,9 +235,12 @@ export class ServedSession implements SessionMethods {
     const seed = identity?.seed ?? order.seed;
     const { signal } = this.#closingSoon;
     this.#local = await LocalKernel.open({ ...settings, ...keeping, language, limits, rollback, launch, seed, signal });
-    this.#kernel = history
-      ? await withHistory(this.#local, { history, folder: name === undefined ? undefined : folder })
-      : this.#local;
+    const named = name && {
+      name,
+      folder,
+      attempts: new StoredAttempt(store.checkpoints, this.#lease, settings.stateDir),
+    };
+    this.#kernel = history ? await withHistory(this.#local, { history, ...named }) : this.#local;
 
     const stored = this.#lease.entry.checkpoint;
     if (this.#kernel.stateStep > 0) this.#sound = stored;

@@ -9,10 +9,11 @@ import { ObjectStore } from "../wire/object-store.ts";
 import { CHECKPOINTS_BUCKET, isToken, SESSIONS_BUCKET } from "../wire/subjects.ts";
 import type { SessionAddress } from "./protocol.ts";
 import { objectsOf, type Snapshot } from "./snapshots.ts";
+import type { AttemptObjects } from "./stored-attempt.ts";
 import type { StoredLog } from "./stored-log.ts";
 
-/** Version 1 had no `log` or `files`, and a worker that knows only that would sweep their objects away. */
-const VERSION = 2;
+/** Version 1 has no `log` or `files`, and 2 no `attempt`. A worker that knows only those would sweep their objects away. */
+const VERSION = 3;
 
 export interface Holder {
   worker: string;
@@ -29,12 +30,17 @@ export interface Entry {
   /** One that did not restore whole, kept in case the cause is put right. */
   setAside?: Snapshot;
   log?: StoredLog;
+  attempt?: AttemptObjects;
   /** Only in a workspace's entry, which has nothing else. `name` is the object that lists its files. */
   files?: { name?: string; generation?: string };
 }
 
-export function objectsOfSession({ checkpoint, setAside, log }: Entry): string[] {
-  return [...objectsOf(checkpoint, setAside), ...(log?.objects ?? [])];
+export function objectsOfSession({ checkpoint, setAside, log, attempt }: Entry): string[] {
+  return [
+    ...objectsOf(checkpoint, setAside),
+    ...(log?.objects ?? []),
+    ...(attempt ? [attempt.step, ...attempt.contents] : []),
+  ];
 }
 
 /** The sessions' entries in a key-value bucket, and their checkpoints in an object store. */

@@ -1,14 +1,14 @@
 import { lstatSync } from "node:fs";
-import { type Entry, isCurrent } from "./entry.ts";
-import { toSystem } from "./folder.ts";
-import { pace } from "./pace.ts";
+import { type Entry, isCurrent } from "../entry.ts";
+import { toSystem } from "../folder.ts";
+import { pace } from "../pace.ts";
 
 const LATEST = 4;
 const AT_LEAST = 4;
 /** How many folders and links it passes in search of those. */
 const MAX_PASSED = 256;
 
-/** A write through a memory map gives no event. This looks for such writes in the time that it is given. */
+/** A write through a memory map gives no event. This looks for such writes, in the time that it is given. */
 export class SpotCheck {
   readonly #root: string;
   readonly #entries: Map<string, Entry>;

@@ -1,33 +1,34 @@
-import { type Stats, unlinkSync } from "node:fs";
+import { existsSync, type Stats, unlinkSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { codeOf } from "../core/errors.ts";
-import { Queue } from "../core/queue.ts";
-import { isAlive } from "../files/owner.ts";
-import { twoTurns } from "../process/turns.ts";
-import { type Covers, REPOSITORIES } from "./coverage.ts";
-import { childOf, type Entry, type FileEntry, fileEntry, isCurrent, isSame, nameOf, parentOf } from "./entry.ts";
-import { draftOwner, Folder } from "./folder.ts";
-import { pace } from "./pace.ts";
+import { codeOf } from "../../core/errors.ts";
+import { Queue } from "../../core/queue.ts";
+import { isAlive } from "../../files/owner.ts";
+import { twoTurns } from "../../process/turns.ts";
+import {
+  type Change,
+  childOf,
+  type Entry,
+  type FileEntry,
+  fileEntry,
+  isCurrent,
+  isFolder,
+  isSame,
+  nameOf,
+  parentOf,
+} from "../entry.ts";
+import { draftOwner, Folder } from "../folder.ts";
+import { pace } from "../pace.ts";
+import { type Covers, OTHER_REPOSITORIES } from "./coverage.ts";
 import { type Hints, type Watcher, WHOLE } from "./watcher.ts";
 
 export const MAX_ENTRIES = 1_000_000;
 export const MAX_DEPTH = 100;
-const MAX_REPOSITORIES = 50;
-
-/** A difference that a scan found. */
-export interface Found {
-  path: string;
-  before?: Entry;
-  after?: Entry;
-  /** When a file with a single name was made, if the file system says. */
-  bornMs?: number;
-}
 
 export interface TreeListener {
   /** A file was met in the first listing. */
   listed(path: string, entry: FileEntry): void;
   /** These things happened at some time after `sinceMs`. */
-  changed(found: Found[], sinceMs: number): void;
+  changed(found: Change[], sinceMs: number): void;
 }
 
 /** What a workspace holds now. Events say where to look, and only what a scan finds there counts. */
@@ -41,12 +42,12 @@ export class Tree {
   readonly recent = new WeakSet<FileEntry>();
   /** The first path that was passed over for one of the limits above. */
   overLimit?: string;
-  /** The repositories' own folders. History does not cover them, and nothing can make them again. */
-  readonly repositories = new Set<string>();
+  /** The folders of version control systems that history does not cover. */
+  readonly otherRepositories = new Set<string>();
   readonly #root: string;
   readonly #watcher: Watcher;
   readonly #listener: TreeListener;
-  readonly #folders = new Map([["", { id: "", names: new Set<string>() }]]);
+  readonly #folders = new Map([["", new Set<string>()]]);
   readonly #hasOtherNames = new WeakSet<Entry>();
   readonly #queue = new Queue();
   #covers: Covers = () => false;
@@ -70,7 +71,7 @@ export class Tree {
       return;
     }
     await this.#queue.run(async () => {
-      const found: Found[] = [];
+      const found: Change[] = [];
       await this.#scan(this.#watcher.take(), found);
       if (found.some(({ before, after }) => before && after && this.#hasOtherNames.has(after))) {
         this.#watcher.distrustAll(); // A write gives an event only for the name that it used.
@@ -81,8 +82,15 @@ export class Tree {
     });
   }
 
-  /** Has the next `refresh` look at this path, event or not. */
-  hint(path: string): void {
+  /** The names of a folder's entries. */
+  namesIn(folder: string): ReadonlySet<string> {
+    return this.#folders.get(folder) ?? new Set();
+  }
+
+  /** Has the next `refresh` look at this path, event or not. With `reread`, its times are not believed. */
+  hint(path: string, reread = false): void {
+    const entry = this.entries.get(path);
+    if (reread && entry?.kind === "file") this.recent.add(entry);
     this.#watcher.hint(parentOf(path), nameOf(path));
   }
 
@@ -103,30 +111,37 @@ export class Tree {
     }
   }
 
-  async #scan(hints: Hints, found: Found[]): Promise<void> {
+  async #scan(hints: Hints, found: Change[]): Promise<void> {
     const work: Hints = new Map([...hints].sort(([a], [b]) => a.length - b.length));
     for (const [path, names] of work) {
       work.delete(path);
       if (this.unlisted.has(path)) continue;
-      for (const inner of await this.#visit(path, names, found)) {
+      const isOpaque = this.entries.get(path)?.kind === "opaque";
+      const visit = isOpaque
+        ? this.#visit(parentOf(path), new Set([nameOf(path)]), found)
+        : this.#visit(path, names, found);
+      for (const inner of await visit) {
         work.set(inner, (work.get(inner) ?? new Set<string>()).add(WHOLE));
       }
     }
   }
 
   /** Compares names in one folder, and gives the folders among them that need listing. The first listing finds none. */
-  async #visit(path: string, hinted: Set<string>, found?: Found[]): Promise<string[]> {
-    const known = this.#folders.get(path)?.names;
+  async #visit(path: string, hinted: Set<string>, found?: Change[]): Promise<string[]> {
+    const known = this.#folders.get(path);
     const toList: string[] = [];
     if (!known || this.#closed) return toList;
     try {
       using folder = Folder.open(this.#root, path);
       const whole = hinted.delete(WHOLE);
       if (whole) this.#watcher.watch(path, folder);
-      for (const name of whole ? new Set([...folder.names(), ...known]) : hinted) {
+      // A disk that ignores case answers to names that it does not have, so there only its listing counts.
+      const names = whole || [...hinted].some((name) => hasAlias(folder, name)) ? new Set(folder.names()) : undefined;
+      for (const name of names ? new Set([...known, ...names]) : hinted) {
         if (this.#closed) break;
         const inner = childOf(path, name);
-        if (this.#compare(folder, inner, hinted.has(name), found)) {
+        if (names?.has(name) === false) this.#set(inner, undefined, found);
+        else if (this.#compare(folder, inner, hinted.has(name), found)) {
           if (found) toList.push(inner);
           else this.unlisted.add(inner);
         }
@@ -141,13 +156,13 @@ export class Tree {
   }
 
   /** Brings one path up to date. True if it is a folder that needs listing. */
-  #compare(folder: Folder, path: string, hinted: boolean, found?: Found[]): boolean {
+  #compare(folder: Folder, path: string, hinted: boolean, found?: Change[]): boolean {
     const name = nameOf(path);
     const stats = folder.stat(name);
     const before = this.entries.get(path);
-    if (!stats || (!(before?.kind === "file" && stats.isFile()) && !this.#admits(path, stats))) {
+    const admitted = stats && ((before?.kind === "file" && stats.isFile()) || this.#admits(path, stats));
+    if (!admitted) {
       this.#set(path, undefined, found);
-      if (stats && REPOSITORIES.has(name) && this.repositories.size < MAX_REPOSITORIES) this.repositories.add(path);
       const owner = stats && !found && !stats.isDirectory() && draftOwner(name);
       if (owner && !isAlive(owner)) unlinkSync(folder.at(name));
     } else if (stats.isFile()) {
@@ -155,17 +170,37 @@ export class Tree {
     } else if (stats.isSymbolicLink()) {
       const link: Entry = { kind: "link", target: folder.readLink(name) };
       if (!isSame(before, link)) this.#set(path, link, found);
+    } else if (admitted === "opaque") {
+      this.#compareOpaque(folder, path, stats, found);
     } else {
-      const entry: Entry = { kind: "folder", mode: stats.mode & 0o7777 };
-      if (!isSame(before, entry)) this.#set(path, entry, found);
-      const [id, known] = [`${stats.dev} ${stats.ino} ${stats.birthtimeMs}`, this.#folders.get(path)];
-      this.#folders.set(path, { id, names: known?.names ?? new Set() });
-      return hinted || id !== known?.id;
+      return this.#compareFolder(path, stats, found) || hinted;
     }
     return false;
   }
 
-  #compareFile(path: string, stats: Stats, hinted: boolean, found?: Found[]): void {
+  /** True if it is another folder than before. */
+  #compareFolder(path: string, { mode, ino, birthtimeMs }: Stats, found?: Change[]): boolean {
+    const entry: Entry = { kind: "folder", mode: mode & 0o7777, inode: ino, bornMs: birthtimeMs };
+    const before = this.entries.get(path);
+    const isNew = before?.kind !== "folder" || before.inode !== ino || before.bornMs !== birthtimeMs;
+    // The earlier one may have been renamed, and all that it held went with it.
+    if (before?.kind === "folder" && before.inode !== ino) this.#set(path, undefined, found);
+    if (isNew || !isSame(before, entry)) this.#set(path, entry, found);
+    if (!this.#folders.has(path)) this.#folders.set(path, new Set());
+    return isNew;
+  }
+
+  /** Its time shows when a name is added to it or removed. */
+  #compareOpaque(parent: Folder, path: string, { ino, birthtimeMs, mtimeMs }: Stats, found?: Change[]): void {
+    const entry: Entry = { kind: "opaque", inode: ino, bornMs: birthtimeMs, mtimeMs };
+    if (isSame(this.entries.get(path), entry)) return;
+    this.#set(path, entry, found);
+    if (OTHER_REPOSITORIES.has(nameOf(path))) this.otherRepositories.add(path);
+    using folder = parent.enter(nameOf(path));
+    this.#watcher.watch(path, folder);
+  }
+
+  #compareFile(path: string, stats: Stats, hinted: boolean, found?: Change[]): void {
     const known = this.entries.get(path);
     const before = known?.kind === "file" ? known : undefined;
     if (before && isCurrent(before, stats) && !(this.recent.has(before) && (hinted || before.digest))) return;
@@ -174,29 +209,30 @@ export class Tree {
     if (stats.nlink > 1) this.#hasOtherNames.add(entry);
     // A file that was only made unreadable cannot be copied again, and need not be.
     if (!(entry.mode & 0o400) && before && isSame({ ...before, mode: entry.mode }, entry)) entry.digest = before.digest;
-    this.#set(path, entry, found, stats.nlink === 1 && !this.#watcher.remote ? stats.birthtimeMs : undefined);
+    this.#set(path, entry, found);
     if (!found) this.#listener.listed(path, entry);
   }
 
-  #admits(path: string, stats: Stats): boolean {
-    const isFolder = stats.isDirectory();
-    if (!(isFolder || stats.isFile() || stats.isSymbolicLink()) || !this.#covers(path, isFolder)) return false;
-    if (this.entries.has(path)) return true;
-    const fits = this.entries.size < MAX_ENTRIES && !(isFolder && path.split("/").length > MAX_DEPTH);
+  #admits(path: string, stats: Stats): ReturnType<Covers> {
+    const isDirectory = stats.isDirectory();
+    const covered = (isDirectory || stats.isFile() || stats.isSymbolicLink()) && this.#covers(path, isDirectory);
+    if (!covered || this.entries.has(path)) return covered;
+    const fits = this.entries.size < MAX_ENTRIES && !(isDirectory && path.split("/").length > MAX_DEPTH);
     if (!fits) this.overLimit ??= path;
-    return fits;
+    return fits && covered;
   }
 
-  #set(path: string, after: Entry | undefined, found?: Found[], bornMs?: number): void {
+  #set(path: string, after: Entry | undefined, found?: Change[]): void {
     const before = this.entries.get(path);
     if (!before && !after) return;
-    if (before?.kind === "folder" && after?.kind !== "folder") {
-      for (const name of this.#folders.get(path)?.names ?? []) this.#set(childOf(path, name), undefined, found);
+    if (isFolder(before) && after?.kind !== before.kind) {
+      for (const name of this.#folders.get(path) ?? []) this.#set(childOf(path, name), undefined, found);
       this.#folders.delete(path);
       this.unlisted.delete(path);
+      this.otherRepositories.delete(path);
       this.#watcher.drop(path);
     }
-    const siblings = this.#folders.get(parentOf(path))?.names;
+    const siblings = this.#folders.get(parentOf(path));
     if (after) {
       this.entries.set(path, after);
       siblings?.add(nameOf(path));
@@ -204,6 +240,14 @@ export class Tree {
       this.entries.delete(path);
       siblings?.delete(nameOf(path));
     }
-    found?.push({ path, before, after, bornMs });
+    found?.push({ path, before, after });
   }
+}
+
+/** Whether the folder also answers to this name in another case, or in another normal form of Unicode. */
+function hasAlias(folder: Folder, name: string): boolean {
+  const otherCase =
+    name === name.toLowerCase() ? name.replace(/\p{Ll}/u, (it) => it.toUpperCase()) : name.toLowerCase();
+  const others = [otherCase, name.normalize("NFC"), name.normalize("NFD")];
+  return others.some((other) => other !== name && existsSync(folder.at(other)));
 }

@@ -1,12 +1,12 @@
-import { fstatSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf } from "../core/errors.ts";
-import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
-import { type Entry, type FileEntry, isCurrent, nameOf, parentOf } from "./entry.ts";
-import { Folder } from "./folder.ts";
-import { pace } from "./pace.ts";
+import { codeOf } from "../../core/errors.ts";
+import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
+import { type Change, type Entry, type FileEntry, identityOf, parentOf } from "../entry.ts";
+import { Folder, reasonOf } from "../folder.ts";
+import { pace } from "../pace.ts";
+import { PIECE_BYTES } from "./contents.ts";
+import { withSource } from "./source.ts";
 import type { ContentStore } from "./store.ts";
-import type { Found } from "./tree.ts";
 
 const VERSION = 1;
 const SMALL_BYTES = 1 << 14;
@@ -26,8 +26,8 @@ interface Where {
 export class Copier {
   /** The files of the first listing that are yet to be copied. */
   backlog = new Map<string, FileEntry>();
-  /** The files that it had to give up on, and why. */
-  readonly failed = new Map<string, string>();
+  /** The present files that get no copy, and why. One that `needsRoom` is tried again when there is some. */
+  readonly uncopied = new Map<string, { entry: FileEntry; reason: string; needsRoom?: boolean }>();
   readonly #where: Where;
   /** Files that changed, which go first. */
   readonly #urgent = new Map<string, FileEntry>();
@@ -39,10 +39,29 @@ export class Copier {
 
   constructor(where: Where) {
     this.#where = where;
+    where.store.room.onDropped = (digests) => {
+      for (const [path, entry] of this.#held) {
+        if (!digests.has(entry.digest ?? "")) continue;
+        this.#release(path);
+        entry.digest = undefined;
+        this.uncopied.set(path, { entry, reason: where.store.room.shortage, needsRoom: true });
+      }
+    };
   }
 
   get hasUrgent(): boolean {
     return this.#urgent.size > 0;
+  }
+
+  /** How many files are yet to be copied. */
+  get waiting(): number {
+    return this.#urgent.size + this.backlog.size;
+  }
+
+  /** The present files that have no copy, or none yet. */
+  withoutCopy(): [string, FileEntry][] {
+    const uncopied = [...this.uncopied].map(([path, { entry }]): [string, FileEntry] => [path, entry]);
+    return [...uncopied, ...this.backlog, ...this.#urgent];
   }
 
   listed(path: string, entry: FileEntry): void {
@@ -50,21 +69,39 @@ export class Copier {
     const [, inode, size, mtimeMs, ctimeMs, digest] = this.#remembered.get(path) ?? [];
     const known = entry.inode === inode && entry.size === size && entry.mtimeMs === mtimeMs;
     if (digest && known && entry.ctimeMs === ctimeMs) this.#hold(path, entry, digest);
-    else if (entry.size <= this.#where.maxFileBytes) this.backlog.set(path, entry);
+    else this.backlog.set(path, entry);
   }
 
-  changed({ path, after }: Found): void {
-    const digest = this.#held.get(path)?.digest;
-    for (const each of [this.#held, this.backlog, this.#urgent, this.failed]) each.delete(path);
-    if (digest) this.#where.store.release(digest);
-    if (after?.kind !== "file" || after.size > this.#where.maxFileBytes) return;
-    if (after.digest) this.#hold(path, after, after.digest);
-    else this.#urgent.set(path, after);
+  changed(found: Change[]): void {
+    // The files of a renamed folder need not be read again.
+    const keyOf = (entry: FileEntry) => `${identityOf(entry)} ${entry.ctimeMs}`;
+    const moved = new Map<string, string | undefined>();
+    for (const { before, after } of found)
+      if (before?.kind === "file" && !after) moved.set(keyOf(before), before.digest);
+    for (const { path, before, after } of found) {
+      this.#release(path);
+      for (const each of [this.backlog, this.#urgent, this.uncopied]) each.delete(path);
+      if (after?.kind !== "file") continue;
+      const known = after.digest ?? (before ? packDigest(path, before, after) : moved.get(keyOf(after)));
+      if (known && this.#where.store.has(known, after.size, ["objects"])) this.#hold(path, after, known);
+      else this.#urgent.set(path, after);
+    }
   }
 
   /** Puts a file that has no copy yet at the front. */
-  hurry(path: string, entry: Entry | undefined): void {
-    if (entry?.kind === "file" && !entry.digest) this.changed({ path, after: entry });
+  hurry(path: string): void {
+    const entry = this.backlog.get(path);
+    if (entry && this.backlog.delete(path)) this.#urgent.set(path, entry);
+  }
+
+  /** Takes up again the files for which there is now room. */
+  retry(): void {
+    if (this.uncopied.size === 0) return;
+    const { room } = this.#where.store;
+    room.look();
+    for (const [path, { entry, needsRoom }] of this.uncopied) {
+      if (needsRoom && room.fits(entry.size) && this.uncopied.delete(path)) this.#urgent.set(path, entry);
+    }
   }
 
   /** Copies the files that changed. Never rejects. */
@@ -105,11 +142,11 @@ export class Copier {
     using folders = new LastFolder(this.#where.root);
     for (const [path, entry] of files) {
       if (this.#where.signal.aborted) return;
-      const outcome = await this.#copy(folders, path, entry).catch((error: unknown) => ({ error }));
+      const outcome = await this.#copy(folders, path, entry);
       if (files.get(path) === entry) {
         files.delete(path);
         if (typeof outcome === "string") this.#hold(path, entry, outcome);
-        else if (outcome && codeOf(outcome.error) !== "ENOENT") this.failed.set(path, reasonOf(outcome.error));
+        else if (outcome) this.uncopied.set(path, { entry, ...outcome });
       } else if (typeof outcome === "string") {
         entry.digest = outcome; // It is no longer present, and a cell's change may need it.
       }
@@ -118,19 +155,31 @@ export class Copier {
     }
   }
 
-  /** Gives nothing for a file that has changed again, which the next scan finds. */
-  async #copy(folders: LastFolder, path: string, entry: FileEntry): Promise<string | undefined> {
-    const { store, signal } = this.#where;
-    if (!store.fits(entry.size)) throw new Error("there is no room within history.maxMb");
-    using file = folders.open(parentOf(path)).openFile(nameOf(path));
-    if (!isCurrent(entry, file.stats)) return undefined;
-    return await store.add(file, () => isCurrent(entry, fstatSync(file.fd)), signal);
+  /** Gives the digest, or why there is none. Gives nothing for a file that has changed again, which the next scan finds. */
+  async #copy(folders: LastFolder, path: string, entry: FileEntry) {
+    const { store, signal, folder, maxFileBytes } = this.#where;
+    if (entry.size > maxFileBytes) return { reason: `it is larger than history.maxFileMb (${maxFileBytes / 2 ** 20})` };
+    if (!store.room.fits(entry.size)) return { reason: store.room.shortage, needsRoom: true };
+    try {
+      const parent = folders.open(parentOf(path));
+      return await withSource(parent, { path, entry }, folder, (source) => store.add(source, signal));
+    } catch (error) {
+      return codeOf(error) === "ENOENT"
+        ? undefined
+        : { reason: reasonOf(error), needsRoom: codeOf(error) === "ENOSPC" };
+    }
   }
 
   #hold(path: string, entry: FileEntry, digest: string): void {
     entry.digest = digest;
     this.#held.set(path, entry);
-    this.#where.store.hold(digest, entry.size);
+    this.#where.store.room.hold(digest, entry.size);
+  }
+
+  #release(path: string): void {
+    const digest = this.#held.get(path)?.digest;
+    this.#held.delete(path);
+    if (digest) this.#where.store.room.release(digest);
   }
 
   #load(): Map<string, Remembered> {
@@ -165,7 +214,9 @@ class LastFolder implements Disposable {
   }
 }
 
-/** A system error without the path at its end, which is a descriptor's. */
-export function reasonOf(error: unknown): string {
-  return messageOf(error).replace(/^E[A-Z]+: ([^,]+), .*/s, "$1");
+/** git sets the time of a pack whenever it finds an object there that it was about to write. The bytes stay. */
+function packDigest(path: string, before: Entry, after: FileEntry): string | undefined {
+  const isPack = after.size > PIECE_BYTES && !(after.mode & 0o222) && /\.git\/objects\/pack\/[^/]+\.pack$/.test(path);
+  const isSameFile = before.kind === "file" && before.inode === after.inode && before.size === after.size;
+  return isPack && isSameFile ? before.digest : undefined;
 }

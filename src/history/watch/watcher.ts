@@ -1,7 +1,7 @@
 import { type FSWatcher, readFileSync, statfsSync, watch } from "node:fs";
-import { codeOf } from "../core/errors.ts";
-import { childOf } from "./entry.ts";
-import type { Folder } from "./folder.ts";
+import { codeOf } from "../../core/errors.ts";
+import { childOf } from "../entry.ts";
+import type { Folder } from "../folder.ts";
 
 /** The names to look at again, by folder. */
 export type Hints = Map<string, Set<string>>;
@@ -27,8 +27,6 @@ let limits: { burst: number; watches: number } | undefined;
 export class Watcher {
   /** Why some folders are scanned at every turn, if that is unusual here. */
   trouble?: string;
-  /** Whether some folder is on another machine, with another clock. */
-  remote = false;
   readonly #handles = new Map<string, FSWatcher>();
   readonly #unwatched = new Set<string>();
   readonly #maxWatches: number;
@@ -46,6 +44,11 @@ export class Watcher {
   /** Whether every look at the workspace has some folders to list. */
   get scans(): boolean {
     return this.#unwatched.size > 0;
+  }
+
+  /** Whether any folder is watched, and so is not scanned. */
+  get hears(): boolean {
+    return this.#handles.size > 0;
   }
 
   /** Call before listing the folder. On other systems than Linux, events come too late to be of use. */
@@ -106,10 +109,7 @@ export class Watcher {
     limits ??= { burst: setting("max_queued_events", 16_384) / 2, watches: setting("max_user_watches", 8192) / 2 };
     const tooFew = "the system allows too few watches (fs.inotify.max_user_watches and max_user_instances)";
     if (!replaces && (watches >= limits.watches || this.#handles.size >= this.#maxWatches)) return this.#cannot(tooFew);
-    if (REMOTE.has(statfsSync(folder.path).type >>> 0)) {
-      this.remote = true;
-      return this.#cannot("they are on a network or FUSE file system");
-    }
+    if (isRemote(folder)) return this.#cannot("they are on a network or FUSE file system");
     try {
       // An event of the folder itself comes with the last name in this path.
       const handle = watch(`${folder.path}/${WHOLE}`, { persistent: false }, (_, name) => {
@@ -126,6 +126,10 @@ export class Watcher {
   #cannot(reason: string): undefined {
     this.trouble = reason;
   }
+}
+
+export function isRemote(folder: Folder): boolean {
+  return REMOTE.has(statfsSync(folder.path).type >>> 0);
 }
 
 function countEvent(): void {

@@ -1,0 +1,98 @@
+import {
+  byPath,
+  type Change,
+  differs,
+  type Entry,
+  isFolder,
+  isSame,
+  nameOf,
+  parentOf,
+  repositoryOf,
+} from "../entry.ts";
+import { OTHER_REPOSITORIES } from "../watch/coverage.ts";
+import type { Draft } from "./draft.ts";
+import { MAX_MERGED_BYTES, merge } from "./merge.ts";
+import { CHANGED_SINCE, type Context } from "./unit.ts";
+
+/** What became of the paths that did not simply go back. */
+export interface Remainder {
+  /** Those that stay, and why. */
+  left: Map<string, string>;
+  /** Those that keep a later edit. */
+  merged: string[];
+}
+
+/** Takes back each change in the draft, as far as the result is still a tree. `mustStay` gives a reason or nothing. */
+export function reversePaths(
+  changes: Change[],
+  draft: Draft,
+  context: Context,
+  mustStay: (path: string) => string | undefined,
+): Remainder {
+  const wanted = new Map<string, Entry | undefined>();
+  const left = new Map<string, string>();
+  const stay = (path: string, reason: string) => {
+    wanted.delete(path);
+    left.set(path, reason);
+  };
+  const pending = changes.filter((it) => differs(it) && !isSame(draft.at(it.path), it.before)).sort(byPath);
+  for (const change of pending) {
+    const target = mustStay(change.path) ?? targetOf(change, draft.at(change.path), context);
+    if (typeof target === "string") stay(change.path, target);
+    else wanted.set(change.path, target);
+  }
+
+  // As after `gzip`, a new file may be all that is left of a deleted one.
+  const lost = pending.find(({ path, before, after }) => !after && !repositoryOf(path) && context.lacks(before));
+  for (const { path, before, after } of lost && !context.force ? pending : []) {
+    const isNew = !before && after?.kind === "file" && !repositoryOf(path) && wanted.has(path);
+    if (isNew) stay(path, `it may be all that is left of ${lost?.path}`);
+  }
+
+  const result = (path: string) => (wanted.has(path) ? wanted.get(path) : draft.at(path));
+  for (const { path } of pending.toReversed()) {
+    const isRemoved = wanted.has(path) && isFolder(draft.at(path)) && !isFolder(result(path));
+    if (isRemoved && (draft.children(path).some(result) || draft.holdsMore(path)))
+      stay(path, "it holds files that stay");
+  }
+  for (const { path } of pending) {
+    const parent = parentOf(path);
+    if (wanted.get(path) && parent && result(parent)?.kind !== "folder") stay(path, "its folder is no longer there");
+  }
+
+  for (const [path, entry] of wanted) draft.set(path, entry);
+  const merged = pending.filter(({ path, before }) => wanted.has(path) && !isSame(wanted.get(path), before));
+  return { left, merged: merged.map(({ path }) => path) };
+}
+
+/** What the path should have, or why it must stay. */
+function targetOf(
+  { path, before, after }: Change,
+  now: Entry | undefined,
+  context: Context,
+): Entry | undefined | string {
+  if ([before, after, now].some((entry) => entry?.kind === "opaque")) {
+    const what = OTHER_REPOSITORIES.has(nameOf(path)) ? "this kind of repository" : "what this folder holds";
+    return `${now ? "" : "it was removed, and "}history does not cover ${what}`;
+  }
+  const target = context.force || isSame(now, after) ? before : merged(before, after, now, context);
+  if (target === CHANGED_SINCE) return target;
+  const isModeOnly = target?.kind === "file" && now?.kind === "file" && isSame({ ...now, mode: target.mode }, target);
+  if (isModeOnly) return { ...now, mode: target.mode };
+  return context.lacks(target) ?? context.protects(now) ?? target;
+}
+
+/** `now` without what changed from `before` to `after`. */
+function merged(before: Entry | undefined, after: Entry | undefined, now: Entry | undefined, { store }: Context) {
+  if (before?.kind !== "file" || after?.kind !== "file" || now?.kind !== "file") return CHANGED_SINCE;
+  if ([before, after, now].some(({ size }) => size >= MAX_MERGED_BYTES)) return CHANGED_SINCE;
+  const [base, ours, theirs] = [after, now, before].map((entry) => store.read(entry, MAX_MERGED_BYTES));
+  const bytes = base && ours && theirs && merge(base, ours, theirs);
+  if (!bytes) return CHANGED_SINCE;
+  const mode = now.mode === after.mode ? before.mode : now.mode;
+  try {
+    return { ...now, mode, size: bytes.length, inode: 0, mtimeMs: Date.now(), digest: store.addBytes(bytes) };
+  } catch {
+    return CHANGED_SINCE; // The state folder's disk is full.
+  }
+}

@@ -1,0 +1,164 @@
+// A resumed cell runs again from its first line, so the files that it changed must first be as it found them.
+import { CellhostError } from "../core/errors.ts";
+import {
+  type Change,
+  changesBetween,
+  differs,
+  type Entry,
+  foldersAbove,
+  isFolder,
+  isSame,
+  nameOf,
+  net,
+} from "./entry.ts";
+import { byReason } from "./notices.ts";
+import { partOf, workTreeOf } from "./plan/git.ts";
+import { findHolders } from "./plan/open-files.ts";
+import { productFinder } from "./plan/times.ts";
+import { significant, type UnitId, unitFinder } from "./plan/units.ts";
+import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
+import type { Pending, Step } from "./timeline.ts";
+import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
+import type { WorkspaceIndex } from "./workspace-index.ts";
+
+const NEVER = Number.MAX_SAFE_INTEGER;
+
+export interface PutBack extends Rewritten {
+  /** The earlier attempt's changes that were not put back. */
+  standing: Change[];
+  pending: Pending[];
+  /** Paths that others changed after a kill, which may hide what the cell had done to them. */
+  unsure: string[];
+}
+
+/** Whether running the cell again makes this change again, if it was the cell's at all. */
+export function isOwn({ by }: Pick<Change, "by">): boolean {
+  return by === undefined || by === "shared";
+}
+
+/**
+ * Puts back what an attempt changed. `known` is the workspace as the attempt left it, if that is known. Throws
+ * `cannot_resume`, with nothing changed, if the state from before it cannot be had.
+ */
+export async function putBack(
+  index: WorkspaceIndex,
+  step: Step,
+  known: Map<string, Entry> | undefined,
+  options: RewriteOptions,
+): Promise<PutBack> {
+  const refusal = (why: string) =>
+    new CellhostError(
+      "cannot_resume",
+      `Cell ${step.id} cannot be resumed, as its files cannot be put back as it found them: ${why}. Nothing was ` +
+        "changed. Put that right and resume again, or do the rest of its work in a new cell.",
+    );
+  if (step.early) throw refusal("it ran before the workspace was all listed");
+  await index.settle(step.changes.map(({ path }) => path));
+  const view = { at: (path: string) => index.tree.entries.get(path), store: index.store };
+  const since = significant(changesSince(step, known, index.tree.entries), view);
+  const isExact = step.catchUp !== undefined;
+  // Where the attempt's last changes are unknown, they are as likely as anyone's to be what differs now.
+  const by = isExact ? "other" : "shared";
+  const later = isExact || step.cutOff ? since.map((change): Change => ({ ...change, by, call: step.catchUp })) : [];
+  const all = [...step.changes, ...later];
+  const unitOf = unitFinder(all, view);
+  const rewound = await selectRewound(index, all, unitOf, refusal);
+  await index.settle([...rewound].map(({ path }) => path));
+
+  // Where it is known how far the attempt came, others' later changes are put back too, and return at that point.
+  const changes = net([...rewound]).map((it) =>
+    isExact && !unitOf(it.path) ? { ...it, after: view.at(it.path) } : it,
+  );
+  const pending = pendingOf([...rewound], step, view.at);
+  const isHarmless = (path: string) =>
+    (view.at(path)?.kind === "opaque" && !OTHER_REPOSITORIES.has(nameOf(path))) || index.settings.isGuarded?.(path);
+  const obstacles = ({ left }: Rewritten) => left.filter(({ path }) => !isHarmless(path));
+  const done = await rewrite(index, [changes], {
+    ...options,
+    confirm(plan) {
+      if (obstacles(plan).length > 0) throw refusal(byReason(obstacles(plan)));
+      options.confirm?.(plan);
+    },
+  });
+  if (obstacles(done).length > 0) {
+    await rollBack(index, done.changes, { own: options.own });
+    throw refusal(byReason(obstacles(done)));
+  }
+  const left = new Set(done.left.map(({ path }) => path));
+  const standing = step.changes.filter((change) => (left.has(change.path) || !rewound.has(change)) && differs(change));
+  const unsure =
+    later.length > 0 ? [] : since.filter(({ path }) => !done.merged.includes(path)).map(({ path }) => path);
+  return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure };
+}
+
+/** What others have changed since the attempt stopped. A path that is as the attempt found it needs nothing. */
+function changesSince(step: Step, known: Map<string, Entry> | undefined, now: ReadonlyMap<string, Entry>): Change[] {
+  const own = net(step.changes);
+  const found = new Map(own.map(({ path, before }) => [path, before]));
+  const changes = known
+    ? changesBetween(known, now)
+    : own.map(({ path, after }) => ({ path, before: after, after: now.get(path) }));
+  return changes.filter((it) => differs(it) && !(found.has(it.path) && isSame(found.get(it.path), it.after)));
+}
+
+/**
+ * The changes to put back: the cell's own, and all that came after one of those in the same file, database or
+ * repository, or below a folder that it made. A repository takes its work tree along.
+ */
+async function selectRewound(
+  index: WorkspaceIndex,
+  changes: Change[],
+  unitOf: (path: string) => UnitId | undefined,
+  refusal: (why: string) => Error,
+): Promise<Set<Change>> {
+  const { entries } = index.tree;
+  const holders = changes.length > 0 ? await findHolders(index.settings.workspace, entries, undefined) : new Map();
+  const isProduct = productFinder((path) => entries.get(path), index.store);
+  const [begun, workTrees, interrupted] = [new Set<string>(), new Set<string | undefined>(), new Set<string>()];
+  const rewound = new Set<Change>();
+  for (const change of changes) {
+    const { path, before, after, by } = change;
+    const unit = unitOf(path);
+    const key = unit?.root ?? path;
+    const isState = unit?.kind !== "repository" || partOf(path) === "state";
+    const isReal = differs(change) || isFolder(after);
+    // A file that another program is writing, such as a server's log, is that program's.
+    if (!unit && holders.get(entries.get(path))?.some(({ writes }: { writes: boolean }) => writes)) continue;
+    if (isOwn(change)) {
+      if (isReal && isState && interrupted.has(key))
+        throw refusal(`something else changed ${key} between its own changes`);
+      if (isReal && (isState || !unit)) begun.add(key);
+      if (isReal && isState && unit?.kind === "repository") workTrees.add(workTreeOf(unit.root));
+      if (isReal || begun.has(key) || foldersAbove(path).some((above) => begun.has(above))) rewound.add(change);
+    } else if (unit) {
+      // A database cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
+      if (begun.has(key) && by === "tool" && unit.kind === "repository") rewound.add(change);
+      else if (begun.has(key) && isState) interrupted.add(key);
+    } else {
+      const above = foldersAbove(path);
+      const isOpaque = before?.kind === "opaque" || after?.kind === "opaque";
+      const inWorkTree = !isOpaque && above.some((folder) => workTrees.has(folder)) && !(await isProduct(path));
+      if (!(begun.has(path) || above.some((folder) => begun.has(folder)) || inWorkTree)) continue;
+      begun.add(path);
+      rewound.add(change);
+    }
+  }
+  return rewound;
+}
+
+/** Others' changes return at their calls. What seemed the cell's own returns if the cell does not make it again. */
+function pendingOf(rewound: Change[], { catchUp = NEVER }: Step, at: (path: string) => Entry | undefined): Pending[] {
+  const last = new Map(rewound.map((change) => [change.path, change]));
+  return rewound.flatMap((change) => {
+    const { path, after, by, call = NEVER - 1 } = change;
+    const isLast = last.get(path) === change;
+    if (isOwn(change) && !isLast) return [];
+    return {
+      path,
+      entry: isLast ? at(path) : after,
+      by,
+      call,
+      due: Math.min(isOwn(change) ? call + 1 : call, catchUp),
+    };
+  });
+}

@@ -1,0 +1,115 @@
+import { resolve } from "node:path";
+import { CellhostError } from "../core/errors.ts";
+import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
+import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
+import { restoreNotices } from "./notices.ts";
+import { unitFinder } from "./plan/units.ts";
+import { type RewriteOptions, rewrite } from "./rewrite.ts";
+import { hashOf } from "./store/contents.ts";
+import { KEEP_DAYS } from "./store/layout.ts";
+import { type HistoryEntry, Ledger } from "./store/ledger.ts";
+import type { Timeline } from "./timeline.ts";
+import { pathWithin } from "./watch/coverage.ts";
+import type { WorkspaceIndex } from "./workspace-index.ts";
+
+/** Whose cells count, beside all that history itself has done in the workspace. */
+export interface Asker extends Pick<RewriteOptions, "own"> {
+  /** By the names of their sessions. */
+  timelines: Map<string, Timeline>;
+  /** The session whose numbers are meant. */
+  session?: string;
+}
+
+/** The entries that changed a path or what is below it, the newest first. */
+export function versionsOf(index: WorkspaceIndex, asker: Asker, given: string): Version[] {
+  const path = pathOf(index, given);
+  return entriesFor(index, asker, path).map(({ key, id, kind, at, changes }) => {
+    const own = changes.find((change) => change.path === path && differs(change));
+    return { key, id, kind, at, change: own ? changeOf(own.before, own.after) : "modified" };
+  });
+}
+
+/** Gives a path what it had before an entry changed it. That is an entry too, so what it displaces is kept. */
+export async function restore(
+  index: WorkspaceIndex,
+  asker: Asker,
+  given: string,
+  { before }: RestoreOptions,
+): Promise<Restored> {
+  const path = pathOf(index, given);
+  const source = choose(entriesFor(index, asker, path), asker, before, given);
+  await index.settle([...source.changes.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
+  const at = (each: string) => index.tree.entries.get(each);
+  const unitOf = unitFinder(source.changes, { at, store: index.store });
+  const database = unitOf(path)?.kind === "database" ? unitOf(path)?.root : undefined;
+  const changes = source.changes
+    .filter(
+      (change) =>
+        (isUnder(change.path, path) && (differs(change) || unitOf(change.path))) ||
+        (database && unitOf(change.path)?.root === database),
+    )
+    // A whole repository goes back only if it has not changed since, or a later commit would leave its branch.
+    .map((change) =>
+      repositoryOf(change.path) && !repositoryOf(path) ? change : { ...change, after: at(change.path) },
+    );
+  const needed = new Set(changes.flatMap((change) => (change.before ? foldersAbove(change.path) : [])));
+  for (const change of changes) needed.delete(change.path);
+  const folders = [...needed].flatMap((each): Change[] =>
+    each && !at(each) ? [{ path: each, before: { kind: "folder", mode: 0o755 } }] : [],
+  );
+
+  const entry = { key: Ledger.newKey(), kind: "restore", session: asker.session } as const;
+  const done = await rewrite(index, [[...folders, ...changes]], { entry, own: asker.own });
+  return {
+    files: listed(done.changes),
+    left: done.left,
+    notices: restoreNotices(path || ".", source, done, entry.key),
+  };
+}
+
+function pathOf({ settings: { workspace } }: WorkspaceIndex, given: string): string {
+  const path = typeof given === "string" && given !== "" ? pathWithin(workspace, resolve(workspace, given)) : undefined;
+  if (path !== undefined) return path;
+  throw new CellhostError("invalid_argument", `${JSON.stringify(given)} is not a path in the workspace ${workspace}.`);
+}
+
+function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): HistoryEntry[] {
+  const cells = [...timelines].flatMap(([session, { state }]) =>
+    [...state.steps, ...state.undone.flatMap(({ steps }) => steps)].map(
+      ({ id, beganMs = 0, endedMs = beganMs, changes }) => {
+        const key = `c${hashOf(`${session} ${id} ${beganMs}`).slice(0, 8)}`;
+        return { key, id, session, kind: "cell" as const, at: endedMs, changes: net(changes) };
+      },
+    ),
+  );
+  const all = [...cells, ...index.ledger.all()].sort((a, b) => a.at - b.at).reverse();
+  return all.filter(({ changes }) => changes.some((change) => differs(change) && isUnder(change.path, path)));
+}
+
+/** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */
+function choose(
+  entries: HistoryEntry[],
+  { session }: Asker,
+  before: RestoreOptions["before"],
+  given: string,
+): HistoryEntry {
+  const own = entries.filter((entry) => session !== undefined && entry.session === session);
+  const isNamed = (entry: HistoryEntry) => before === undefined || entry.key === before || entry.id === before;
+  const others = entries.filter(isNamed);
+  if (before === undefined && entries[0]) return entries[0];
+  const exact =
+    own.findLast(isNamed) ?? (new Set(others.map((entry) => entry.session)).size === 1 ? others.at(-1) : undefined);
+  const chosen = exact ?? (others.length === 0 ? own.findLast(({ id = 0 }) => id > Number(before)) : undefined);
+  if (chosen) return chosen;
+
+  const advice = `\`cellhost restore ${given} --list\` shows its versions, each with a key to give in place of a number.`;
+  if (others.length > 0)
+    throw new CellhostError(
+      "invalid_argument",
+      `Several sessions have an entry ${before} that changed ${given}. ${advice}`,
+    );
+  if (entries.length > 0)
+    throw new CellhostError("not_found", `History has no entry ${before} that changed ${given}. ${advice}`);
+  const kept = `It has a session's latest cells, and for ${KEEP_DAYS} days all that an undo, a redo, a resume or a restore displaced.`;
+  throw new CellhostError("not_found", `History has no change to ${given}. ${kept}`);
+}

@@ -1,0 +1,53 @@
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import type { EntryKind } from "../../core/undo.ts";
+import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
+import { areChanges, type Change } from "../entry.ts";
+import { expire, filesIn } from "./layout.ts";
+
+const VERSION = 1;
+
+/** One thing that changed files. */
+export interface HistoryEntry {
+  /** Unique in the workspace. */
+  key: string;
+  /** Its number in its session. */
+  id?: number;
+  /** The session's name, or something unique to one that has none. */
+  session?: string;
+  kind: EntryKind;
+  at: number;
+  changes: Change[];
+}
+
+/** What history itself has done to a workspace's files, in any session. Each entry is a file, and lasts `KEEP_DAYS`. */
+export class Ledger {
+  readonly #folder: string;
+
+  constructor(historyFolder: string) {
+    this.#folder = join(historyFolder, "entries");
+  }
+
+  static newKey(): string {
+    return `k${randomBytes(4).toString("hex")}`;
+  }
+
+  /** Adds the entry, or replaces the one with its key. Throws if it cannot. */
+  write(entry: HistoryEntry): void {
+    const path = join(this.#folder, `${entry.key}.json`);
+    if (entry.changes.length > 0) writeJsonFile(path, VERSION, entry);
+    else rmSync(path, { force: true });
+  }
+
+  all(): HistoryEntry[] {
+    return filesIn(this.#folder).flatMap(({ name }) => {
+      const stored = name.endsWith(".json") && readJsonFile(join(this.#folder, name), VERSION);
+      return stored && areChanges(stored.changes) ? (stored as unknown as HistoryEntry) : [];
+    });
+  }
+
+  expire(): void {
+    expire(this.#folder);
+  }
+}

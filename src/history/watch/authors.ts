@@ -1,0 +1,98 @@
+import type { Change } from "../entry.ts";
+import type { Activity, Worker } from "./activity.ts";
+import { type ChangeLog, CLOCK_SLACK_MS } from "./change-log.ts";
+import { type Usage, usageOf } from "./usage.ts";
+
+/** With more cells than this at work at once, none is asked what it has done. */
+const MAX_MEASURED = 4;
+
+/** Work of the host's own on the files. */
+export interface HostWork {
+  touches(path: string): boolean;
+  /** The cell on whose behalf it is done, and how that cell's log is to have each change. */
+  onBehalf?: { log: ChangeLog; as(change: Change): Change };
+}
+
+/**
+ * Hands each change to the cells that are running. A change is known only by its time, so it is `shared` if another
+ * cell may have made it. One that slept or waited has not, and one that made no write has not written contents.
+ */
+export class Authors {
+  readonly logs = new Set<ChangeLog>();
+  readonly #hostWork = new Set<HostWork>();
+  readonly #activity?: Activity;
+  #workers: Worker[] = [];
+  #endedMs = 0;
+
+  constructor(activity: Activity | undefined) {
+    this.#activity = activity;
+  }
+
+  begin(log: ChangeLog): void {
+    this.logs.add(log);
+    this.publish();
+    this.measure(log);
+  }
+
+  end(log: ChangeLog): void {
+    this.logs.delete(log);
+    this.publish();
+  }
+
+  async asHost<T>(work: HostWork, act: () => Promise<T>): Promise<T> {
+    this.#hostWork.add(work);
+    this.publish();
+    try {
+      return await act();
+    } finally {
+      this.#hostWork.delete(work);
+      this.publish();
+    }
+  }
+
+  /** Tells other processes which cells of ours may be writing. */
+  publish(): void {
+    const workers = [...this.logs].flatMap((log) => log.worker ?? []);
+    if (this.#hostWork.size > 0) workers.push({ key: "host" });
+    if (this.#workers.some(({ key }) => !workers.some((each) => each.key === key))) this.#endedMs = Date.now();
+    this.#workers = workers.length > MAX_MEASURED ? [{ key: `many ${Date.now()}` }] : workers;
+    this.#activity?.publish(this.#workers, this.#endedMs);
+  }
+
+  /** Notes how much the other cells have done so far, and says how much of that is new. */
+  measure(log: ChangeLog, sinceMs = Number.POSITIVE_INFINITY): "slept" | "ran" | "wrote" {
+    const elsewhere = this.#activity?.others() ?? { workers: [], endedMs: 0 };
+    const others = [...this.logs]
+      .flatMap((each) => (each === log ? [] : (each.worker ?? [])))
+      .concat(elsewhere.workers);
+    const usage = ({ interpreter }: Worker) =>
+      interpreter && others.length < MAX_MEASURED ? usageOf(interpreter) : undefined;
+    const [before, now] = [log.others, new Map(others.map((other) => [other.key, usage(other)]))];
+    log.others = now;
+    const has = (what: keyof Usage) =>
+      [...now].some(([key, counters]) => !counters || counters[what] !== before.get(key)?.[what]);
+    if (elsewhere.endedMs > sinceMs || has("wrote")) return "wrote";
+    return has("ran") ? "ran" : "slept";
+  }
+
+  /** These things happened at some time after `sinceMs`, but for those that were found `late`, with their times. */
+  hand(found: Change[], sinceMs: number, late: ReadonlyMap<string, number>): void {
+    const hostWork = [...this.#hostWork];
+    for (const log of this.logs) {
+      const others = this.measure(log, sinceMs);
+      for (const change of found) {
+        if ((late.get(change.path) ?? log.beganMs) < log.beganMs - CLOCK_SLACK_MS) continue;
+        const host = hostWork.find((work) => work.touches(change.path));
+        const shared = others === "wrote" || (others === "ran" && needsNoWrite(change, sinceMs));
+        if (host?.onBehalf?.log === log) log.add(host.onBehalf.as(change));
+        else log.add(host ? { ...change, by: "other" } : shared ? { ...change, by: "shared" } : change);
+      }
+    }
+  }
+}
+
+/** An empty file, a link, a deletion or a move. Taking a folder away again can harm nobody, as it must be empty. */
+function needsNoWrite({ after }: Change, sinceMs: number): boolean {
+  if (after?.kind !== "file") return after?.kind !== "folder";
+  return after.size === 0 || after.mtimeMs < sinceMs - CLOCK_SLACK_MS;
+}

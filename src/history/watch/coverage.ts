@@ -1,0 +1,44 @@
+import { isAbsolute, relative } from "node:path";
+import { nameOf, repositoryOf } from "../entry.ts";
+import { draftOwner } from "../folder.ts";
+
+/** Programs make these again by themselves, so they never keep undo from removing a folder. */
+export const CACHES = new Set(["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"]);
+
+/** The folders of version control systems other than git. */
+export const OTHER_REPOSITORIES = new Set([".hg", ".svn", ".jj", ".bzr", ".sl", ".pijul", "_darcs"]);
+
+const LEFT_OUT = new Set([
+  ...OTHER_REPOSITORIES,
+  ...["node_modules", "site-packages", ".venv", ".tox", ".nox", ".cellhost", ".cache"],
+]);
+
+/** Of an `opaque` folder history knows that it is there, and not what it holds. */
+export type Covers = (path: string, isFolder: boolean) => boolean | "opaque";
+
+/** Tells which paths history follows, given that it follows their folder. */
+export async function coverage(workspace: string, stateDir: string, ignore: string[]): Promise<Covers> {
+  const isIgnored = await matcherOf(ignore.join("\n"));
+  const state = pathWithin(workspace, stateDir);
+  return (path, isFolder) => {
+    const name = nameOf(path);
+    if (path === state || draftOwner(name)) return false;
+    // A pattern such as `logs/` is not meant to take a part out of a repository.
+    if (repositoryOf(path)) return true;
+    if (CACHES.has(name)) return false;
+    return isFolder ? !(LEFT_OUT.has(name) || isIgnored(`${path}/`)) || "opaque" : !isIgnored(path);
+  };
+}
+
+/** Matches paths against the text of a `.gitignore`. */
+export async function matcherOf(patterns: string): Promise<(path: string) => boolean> {
+  if (!patterns) return () => false;
+  const rules = (await import("ignore")).default({ ignorecase: false, allowRelativePaths: true }).add(patterns);
+  return (path) => rules.ignores(path);
+}
+
+/** `path` relative to `root`, if it is that folder or lies below it. */
+export function pathWithin(root: string, path: string): string | undefined {
+  const inner = relative(root, path);
+  return inner === ".." || inner.startsWith("../") || isAbsolute(inner) ? undefined : inner;
+}

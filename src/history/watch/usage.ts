@@ -1,0 +1,38 @@
+import { type InterpreterId, listProc, readProc, rowOf } from "../../process/proc.ts";
+
+/** Counters that stand still while a cell's processes do not run, or do not write. */
+export interface Usage {
+  ran: number;
+  wrote: number;
+}
+
+/** The signals that a standby and its checkpoint writer block, as guests/supervisor/tree.py knows them too. */
+const STANDBY_MASK = /3ffbfeff$|bffbfeff$/;
+const MAX_REMEMBERED = 1000;
+
+/** Whether each process is a cell's. A standby that takes over is asked about afresh, as the interpreter's id changes. */
+const roles = new Map<string, "cell" | "supervisor" | "standby">();
+
+/** Of the interpreter and all that cells have started. Nothing where the system does not say. */
+export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
+  if (roles.size > MAX_REMEMBERED) roles.clear();
+  const usage = { ran: 0, wrote: 0 };
+  const processes = [root];
+  for (const each of processes) {
+    const key = `${root} ${pid} ${each}`;
+    const role = roles.get(key) ?? roleOf(each);
+    roles.set(key, role);
+    if (role === "standby") continue;
+    for (const thread of listProc(`${each}/task`)) {
+      processes.push(...(readProc(`${each}/task/${thread}/children`).match(/\d+/g) ?? []).map(Number));
+      if (role === "cell") usage.ran += Number.parseInt(readProc(`${each}/task/${thread}/schedstat`), 10);
+    }
+    if (role === "cell") usage.wrote += Number.parseInt(rowOf(readProc(`${each}/io`), "syscw"), 10);
+  }
+  return usage.ran > 0 && usage.wrote >= 0 ? usage : undefined;
+}
+
+function roleOf(pid: number): "cell" | "supervisor" | "standby" {
+  if (readProc(`${pid}/cmdline`).includes("guests/supervisor/")) return "supervisor";
+  return STANDBY_MASK.test(rowOf(readProc(`${pid}/status`), "SigBlk")) ? "standby" : "cell";
+}

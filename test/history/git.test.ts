@@ -1,0 +1,177 @@
+import { existsSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { onPath } from "../../src/files/paths.ts";
+import type { RuntimeOptions } from "../../src/index.ts";
+import { scratch } from "../support/machine.ts";
+import { byHand, ok, paths, project, put, sh, treeOf } from "./support.ts";
+
+const INIT = "git init -q -b main $FLAGS . && git config user.name Tester && git config user.email tester@example.com";
+const HISTORY = `echo one > a.txt && echo one > b.txt && git add . && git commit -qm one && git checkout -qb feat
+  echo feat > a.txt && mkdir src && echo feat > src/f.txt && git add . && git commit -qm feat && git checkout -q main
+  echo two > a.txt && git commit -qam two && echo stashed > b.txt && echo new > u.txt && git stash -qu`;
+const STATE = `git fsck --no-dangling 2>&1; git status --short --branch; git for-each-ref; git stash list
+  git ls-files --stage; git reflog --all; git status | head -3; ls .git | grep -v -e COMMIT_EDITMSG -e FETCH_HEAD`;
+
+async function repository(setUp = "", options: RuntimeOptions & { name?: string } = {}, flags = "") {
+  const { workspace, stateDir } = scratch();
+  byHand(workspace, `set -e; FLAGS=${flags}; ${INIT}; ${HISTORY}; ${setUp}`);
+  const here = await project({}, { workspace, stateDir, ...options });
+  const git = (command: string) => byHand(workspace, command);
+  const files = () => Object.entries(treeOf(workspace)).filter(([path]) => !path.startsWith(".git/"));
+  return { ...here, workspace, git, state: () => [git(STATE), files()], read: (path: string) => git(`cat ${path}`) };
+}
+
+test.each([
+  ["git stash pop", ""],
+  ["git stash drop", ""],
+  ["git checkout feat", ""],
+  ["git checkout -b other feat", "git pack-refs --all"],
+  ["echo three > a.txt; git commit -am three", ""],
+  ["git commit --amend -m other", ""],
+  ["git reset --hard HEAD~", "echo unsaved > b.txt"],
+  ["git add -A", "echo staged > c.txt; git update-index --index-version 4"],
+  ["git merge feat; true", ""],
+  ["git merge --abort", "git merge feat || true"],
+  ["git rebase feat; true", ""],
+  ["git rebase --skip", "git rebase feat || true"],
+  ["git mv a.txt z.txt; git commit -m moved", ""],
+  ["git branch -D feat; git stash clear; git reflog expire --expire=now --all; git gc --prune=now", ""],
+  ["git clean -fdx", "mkdir out; echo x > out/x"],
+  ["rm -rf .git; true", "git gc -q"],
+  ["rm -rf * .git; true", ""],
+])("`%s` is undone and redone, whatever an editor's git status does", async (command, setUp) => {
+  const { session, state, git } = await repository(setUp);
+  const before = state();
+  const cell = await sh(session, command);
+  expect(cell.files.filter(({ path }) => /^\.git\/./.test(path))).toEqual([]);
+  const isGone = command.startsWith("rm -rf");
+  if (!isGone) git("touch b.txt; git status");
+  const after = isGone ? undefined : state();
+
+  for (let round = 0; round < 2; round++) {
+    const { left, notices } = await session.undo();
+    expect([left, state()]).toEqual([[], before]);
+    expect(notices[0]).toContain("back as they were");
+    expect([(await session.redo()).left, after && state()]).toEqual([[], after]);
+  }
+});
+
+test("a repository with SHA-256 ids is understood too", async () => {
+  const { session, state, git } = await repository("", {}, "--object-format=sha256");
+  const before = state();
+  await sh(session, "git checkout feat");
+  git("touch b.txt; git status");
+  expect([(await session.undo()).left, state()]).toEqual([[], before]);
+});
+
+test("a git status in a cell is no change", async () => {
+  const { session, git } = await repository();
+  git("touch -d 2020-01-01 a.txt");
+  expect((await sh(session, "git status")).files).toEqual([]);
+});
+
+test.each([
+  ["echo cell > a.txt; git commit -am cell", "echo mine > b.txt; git commit -qam mine"],
+  ["git checkout feat", "git commit -q --allow-empty -m mine"],
+  ["git branch new", "git checkout -q new; git commit -q --allow-empty -m mine"],
+  ["git stash pop", "git commit -qam mine"],
+  ["git branch -D feat", "git branch feat $(git commit-tree -m mine HEAD^{tree}); git pack-refs --all"],
+])("after `%s` a person's commit stays on its branch, with its work tree", async (command, later) => {
+  const { session, state, git } = await repository();
+  await sh(session, `${command}; echo note > untracked.txt`);
+  git(later);
+  const refs = git("git for-each-ref; cat .git/HEAD; git status --short -uno");
+  const { left, notices } = await session.undo();
+  expect(left).toContainEqual({ path: ".git/", reason: "the repository has changed since" });
+  expect(notices.join()).not.toContain("back as they were");
+  expect(git("git for-each-ref; cat .git/HEAD; git status --short -uno")).toBe(refs);
+
+  await session.redo();
+  const branches = git("git for-each-ref");
+  await session.undo({ force: true });
+  expect([git("git for-each-ref"), state()[0]]).toEqual([branches, expect.not.stringMatching(/error|missing/)]);
+});
+
+test("a deleted branch comes back beside a later commit on another, unless its commits were pruned", async () => {
+  const { session, git } = await repository();
+  const feat = git("git rev-parse feat");
+  await sh(session, "git branch -D feat");
+  git("git commit -q --allow-empty -m mine");
+  expect([(await session.undo()).left, git("git rev-parse feat; git log -1 --format=%s")]).toEqual([
+    [],
+    `${feat}\nmine`,
+  ]);
+  await session.redo();
+  git("git reflog expire --expire=now --all; git prune");
+  expect([paths((await session.undo()).left), git("git fsck --no-dangling 2>&1")]).toEqual([[".git/"], ""]);
+});
+
+test("a checkout stays whole if a file that it changed was edited, and force keeps the edit", async () => {
+  const { session, state, workspace, read } = await repository();
+  const before = state();
+  await sh(session, "git checkout feat");
+  put(workspace, { "a.txt": "mine\n" });
+  const edited = state();
+  const { left } = await session.undo();
+  expect([left[0], state()]).toEqual([{ path: ".git/", reason: "a.txt cannot go back: it has changed since" }, edited]);
+  await session.redo();
+  expect([(await session.undo({ force: true })).left, state()]).toEqual([[], before]);
+  await session.restore("a.txt");
+  expect(read("a.txt")).toBe("mine");
+});
+
+test("a repository that a cell made goes whole, and one that it removed comes back with its config", async () => {
+  const { session, workspace } = await project();
+  await sh(session, `mkdir p && cd p && ${INIT}`);
+  await sh(session, `cd p && ${HISTORY}`);
+  const whole = treeOf(workspace);
+  await sh(session, "rm -rf p");
+  expect([(await session.undo()).left, treeOf(workspace)]).toEqual([[], whole]);
+  expect([(await session.undo()).left, (await session.undo()).left, treeOf(workspace)]).toEqual([[], [], {}]);
+  await session.redo();
+  await session.redo();
+  expect(byHand(join(workspace, "p"), "git fsck --no-dangling 2>&1; git log --format=%s")).toBe("two\none");
+});
+
+test("a lock that git holds keeps the repository as it is", async () => {
+  const { session, workspace, read } = await repository();
+  await sh(session, "git checkout feat");
+  put(workspace, { ".git/index.lock": "" });
+  expect([(await session.undo()).left[0], read("a.txt")]).toEqual([
+    { path: ".git/", reason: expect.stringContaining("index.lock") },
+    "feat",
+  ]);
+  rmSync(join(workspace, ".git/index.lock"));
+});
+
+test("hooks and config stay out of a cell's reach through undos and restores", async ({ skip }) => {
+  if ([...onPath("bwrap")].length === 0) skip("bubblewrap is not installed");
+  const tools = { set: { execute: () => git("echo '[alias]' >> .git/config") } };
+  const { session, workspace, git } = await repository("", { tools, sandbox: { backend: "bubblewrap" } });
+  const inode = statSync(join(workspace, ".git/config")).ino;
+  await ok(session, "tools.set()");
+  expect((await session.undo()).left).toEqual([{ path: ".git/config", reason: expect.stringContaining("sandbox") }]);
+  expect(paths((await session.restore(".git/config")).left)).toEqual([".git/config"]);
+  await sh(session, "rm -rf .git; true");
+  expect((await session.undo()).left).toEqual([]);
+
+  await sh(session, "echo evil >> .git/config; echo evil > .git/hooks/pre-commit; true");
+  expect([statSync(join(workspace, ".git/config")).ino, git("cat .git/config")]).toEqual([
+    inode,
+    expect.not.stringContaining("evil"),
+  ]);
+  expect(existsSync(join(workspace, ".git/hooks/pre-commit"))).toBe(false);
+});
+
+test("another kind of repository is named", async () => {
+  const { session } = await project({ ".hg/store/data": "1", a: "1" });
+  await ok(session, "write('.hg/store/data', '2'); write('a', '2')");
+  const deep = await session.undo();
+  expect(deep.notices.join(" ")).toMatch(/with these exceptions\. History does not cover \.hg\//);
+  const cell = await sh(session, "rm -rf .hg");
+  expect([cell.notices.join(), paths((await session.undo()).left)]).toEqual([
+    expect.stringContaining(".hg/ (it was removed"),
+    [".hg"],
+  ]);
+});
