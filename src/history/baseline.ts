@@ -4,7 +4,7 @@ import { checkVersion } from "../files/json-file.ts";
 import { type Change, type Entry, isSame } from "./entry.ts";
 
 const VERSION = 1;
-const HEADER_CHARS = 120;
+const HEADER_CHARS = 160;
 const SPARE_CHARS = 1 << 18;
 
 /** Where a running cell stood at some time. */
@@ -12,6 +12,8 @@ export interface Position {
   /** The `beganMs` of the step that this is about. */
   beganMs: number;
   atMs: number;
+  /** How long it had run, calls aside. */
+  busyMs: number;
   call: number;
   in?: "tool" | "waiting";
 }

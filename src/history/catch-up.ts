@@ -6,8 +6,9 @@ import { significant, unitFinder } from "./plan/units.ts";
 import { isOwn, type PutBack } from "./put-back.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
-import type { Pending } from "./timeline.ts";
+import type { Pending, Step } from "./timeline.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
+import { Stall } from "./watch/stall.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /**
@@ -23,9 +24,18 @@ export class CatchUp {
   /** What the earlier attempt had left in the files that the cell has now written itself. */
   readonly #remade = new Map<string, Entry | undefined>();
   readonly #left: Undo["left"] = [];
+  /** Those that returned before the cell had come to their call. */
+  readonly #early: string[] = [];
+  readonly #stall: Stall;
   #pending: Pending[];
 
-  constructor(index: WorkspaceIndex, log: ChangeLog, pending: Pending[], options: RewriteOptions) {
+  constructor(
+    index: WorkspaceIndex,
+    log: ChangeLog,
+    { pending = [], busyMs = 0 }: Pick<Step, "pending" | "busyMs">,
+    options: RewriteOptions,
+  ) {
+    this.#stall = new Stall(busyMs);
     this.#index = index;
     this.#log = log;
     this.#options = options;
@@ -36,19 +46,59 @@ export class CatchUp {
     return (this.#pending[0]?.due ?? Number.POSITIVE_INFINITY) <= call;
   }
 
+  /** Whether the cell seems to wait for a file that was put back, such as one that a person had made for it. */
+  isStalled(call: number, busyMs: number): boolean {
+    const isOwed = this.#pending.some((each) => each.due <= call && isOwn(each));
+    return isOwed && this.#stall.isStalled(busyMs, this.#log.worker?.interpreter);
+  }
+
+  async returnEarly(call: number): Promise<void> {
+    const before = new Set(this.#returned);
+    await this.#return(this.#pending.filter((each) => each.due <= call && isOwn(each)));
+    for (const path of this.#returned) if (!before.has(path)) this.#early.push(path);
+  }
+
   /**
    * Returns what is due by this call. If the cell was `cutShort`, it has not shown whose a file is. A path that is no
    * longer as `known` says keeps its later change.
    */
-  async reach(
-    call: number,
+  async reach(call: number, cutShort = false, known?: ReadonlyMap<string, Entry>): Promise<void> {
+    await this.#return(
+      this.#pending.filter(({ due }) => due <= call),
+      cutShort,
+      known,
+    );
+  }
+
+  /** What the cell's result must say of it all. */
+  notices({ changes, left, unsure }: PutBack, id: number): string[] {
+    const putBack = listed(changes).map(({ path }) => path);
+    const isTouched = this.#touched([]);
+    const repeated = [...unsure, ...this.#early].filter((path) => isTouched(path.replace(/\/$/, "")));
+    const remade = [...this.#remade].flatMap(([path, entry]) => (entry?.kind === "file" ? path : []));
+    return [
+      putBack.length > 0 && `What changed in the cell's earlier attempt was taken back first: ${list(putBack)}.`,
+      this.#returned.size > 0 &&
+        `The cell did not change these, so they are as they were before the resume: ${list([...this.#returned])}.`,
+      remade.length > 0 &&
+        `These are now otherwise than the earlier attempt left them: ${list(remade)}. ${keptNotice(id)}`,
+      repeated.length > 0 &&
+        `These were not as the cell first found them when it came to them, so it may have changed them twice: ${list(repeated)}.`,
+      ...leftNotices(left, "These were not put back before the cell ran again"),
+      ...leftNotices(this.#left, "These were put back and could not return").map(
+        (notice) => `${notice} ${keptNotice(id)}`,
+      ),
+    ].filter((notice) => typeof notice === "string");
+  }
+
+  async #return(
+    due: Pending[],
     cutShort = false,
     known: ReadonlyMap<string, Entry> = this.#index.tree.entries,
   ): Promise<void> {
-    if (!this.isDue(call)) return;
-    const index = this.#index;
-    const due = this.#pending.filter((each) => each.due <= call);
-    this.#pending = this.#pending.slice(due.length);
+    if (due.length === 0) return;
+    const [index, taken] = [this.#index, new Set(due)];
+    this.#pending = this.#pending.filter((each) => !taken.has(each));
     await index.settle(due.map(({ path }) => path));
 
     const isTouched = this.#touched(due);
@@ -72,27 +122,6 @@ export class CatchUp {
     const someoneElses = done.changes.filter(({ path }) => isOwn(wanted.get(path) ?? { by: "other" }));
     for (const { path } of cutShort ? [] : listed(someoneElses)) this.#returned.add(path);
     this.#left.push(...done.left);
-  }
-
-  /** What the cell's result must say of it all. */
-  notices({ changes, left, unsure }: PutBack, id: number): string[] {
-    const putBack = listed(changes).map(({ path }) => path);
-    const isTouched = this.#touched([]);
-    const repeated = unsure.filter(isTouched);
-    const remade = [...this.#remade].flatMap(([path, entry]) => (entry?.kind === "file" ? path : []));
-    return [
-      putBack.length > 0 && `What changed in the cell's earlier attempt was taken back first: ${list(putBack)}.`,
-      this.#returned.size > 0 &&
-        `The cell did not change these, so they are as they were before the resume: ${list([...this.#returned])}.`,
-      remade.length > 0 &&
-        `These are now otherwise than the earlier attempt left them: ${list(remade)}. ${keptNotice(id)}`,
-      repeated.length > 0 &&
-        `These changed after the host stopped and were not put back, so the cell may have changed them twice: ${list(repeated)}.`,
-      ...leftNotices(left, "These were not put back before the cell ran again"),
-      ...leftNotices(this.#left, "These were put back and could not return").map(
-        (notice) => `${notice} ${keptNotice(id)}`,
-      ),
-    ].filter((notice) => typeof notice === "string");
   }
 
   /** Tells whether the cell has changed a path, or the database or repository that it is part of. */

@@ -13,7 +13,7 @@ export interface Notes {
   /** A changing call has reached its tool, for the `made`th time. */
   called(tool: string, made: number): void;
   /** Only for a cell that can be resumed: the log's news, and then where the cell stands. */
-  stands?(position: Pick<Position, "call" | "in">): unknown;
+  stands?(position: Pick<Position, "busyMs" | "call" | "in">): unknown;
 }
 
 /** Where every look is a scan, those around a cell's calls get this long, and a tenth of the cell's time. */
@@ -34,6 +34,8 @@ export class CellCalls {
   #gates = 0;
   #looking: Promise<unknown> = Promise.resolve();
   #lookedMs = 0;
+  #busyMs = 0;
+  #busySince?: number = performance.now();
 
   constructor(order: CellOrder, index: WorkspaceIndex, log: ChangeLog, notes: Notes, catchUp?: CatchUp) {
     this.#order = order;
@@ -41,7 +43,22 @@ export class CellCalls {
     this.#log = log;
     this.#notes = notes;
     this.#catchUp = catchUp;
-    log.onBeat = () => this.#note();
+    log.onBeat = () => {
+      const next = this.count + 1;
+      if (log.calls.open === 0 && catchUp?.isStalled(next, this.busyMs))
+        this.#looking = this.#looking.then(() => catchUp.returnEarly(next));
+      this.#note();
+    };
+  }
+
+  /** How long the cell has run, calls aside. */
+  get busyMs(): number {
+    return Math.round(this.#busyMs + (this.#busySince === undefined ? 0 : performance.now() - this.#busySince));
+  }
+
+  /** Resolves when what it has begun to do to the files is done. */
+  get settled(): Promise<unknown> {
+    return this.#looking;
   }
 
   readonly call: CellOrder["call"] = async (request, context) => {
@@ -54,7 +71,7 @@ export class CellCalls {
       gated ||= !request.global;
       return this.#wait(context, !request.global);
     };
-    if (calls.open++ === 0) this.latest = number;
+    if (calls.open++ === 0) [this.latest, this.#busyMs, this.#busySince] = [number, this.busyMs, undefined];
     if (calls.open === 1 && isResumable) this.#look(true);
     if (this.#catchUp?.isDue(number))
       this.#looking = this.#looking.then(() => this.#catchUp?.reach(number)).then(() => this.#note());
@@ -62,6 +79,7 @@ export class CellCalls {
     const outcome = await this.#order.call(request, { ...context, onSummary: this.#count, pause });
     if ((--calls.open === 0 && isResumable) || gated) this.#look(calls.open > 0, gated);
     await this.#looking;
+    if (calls.open === 0) this.#busySince ??= performance.now();
     return outcome;
   };
 
@@ -95,7 +113,11 @@ export class CellCalls {
 
   #note(): unknown {
     const { call, inTool, waitedOn } = this.#log;
-    return this.#notes.stands?.({ call, in: waitedOn.has("") ? "waiting" : inTool ? "tool" : undefined });
+    return this.#notes.stands?.({
+      busyMs: this.busyMs,
+      call,
+      in: waitedOn.has("") ? "waiting" : inTool ? "tool" : undefined,
+    });
   }
 
   async #copy(): Promise<void> {

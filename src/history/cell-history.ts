@@ -67,7 +67,8 @@ export class CellHistory {
     const back = earlier && (await this.#putBack(earlier));
 
     const log = new ChangeLog(() => kernel.interpreter);
-    const catchUp = back && new CatchUp(index, log, back.pending, rewinder.optionsFor("resume"));
+    const catchUp =
+      back && new CatchUp(index, log, { ...earlier, pending: back.pending }, rewinder.optionsFor("resume"));
     const step = {
       id: kernel.step + 1,
       from: kernel.stateStep,
@@ -77,7 +78,7 @@ export class CellHistory {
     };
     const calls = new CellCalls(order, index, log, this.#notesFor(log), catchUp);
     this.#baseline?.update(index.tree.entries);
-    this.#baseline?.mark({ beganMs: log.beganMs, atMs: log.beganMs, call: 0 });
+    this.#baseline?.mark({ beganMs: log.beganMs, atMs: log.beganMs, busyMs: 0, call: 0 });
     const early = index.tree.unlisted.size > 0 || undefined;
     timeline.add({ t: "begin", ...step, early, again: back && true, changes: back?.standing, pending: back?.pending });
     if (back) await this.#share();
@@ -87,6 +88,8 @@ export class CellHistory {
 
     const end = async (ran: Ran | undefined, isParked: boolean): Promise<Change[]> => {
       const isFinished = ran !== undefined && !ran.skipped && (ran.cell.status === "ok" || ran.cell.status === "error");
+      const { busyMs } = calls;
+      if (catchUp) await calls.settled;
       await catchUp?.reach(ran?.cell.status === "ok" ? ALL_CALLS : calls.count + 1, !isFinished);
       await catchUp?.reach(ALL_CALLS, true);
       await index.end(log, { durationMs: ran?.cell.durationMs ?? 0, mapped: ran?.mapped }, waiter);
@@ -97,7 +100,9 @@ export class CellHistory {
       this.#isUnfinished = isParked || (back !== undefined && !isFinished);
       const told = ran && !ran.skipped ? true : undefined;
       timeline.add(
-        ranNone && !back ? { t: "cancel" } : { t: "end", changes, endedMs: Date.now(), catchUp: catchUpAt, told },
+        ranNone && !back
+          ? { t: "cancel" }
+          : { t: "end", changes, endedMs: Date.now(), busyMs, catchUp: catchUpAt, told },
       );
       // A cell that made a call is run again if its variables are lost, though it ended.
       if (this.#parts.attempts) await this.#share(calls.count > 0 || this.#isUnfinished ? {} : null);
@@ -142,11 +147,18 @@ export class CellHistory {
     const reached = position ? position.call - Number(position.in !== undefined) : 0;
     const pending = step.pending?.filter(({ due }) => due > reached) ?? [];
     index.authors.begin(log);
-    await new CatchUp(index, log, pending, rewinder.optionsFor("resume")).reach(ALL_CALLS, true, known);
+    await new CatchUp(index, log, { pending }, rewinder.optionsFor("resume")).reach(ALL_CALLS, true, known);
     index.authors.end(log);
     const changes = this.#completed(ChangeList.of(log.changes), known ?? index.tree.entries);
     const catchUp = position?.in ? position.call : undefined;
-    timeline.add({ t: "end", changes, endedMs: position?.atMs, catchUp, cutOff: known ? undefined : true });
+    timeline.add({
+      t: "end",
+      changes,
+      endedMs: position?.atMs,
+      busyMs: position?.busyMs,
+      catchUp,
+      cutOff: known ? undefined : true,
+    });
   }
 
   close(): void {
@@ -185,11 +197,14 @@ export class CellHistory {
 
   #notesFor(log: ChangeLog): Notes {
     const [{ timeline }, baseline] = [this.#parts, this.#baseline];
-    const stands = (position: Pick<Position, "call" | "in">) => {
+    const stands = (position: Pick<Position, "busyMs" | "call" | "in">) => {
       const changes = log.takeNews();
       if (changes.length > 0) timeline.add({ t: "note", changes, calls: {} });
       baseline?.mark({ beganMs: log.beganMs, atMs: Date.now(), ...position });
-      return this.#parts.attempts && this.#share({ catchUp: position.in === "waiting" ? position.call : undefined });
+      return (
+        this.#parts.attempts &&
+        this.#share({ busyMs: position.busyMs, catchUp: position.in === "waiting" ? position.call : undefined })
+      );
     };
     return {
       called: (tool, made) => void timeline.add({ t: "note", changes: [], calls: { [tool]: made } }),

@@ -24,6 +24,8 @@ export interface Step {
   calls: Record<string, number>;
   beganMs?: number;
   endedMs?: number;
+  /** How long it ran, calls aside. */
+  busyMs?: number;
   /** It has not ended. After a restart, that means that its host was killed. */
   open?: true;
   /** Its host was killed, and its last changes are unknown. */
@@ -81,7 +83,7 @@ export type Line =
   /** What a cell is known to have done since the last note. Without `id` it is the last. */
   | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls">)
   /** `told` means that the step's result had the notices. */
-  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "catchUp">)
+  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "busyMs" | "catchUp">)
   | { t: "cancel" }
   | { t: "notices"; notices: string[] }
   | { t: "intent"; intent: Intent }
@@ -152,9 +154,9 @@ export class Timeline {
         step.calls = { ...step.calls, [tool]: Math.max(made, Number(step.calls[tool]) || 0) };
       }
     } else if (line.t === "end") {
-      const { changes, endedMs, catchUp, cutOff = last?.cutOff } = line;
-      if (last) Object.assign(last, { changes, endedMs, catchUp, cutOff, open: undefined, pending: undefined });
-      if (line.told) state.notices = [];
+      const { t: _, told, cutOff = last?.cutOff, ...ended } = line;
+      if (last) Object.assign(last, { catchUp: undefined, ...ended, cutOff, open: undefined, pending: undefined });
+      if (told) state.notices = [];
     } else if (line.t === "cancel") {
       state.steps.pop();
     } else if (line.t === "notices") {

@@ -62,6 +62,28 @@ test("an answer that comes just after a suspended cell's worker was killed still
   expect([(await session.resume(yes(cell))).status, paid]).toEqual(["ok", [1]]);
 });
 
+test.each([false, true])(
+  "after a killed worker a cell's appends are made once, with cluster.files: %s",
+  async (files) => {
+    const { workerProcess, worker, caller } = await openCluster({ leaseMs: SHORT_LEASE_MS, files });
+    const { paid, options } = payments();
+    const doomed = await workerProcess();
+    const session = await (await caller(options)).open({ name: "chat" });
+    await session.files.write("n", "-");
+    const code =
+      "for n in range(3):\n    for path in 'n', 'new': print(n, end='', file=open(path, 'a'))\n    if n < 2: tools.pay(n=n)";
+    const cell = await session.resume(yes(await session.run(code)));
+    await Promise.all([worker(), doomed.kill()]);
+    expect([(await session.resume(yes(cell))).status, paid]).toEqual(["ok", [0, 1]]);
+    const read = async (path: string) => Buffer.from(await session.files.read(path)).toString();
+    expect([await read("n"), await read("new")]).toEqual(["-012", "012"]);
+
+    await session.undo();
+    await session.restore("n");
+    expect([await read("n"), (await session.versions("new")).at(0)?.kind]).toEqual(["-012", "undo"]);
+  },
+);
+
 test("files, undo and a fork work through a worker, and only what changed is sent", async () => {
   const { worker, caller, folder, workspace, nats } = await openCluster({ files: true });
   await worker({}, { serve: [folder] });

@@ -117,7 +117,7 @@ test("an entry of format 1 opens, and a newer one is refused", async () => {
   const store = await new Objm(bus.js).open("cellhost_checkpoints");
   for (const [name, data] of Object.entries(objects)) await store.putBlob({ name }, Buffer.from(data, "base64"));
   await kv.put(keyOf({ workspace, name: "work" }), JSON.stringify(entry));
-  await kv.put(keyOf({ workspace, name: "newer" }), JSON.stringify({ ...entry, version: 3 }));
+  await kv.put(keyOf({ workspace, name: "newer" }), JSON.stringify({ ...entry, version: 4 }));
 
   expect(keyOf({ workspace: "/srv/project", name: "work" })).toBe(
     "named.4f3f91f6b0b47e3bebd44da0bf365177.00e13ed7af55b27622f1d6eab5bec014",

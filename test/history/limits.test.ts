@@ -110,6 +110,13 @@ test("a write through one name of a file is found under its others", async () =>
   expect(listed(changes).map(({ path }) => path)).toEqual(["in/40", "twin"]);
 });
 
+test("the first cell waits for the first copy, so that all it deletes comes back", async () => {
+  const files = Object.fromEntries(Array.from({ length: 6000 }, (_, n) => [`in/${n % 60}/${n}`, `${n}`]));
+  const { session, workspace } = await project(files);
+  expect((await ok(session, "import shutil; shutil.rmtree('in')")).notices).toEqual([]);
+  expect([(await session.undo()).left, Object.keys(treeOf(workspace)).length]).toEqual([[], 6061]);
+});
+
 test("a cell that cannot wait for the first copy is told what is not covered", async () => {
   const where = scratch();
   put(where.workspace, Object.fromEntries(Array.from({ length: 1000 }, (_, n) => [`${n % 200}/${n}`, `${n}`])));

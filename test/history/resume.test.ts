@@ -132,6 +132,20 @@ test("what a person saved during the first attempt is there at the gate, and no 
   expect([paths((await session.undo()).files), read("notes.md")]).toEqual([["began"], "mine\n"]);
 });
 
+test("a cell that waited for a person's file finds it again", async () => {
+  const { suspend, resume, workspace, read } = workspaceWith();
+  const code = `import os, time
+with open("log", "a") as log: log.write("once")
+while not os.path.exists("go"): time.sleep(0.02)
+tools.deploy(show="true")`;
+  await suspend(code, async () => {
+    await vi.waitUntil(() => existsSync(join(workspace, "log")), 30_000);
+    put(workspace, { go: "" });
+  });
+  const { status, notices } = await resume();
+  expect([status, read("log"), notices.join()]).toEqual(["ok", "once", expect.not.stringContaining("twice")]);
+});
+
 test("a file that the cell, its tools and a person all add to ends as it would have without the pauses", async () => {
   const { suspend, resume, workspace, read } = workspaceWith();
   await suspend(`import os; os.mkdir("out"); log = open("out/log", "a", buffering=1)

@@ -54,7 +54,8 @@ export class StoredAttempt implements AttemptStore {
   save(current: () => Step | undefined, store: ContentStore): Promise<void> {
     return this.#queue.run(async () => {
       const step = current();
-      const text = step?.changes.length ? JSON.stringify({ ...step, calls: {} }) : "";
+      // Time passing and calls being counted are not worth a write.
+      const text = step?.changes.length ? JSON.stringify({ ...step, calls: {}, busyMs: 0 }) : "";
       if (text ? text === this.#saved : !this.#lease.entry.attempt) return;
       const contents: Stored["contents"] = {};
       let bytes = 0;
@@ -64,9 +65,7 @@ export class StoredAttempt implements AttemptStore {
         bytes += size;
         contents[digest] = this.#contents[digest] ?? (await this.#objects.putFile(this.#lease.key, path));
       }
-      const name =
-        text &&
-        (await this.#objects.putText(`{"step":${text},"contents":${JSON.stringify(contents)}}`, this.#lease.key));
+      const name = text && (await this.#objects.putText(JSON.stringify({ step, contents }), this.#lease.key));
       this.#contents = {}; // If the write fails, it is not known which of them the entry still has.
       await this.#lease.update({ attempt: name ? { step: name, contents: Object.values(contents) } : undefined });
       [this.#contents, this.#saved] = [contents, text];

@@ -2,6 +2,7 @@ import { type InterpreterId, listProc, readProc, rowOf } from "../../process/pro
 
 /** Counters that stand still while a cell's processes do not run, or do not write. */
 export interface Usage {
+  /** In nanoseconds. */
   ran: number;
   wrote: number;
 }
