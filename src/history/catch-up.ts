@@ -5,7 +5,6 @@ import { matters, partOf } from "./plan/git.ts";
 import { significant, unitFinder } from "./plan/units.ts";
 import { isOwn, type PutBack } from "./put-back.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
-import { Ledger } from "./store/ledger.ts";
 import type { Pending, Step } from "./timeline.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { Stall } from "./watch/stall.ts";
@@ -19,7 +18,7 @@ import type { WorkspaceIndex } from "./workspace-index.ts";
 export class CatchUp {
   readonly #index: WorkspaceIndex;
   readonly #log: ChangeLog;
-  readonly #options: RewriteOptions;
+  readonly #options: () => RewriteOptions;
   readonly #returned = new Set<string>();
   /** What the earlier attempt had left in the files that the cell has now written itself. */
   readonly #remade = new Map<string, Entry | undefined>();
@@ -33,7 +32,7 @@ export class CatchUp {
     index: WorkspaceIndex,
     log: ChangeLog,
     { pending = [], busyMs = 0 }: Pick<Step, "pending" | "busyMs">,
-    options: RewriteOptions,
+    options: () => RewriteOptions,
   ) {
     this.#stall = new Stall(busyMs);
     this.#index = index;
@@ -114,8 +113,7 @@ export class CatchUp {
       const keepsAuthor = pending && (cutShort || !isOwn(pending));
       return { ...change, by: keepsAuthor ? pending.by : "other", call: keepsAuthor ? pending.call : this.#log.call };
     };
-    const entry = this.#options.entry && { ...this.#options.entry, key: Ledger.newKey() };
-    const options = { ...this.#options, entry, onBehalf: { log: this.#log, as } };
+    const options = { ...this.#options(), onBehalf: { log: this.#log, as } };
     const done = await rewrite(index, [changes.filter(differs)], options).catch((error: Error) => {
       return { changes: [], left: listed(changes).map(({ path }) => ({ path, reason: error.message })) };
     });

@@ -8,12 +8,15 @@ import { COPY_WAIT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
 type Context = Parameters<CellOrder["call"]>[1];
 
+export type Standing = Pick<Position, "busyMs" | "call" | "in">;
+
 /** Where a cell's progress is written down. */
 export interface Notes {
+  readonly isResumable: boolean;
   /** A changing call has reached its tool, for the `made`th time. */
   called(tool: string, made: number): void;
-  /** Only for a cell that can be resumed: the log's news, and then where the cell stands. */
-  stands?(position: Pick<Position, "busyMs" | "call" | "in">): unknown;
+  /** The log's news, and then where the cell stands. A beat is also a sign of life. */
+  stands(standing: Standing, isBeat?: boolean): Promise<void> | undefined;
 }
 
 /** Where every look is a scan, those around a cell's calls get this long, and a tenth of the cell's time. */
@@ -47,7 +50,7 @@ export class CellCalls {
       const next = this.count + 1;
       if (log.calls.open === 0 && catchUp?.isStalled(next, this.busyMs))
         this.#looking = this.#looking.then(() => catchUp.returnEarly(next));
-      this.#note();
+      this.#note(true);
     };
   }
 
@@ -64,7 +67,7 @@ export class CellCalls {
   readonly call: CellOrder["call"] = async (request, context) => {
     const { calls } = this.#log;
     const number = ++this.count;
-    const isResumable = this.#notes.stands !== undefined;
+    const { isResumable } = this.#notes;
     let gated = false;
     // A global function that pauses is waiting for a model, which edits no files.
     const pause = () => {
@@ -105,19 +108,17 @@ export class CellCalls {
         if (log.inTool) await this.#copy();
       }
       // What is found after a look was skipped counts as the cell's own, so that a resume does not repeat it.
-      Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.stands !== undefined });
+      Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.isResumable });
       if (this.#gates === 0) log.waitedOn.clear();
-      await this.#note();
+      return this.#note();
     });
   }
 
-  #note(): unknown {
+  /** A quick tool is not worth two writes, and what it did before a kill returns once the cell has passed over it. */
+  #note(isBeat = false): Promise<void> | undefined {
     const { call, inTool, waitedOn } = this.#log;
-    return this.#notes.stands?.({
-      busyMs: this.busyMs,
-      call,
-      in: waitedOn.has("") ? "waiting" : inTool ? "tool" : undefined,
-    });
+    const state = waitedOn.has("") ? "waiting" : inTool && (isBeat || this.#catchUp) ? "tool" : undefined;
+    return this.#notes.stands({ busyMs: this.busyMs, call, in: state }, isBeat);
   }
 
   async #copy(): Promise<void> {

@@ -4,9 +4,11 @@ import type { Outcome } from "../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type { CellOrder } from "../kernel/execute.ts";
 import type { Kernel, Query, Ran, RewindableKernel } from "../kernel/kernel.ts";
-import { type AttemptStore, CellHistory } from "./cell-history.ts";
+import type { AttemptStore } from "./attempt.ts";
+import { Baseline } from "./baseline.ts";
+import { CellHistory } from "./cell-history.ts";
 import { labelOf } from "./notices.ts";
-import { type Asker, restore, versionsOf } from "./restore.ts";
+import type { Asker } from "./restore.ts";
 import { Rewinder } from "./rewinder.ts";
 import { Timeline } from "./timeline.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
@@ -59,8 +61,9 @@ export class HistoryKernel implements Kernel {
     this.#timeline = timeline;
     this.#index = index;
     this.#rewinder = new Rewinder(kernel, index, timeline, this.#session);
-    const onRan = () => this.#keepStates();
-    this.#cells = new CellHistory({ kernel, index, timeline, rewinder: this.#rewinder, folder, attempts, onRan });
+    const baseline = folder === undefined ? undefined : new Baseline(folder);
+    const parts = { kernel, index, timeline, rewinder: this.#rewinder, baseline, attempts };
+    this.#cells = new CellHistory(parts, () => this.#keepStates());
   }
 
   get seed(): number {
@@ -97,12 +100,14 @@ export class HistoryKernel implements Kernel {
   }
 
   async restore(path: string, options: RestoreOptions): Promise<Restored> {
+    const { restore } = await import("./restore.ts");
     const done = await restore(this.#index, this.#asker(), path, options);
     if (done.files.length > 0) this.#timeline.add({ t: "notices", notices: done.notices.slice(0, 1) });
     return done;
   }
 
   async versions(path: string): Promise<Version[]> {
+    const { versionsOf } = await import("./restore.ts");
     return versionsOf(this.#index, this.#asker(), path);
   }
 
@@ -136,6 +141,7 @@ export class HistoryKernel implements Kernel {
   #leave(): void {
     this.#closed = true;
     this.#cells.close();
+    this.#timeline.close();
     this.#history.leave();
   }
 

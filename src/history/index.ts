@@ -1,9 +1,8 @@
 export type { FileInfo, Files } from "../core/files.ts";
-export type { AttemptStore } from "./cell-history.ts";
+export type { AttemptStore } from "./attempt.ts";
 export { copyWorkspace } from "./copy-workspace.ts";
 export { workspaceFiles } from "./files.ts";
 export { type HistoryKernel, withHistory } from "./history-kernel.ts";
-export { restore, versionsOf } from "./restore.ts";
 export { forgetHistory, versionPath } from "./store/layout.ts";
 export type { ContentStore } from "./store/store.ts";
 export { type Step, Timeline } from "./timeline.ts";

@@ -1,5 +1,7 @@
 import { entryAt } from "../files/paths.ts";
+import type { HistoryParts } from "./attempt.ts";
 import type { Position } from "./baseline.ts";
+import { CatchUp } from "./catch-up.ts";
 import {
   type Author,
   byPath,
@@ -10,18 +12,47 @@ import {
   parentOf,
   repositoryOf,
 } from "./entry.ts";
-import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
+import { completed } from "./plan/units.ts";
+import { ALL_CALLS, type Step } from "./timeline.ts";
+import { ChangeLog, CLOCK_SLACK_MS } from "./watch/change-log.ts";
 import { BEAT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
 /** A host that was busy can have lived this long after its last sign of life. */
 const SILENCE_MS = 3000;
 
+/** Ends the step that a killed host left open, with what the cell can be seen to have done last. */
+export async function endKilledCell({ index, timeline, rewinder, baseline }: HistoryParts, step: Step): Promise<void> {
+  const { known, position } = (!step.early && baseline?.read(step.beganMs, step.changes)) || {};
+  const last = known && position ? await lastChanges(index, known, position) : [];
+  const log = new ChangeLog();
+  for (const change of [...step.changes, ...last]) log.add({ ...change, call: change.call ?? ALL_CALLS - 1 });
+  for (const { path, after } of last) {
+    if (after) known?.set(path, after);
+    else known?.delete(path);
+  }
+
+  // If it was a resume, what that had put back and not yet returned must not stay so.
+  const reached = position ? position.call - Number(position.in !== undefined) : 0;
+  const pending = step.pending?.filter(({ due }) => due > reached);
+  index.authors.begin(log);
+  await new CatchUp(index, log, { pending }, () => rewinder.optionsFor("resume", step.id)).reach(
+    ALL_CALLS,
+    true,
+    known,
+  );
+  index.authors.end(log);
+
+  const changes = completed(log.changes, known ?? index.tree.entries, index.store);
+  const stopped = position && {
+    endedMs: position.atMs,
+    busyMs: position.busyMs,
+    catchUp: position.in && position.call,
+  };
+  timeline.add({ t: "end", changes, ...(stopped ?? { cutOff: true }) });
+}
+
 /** What a cell changed after its last note and before its host was killed, as far as the files' times can tell. */
-export async function lastChanges(
-  index: WorkspaceIndex,
-  known: Map<string, Entry>,
-  position: Position,
-): Promise<Change[]> {
+async function lastChanges(index: WorkspaceIndex, known: Map<string, Entry>, position: Position): Promise<Change[]> {
   const { beganMs, atMs, call, in: state } = position;
   if (state === "waiting") return [];
   const authors = new Map<string, Author | undefined>();

@@ -17,11 +17,9 @@ import { findHolders } from "./plan/open-files.ts";
 import { productFinder } from "./plan/times.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
-import type { Pending, Step } from "./timeline.ts";
+import { ALL_CALLS, type Pending, type Step } from "./timeline.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
-
-const NEVER = Number.MAX_SAFE_INTEGER;
 
 export interface PutBack extends Rewritten {
   /** The earlier attempt's changes that were not put back. */
@@ -147,10 +145,14 @@ async function selectRewound(
 }
 
 /** Others' changes return at their calls. What seemed the cell's own returns if the cell does not make it again. */
-function pendingOf(rewound: Change[], { catchUp = NEVER }: Step, at: (path: string) => Entry | undefined): Pending[] {
+function pendingOf(
+  rewound: Change[],
+  { catchUp = ALL_CALLS }: Step,
+  at: (path: string) => Entry | undefined,
+): Pending[] {
   const last = new Map(rewound.map((change) => [change.path, change]));
   return rewound.flatMap((change) => {
-    const { path, after, by, call = NEVER - 1 } = change;
+    const { path, after, by, call = ALL_CALLS - 1 } = change;
     const isLast = last.get(path) === change;
     if (isOwn(change) && !isLast) return [];
     return {

@@ -4,7 +4,7 @@ import type { Undo, UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
 import { type Change, listed, shareDigests } from "./entry.ts";
 import { leftNotices, rewindNotices } from "./notices.ts";
-import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
+import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
 import type { Intent, Step, Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -57,9 +57,12 @@ export class Rewinder {
   }
 
   /** How the session's next entry changes files. */
-  optionsFor(kind: Intent["kind"]): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
-    const { step, interpreter } = this.#kernel;
-    const entry = { key: Ledger.newKey(), id: step + 1, kind, session: this.#session };
+  optionsFor(
+    kind: Intent["kind"],
+    id = this.#kernel.step + 1,
+  ): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
+    const { interpreter } = this.#kernel;
+    const entry = { key: Ledger.newKey(), id, kind, session: this.#session };
     return { entry, own: { interpreter, goesOn: kind === "resume" } };
   }
 
@@ -91,6 +94,7 @@ export class Rewinder {
     const { intent } = this.#timeline.state;
     if (!intent) return { left: [] };
     const { entry, own } = this.optionsFor(intent.kind);
+    const { rollBack } = await import("./rewrite.ts");
     const done = await rollBack(this.#index, intent.edits, { entry: { ...entry, id: undefined }, own });
     this.#timeline.add({ t: "outcome" });
     return done;
@@ -119,6 +123,7 @@ export class Rewinder {
       this.intend({ kind, count: kind === "undo" ? steps.length : undefined, edits: plan.changes, notices });
     };
 
+    const { rewrite } = await import("./rewrite.ts");
     try {
       const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind), dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });

@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../core/errors.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
@@ -8,6 +8,8 @@ import { ChangeList } from "./watch/change-log.ts";
 
 const VERSION = 2;
 const SPARE_CHARS = 1 << 18;
+/** A call number that no cell comes to. */
+export const ALL_CALLS = Number.MAX_SAFE_INTEGER;
 
 /** A cell or a `set` that can be taken back. */
 export interface Step {
@@ -98,6 +100,7 @@ export class Timeline {
   #state: State = { steps: [], undone: [], notices: [] };
   /** What can be added to the file before it is written afresh. */
   #roomChars = 0;
+  #fd?: number;
 
   constructor(cells: number, folder?: string) {
     this.#cells = cells;
@@ -118,14 +121,16 @@ export class Timeline {
     this.#apply(line);
     if (!this.#path) return undefined;
     try {
-      if (this.#roomChars > 0) {
+      if (this.#roomChars > 0 && this.#fd !== undefined && fstatSync(this.#fd).nlink > 0) {
         const text = `${JSON.stringify(line)}\n`;
-        appendFileSync(this.#path, text, { mode: 0o600 });
+        writeFileSync(this.#fd, text);
         this.#roomChars -= text.length;
       } else {
         this.#mergeNotes();
         const text = `${JSON.stringify({ version: VERSION, ...this.#state })}\n`;
+        this.close();
         replaceFile(this.#path, text);
+        this.#fd = openSync(this.#path, "a");
         this.#roomChars = text.length + SPARE_CHARS;
       }
       return undefined;
@@ -133,6 +138,11 @@ export class Timeline {
       this.#roomChars = 0;
       return error;
     }
+  }
+
+  close(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
   }
 
   #apply(line: Line): void {

@@ -39,8 +39,8 @@ export const COPY_WAIT_MS = 300_000;
 /** How long a result waits for the copies of what its cell wrote. The next cell waits for the rest. */
 const RESULT_WAIT_MS = 3000;
 const PROGRESS_MS = 2000;
-/** The part of a cell's own time that may go to looking for writes which gave no event. */
-const SPOT_CHECK_SHARE = 0.05;
+/** The part of a cell's own time that may go to looking for writes which gave no event, and the least that is worth it. */
+const SPOT_CHECK = { share: 0.05, leastMs: 0.25 };
 export const BEAT_MS = 100;
 /** With less room than this, the disk is looked at often enough to get out of a fast writer's way. */
 const TIGHT = { bytes: 4 * 2 ** 30, beatMs: 10 };
@@ -146,7 +146,7 @@ export class WorkspaceIndex {
       for (const [path, it] of this.tree.entries)
         if (it.kind === "file" && inodes.has(it.inode)) this.tree.hint(path, true);
     }
-    await this.findUnheard(SPOT_CHECK_SHARE * ran.durationMs);
+    await this.findUnheard(SPOT_CHECK.share * ran.durationMs);
     this.authors.end(log);
     this.#endedAt = performance.now();
     if (log.changes.length === 0) return;
@@ -158,7 +158,7 @@ export class WorkspaceIndex {
   /** Takes in what has changed, and then looks for writes that gave no event, for as long as it is given. */
   async findUnheard(budgetMs: number): Promise<void> {
     await this.tree.refresh();
-    if (!this.watcher.hears) return;
+    if (budgetMs < SPOT_CHECK.leastMs || !this.watcher.hears) return;
     const unheard = await this.#spotCheck.run(budgetMs);
     if (unheard.size === 0) return;
     for (const path of unheard.keys()) this.tree.hint(path);
@@ -239,7 +239,6 @@ export class WorkspaceIndex {
     this.copier?.changed(found);
     this.held?.changed(found, this.authors.logs.size > 0);
     for (const change of found) {
-      if (change.after?.kind === "file") this.#spotCheck.changed(change.path);
       for (const follow of this.followers) follow(change, this.#late.get(change.path));
     }
     this.authors.hand(found, sinceMs, this.#late);

@@ -1,4 +1,13 @@
-import { type Change, differs, type Entry, foldersAbove, isFolder, parentOf, repositoryOf } from "../entry.ts";
+import {
+  type Change,
+  differs,
+  type Entry,
+  foldersAbove,
+  isFolder,
+  parentOf,
+  repositoryOf,
+  shareDigests,
+} from "../entry.ts";
 import { databaseFinder, databasePremises, isScratch } from "./databases.ts";
 import { gitPremises, matters, partOf } from "./git.ts";
 import type { View } from "./unit.ts";
@@ -70,4 +79,12 @@ export function premisesOf(changes: Change[], entries: ReadonlyMap<string, Entry
   return [...new Set(paths)].flatMap((path) =>
     changed.has(path) ? [] : { path, before: view.at(path), after: view.at(path) },
   );
+}
+
+/** A step's changes as they are kept: those that matter, and then their premises. `entries` is the workspace after them. */
+export function completed(all: Change[], entries: ReadonlyMap<string, Entry>, store: View["store"]): Change[] {
+  if (all.length === 0) return all;
+  shareDigests(all);
+  const changes = significant(all, { at: (path) => entries.get(path), store });
+  return store ? [...changes, ...premisesOf(changes, entries, store)] : changes;
 }

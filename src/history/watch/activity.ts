@@ -21,6 +21,8 @@ export class Activity {
   readonly #name = `${thisOwner()}.${randomBytes(4).toString("hex")}`;
   #fd?: number;
   #written = "";
+  /** The time of the folder, when it last had only our file. */
+  #aloneAtMs?: number;
 
   constructor(historyFolder: string) {
     this.#folder = join(historyFolder, "activity");
@@ -44,6 +46,11 @@ export class Activity {
     }
   }
 
+  /** Whether no other runtime has used the workspace since the last look. This costs less than `others`. */
+  get isAlone(): boolean {
+    return this.#aloneAtMs !== undefined && this.#aloneAtMs === this.#changedMs();
+  }
+
   /** The cells that other runtimes are running, and when the latest of their others ended. */
   others(): { workers: Worker[]; endedMs: number } {
     const others = this.#others();
@@ -64,8 +71,14 @@ export class Activity {
     this.#fd = undefined;
   }
 
+  #changedMs(): number | undefined {
+    return attempt(() => fs.statSync(this.#folder).mtimeMs);
+  }
+
   #others(): { path: string; owner: string; endedMs: number; workers: Worker[] }[] {
+    const changedMs = this.#changedMs();
     const names = attempt(() => fs.readdirSync(this.#folder)) ?? [];
+    this.#aloneAtMs = names.length <= 1 ? changedMs : undefined;
     return names.flatMap((name) => {
       if (name === this.#name) return [];
       const [path, owner] = [join(this.#folder, name), name.slice(0, name.indexOf("."))];

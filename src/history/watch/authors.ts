@@ -31,7 +31,7 @@ export class Authors {
   begin(log: ChangeLog): void {
     this.logs.add(log);
     this.publish();
-    this.measure(log);
+    if (this.logs.size > 1 || !this.#activity?.isAlone) this.measure(log);
   }
 
   end(log: ChangeLog): void {

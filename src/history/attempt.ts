@@ -1,0 +1,153 @@
+import { messageOf } from "../core/errors.ts";
+import type { CellOrder } from "../kernel/execute.ts";
+import type { Ran, RewindableKernel } from "../kernel/kernel.ts";
+import type { Baseline } from "./baseline.ts";
+import type { CatchUp } from "./catch-up.ts";
+import { CellCalls, type Notes, type Standing } from "./cell-calls.ts";
+import type { Change } from "./entry.ts";
+import { labelOf } from "./notices.ts";
+import { completed } from "./plan/units.ts";
+import type { PutBack } from "./put-back.ts";
+import type { Rewinder } from "./rewinder.ts";
+import type { ContentStore } from "./store/store.ts";
+import { ALL_CALLS, type Step, type Timeline } from "./timeline.ts";
+import { ChangeLog } from "./watch/change-log.ts";
+import type { Waiter, WorkspaceIndex } from "./workspace-index.ts";
+
+/** Keeps the step of a cell that may have to be resumed elsewhere, with the contents that putting it back needs. */
+export interface AttemptStore {
+  /** Adds those contents to the store. */
+  load(store: ContentStore): Promise<Step | undefined>;
+  /** Replaces what it has with the step as it is by then. */
+  save(current: () => Step | undefined, store: ContentStore): Promise<void>;
+}
+
+/** What a session's history is made of. */
+export interface HistoryParts {
+  kernel: RewindableKernel;
+  index: WorkspaceIndex;
+  timeline: Timeline;
+  rewinder: Rewinder;
+  /** Only a named session has one, and only its cells can be resumed. */
+  baseline?: Baseline;
+  attempts?: AttemptStore;
+}
+
+/** A cell's earlier attempt, whose files have just been put back. */
+export interface Resumed extends PutBack {
+  step: Step;
+  catchUp(log: ChangeLog): CatchUp;
+}
+
+/** One attempt at a cell, as a step of the timeline. Making it begins that step. */
+export class Attempt implements Notes {
+  readonly id: number;
+  readonly log: ChangeLog;
+  readonly calls: CellCalls;
+  readonly catchUp?: CatchUp;
+  readonly #parts: HistoryParts;
+  readonly #resumed?: Resumed;
+  #marked: Partial<Standing> = { call: 0 };
+
+  /** `code` is the digest by which a further attempt knows this one. */
+  constructor(parts: HistoryParts, order: CellOrder, code: string | undefined, resumed: Resumed | undefined) {
+    const { kernel, index, timeline, baseline } = parts;
+    const log = new ChangeLog(() => kernel.interpreter);
+    const { beganMs } = log;
+    this.id = kernel.step + 1;
+    this.log = log;
+    this.catchUp = resumed?.catchUp(log);
+    this.#parts = parts;
+    this.#resumed = resumed;
+    this.calls = new CellCalls(order, index, log, this, this.catchUp);
+
+    baseline?.update(index.tree.entries);
+    baseline?.mark({ beganMs, atMs: beganMs, busyMs: 0, call: 0 });
+    const early = index.tree.unlisted.size > 0 || undefined;
+    const again = resumed && { again: true as const, changes: resumed.standing, pending: resumed.pending };
+    const { id } = this;
+    timeline.add({
+      t: "begin",
+      id,
+      from: kernel.stateStep,
+      label: labelOf(order.code),
+      code,
+      beganMs,
+      early,
+      ...again,
+    });
+    index.begin(log);
+  }
+
+  get isResumable(): boolean {
+    return this.#parts.baseline !== undefined;
+  }
+
+  called(tool: string, made: number): void {
+    this.#parts.timeline.add({ t: "note", changes: [], calls: { [tool]: made } });
+  }
+
+  stands(standing: Standing, isBeat = false): Promise<void> | undefined {
+    const { timeline, baseline, attempts } = this.#parts;
+    if (!baseline) return undefined;
+    const changes = this.log.takeNews();
+    if (changes.length > 0) timeline.add({ t: "note", changes, calls: {} });
+    if (isBeat || standing.call !== this.#marked.call || standing.in !== this.#marked.in) {
+      baseline.mark({ beganMs: this.log.beganMs, atMs: Date.now(), ...standing });
+      this.#marked = standing;
+    }
+    const catchUp = standing.in === "waiting" ? standing.call : undefined;
+    return attempts && this.#share({ busyMs: standing.busyMs, catchUp });
+  }
+
+  /** Ends the step and gives its changes. There is no `ran` if the kernel threw, as it does for a cell that `isParked`. */
+  async end(ran: Ran | undefined, isParked: boolean, waiter: Waiter): Promise<Change[]> {
+    const { index, timeline, attempts } = this.#parts;
+    const [{ log, calls, catchUp }, resumed] = [this, this.#resumed];
+    const { busyMs } = calls;
+    const status = ran && !ran.skipped ? ran.cell.status : undefined;
+    if (catchUp) {
+      await calls.settled;
+      await catchUp.reach(status === "ok" ? ALL_CALLS : calls.count + 1, status !== "ok" && status !== "error");
+      await catchUp.reach(ALL_CALLS, true);
+    }
+    // An interpreter that has gone cannot say which files it had mapped.
+    const durationMs = ran && !ran.died ? ran.cell.durationMs : Number.POSITIVE_INFINITY;
+    await index.end(log, { durationMs, mapped: ran?.mapped }, waiter);
+
+    const changes = completed(
+      resumed ? [...resumed.standing, ...log.changes] : log.changes,
+      index.tree.entries,
+      index.store,
+    );
+    const ranNone = ran ? ran.skipped : !isParked && changes.length === 0;
+    if (ranNone && !resumed) timeline.add({ t: "cancel" });
+    else {
+      const reached = ranNone ? resumed?.step : { busyMs, catchUp: isParked ? calls.latest : calls.count + 1 };
+      const told = status && true;
+      timeline.add({
+        t: "end",
+        changes,
+        endedMs: Date.now(),
+        busyMs: reached?.busyMs,
+        catchUp: reached?.catchUp,
+        told,
+      });
+    }
+    // A cell that made a call is run again if its variables are lost, though it ended.
+    if (attempts) await this.#share(calls.count > 0 || resumed ? {} : null);
+    return changes;
+  }
+
+  /** Stores the step with these fields, or with `null` no step. */
+  async #share(fields: Partial<Step> | null): Promise<void> {
+    const { attempts, index, timeline } = this.#parts;
+    const step = timeline.state.steps.at(-1);
+    try {
+      if (index.store) await attempts?.save(() => (step && fields ? { ...step, ...fields } : undefined), index.store);
+    } catch (error) {
+      const notice = `A cell's changes to files were not stored (${messageOf(error)}), so resuming it on another worker would repeat them.`;
+      if (!timeline.notices.includes(notice)) timeline.add({ t: "notices", notices: [notice] });
+    }
+  }
+}
