@@ -1,0 +1,96 @@
+// Restores, long undos, and undos that are killed.
+import { execFileSync } from "node:child_process";
+import { watch } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { cli } from "../../support/machine.ts";
+import { runCell } from "./cells.ts";
+import { COMMANDS } from "./commands.ts";
+import type { Version } from "./displaced.ts";
+import { unless } from "./host.ts";
+import { differences } from "./observer.ts";
+import { byHand, tidying } from "./person.ts";
+import { commit, LARGE, TEXTS, write, writeLarge } from "./project.ts";
+import { runCommand } from "./sequels.ts";
+import { inCell } from "./shell.ts";
+import { demandState, demandTrueNotices, type Outcome, redo, undo } from "./undo.ts";
+import type { World } from "./world.ts";
+
+export const RECOVERY_MOVES: Record<string, (world: World) => Promise<void>> = {
+  "restore of a file or a folder": async (world) => {
+    const path = world.dice.pick(["docs/a.txt", "docs", ".git", LARGE]);
+    await byHand(world, [...tidying(world), writeLarge(world.word())].join("; "));
+    const before = world.now;
+    await runCell(world, inCell(`rm -rf ${path} || test ! -e .git/HEAD`));
+    await restore(world, `restore ${path}`, () => world.host.call("restore", path));
+    demandState(world, before, "a restore brings back what the latest change removed");
+  },
+
+  "restore from the command line": async (world) => {
+    const path = "data/one.txt";
+    await byHand(world, write(path, world.word()));
+    const before = world.now;
+    await runCell(world, inCell(write(path, world.word())));
+    await runCell(world, inCell(`rm ${path}`));
+    const command = (...args: string[]) => {
+      const options = { cwd: world.workspace, env: { PATH: process.env.PATH, CELLHOST_STATE_DIR: world.stateDir } };
+      return JSON.parse(String(execFileSync(process.execPath, [cli, "restore", path, "--json", ...args], options)));
+    };
+    await restore(world, `cellhost restore ${path}, two versions back`, async () => {
+      const versions: Version[] = command("--list");
+      return command("--before", String(versions[1]?.key));
+    });
+    demandState(world, before, "a restore brings back the version that was asked for");
+  },
+
+  "several cells go back at once": async (world) => {
+    await runCommand(world, COMMANDS["git commit"](world));
+    await runCommand(world, COMMANDS["sqlite3 in WAL mode"](world));
+    await runCommand(world, world.dice.pick([COMMANDS["git gc"], COMMANDS["rm -rf .git"], COMMANDS["git add"]])(world));
+    const undone = await undo(world, { cells: 3 });
+    if (world.dice.toss()) await redo(world, undone);
+  },
+
+  "kill in an undo": async (world) => {
+    // An undo can outrun the kill.
+    for (let tries = 0; tries < 10; tries++) if (await killUndo(world, tries > 0 || world.dice.toss())) return;
+    throw new Error("Ten undos in a row ended before their kill.");
+  },
+};
+
+async function restore(world: World, what: string, act: () => Promise<Outcome>): Promise<void> {
+  demandTrueNotices(world, await world.step("cellhost", what, act));
+  world.epoch++;
+}
+
+/** Says whether the kill came before the undo's answer. It comes at the first change to a file, or after some time. */
+async function killUndo(world: World, atFirstChange: boolean): Promise<boolean> {
+  await byHand(world, [...tidying(world), writeLarge(world.word())].join("; "));
+  await world.host.call("checkpoint");
+  const before = world.now;
+  const edits = TEXTS.map((path) => commit(path, world.word())).join("; ");
+  await runCell(world, inCell(`${edits}; gzip -f ${LARGE}`));
+  await world.host.call("checkpoint");
+  const [after, waitMs] = [world.now, world.dice.below(30)];
+  const when = atFirstChange ? "at its first change" : `after ${waitMs} ms`;
+  const answered = await world.step("cellhost", `undo, kill -9 ${when}, and reopen`, async () => {
+    const stop = new AbortController();
+    const changed = new Promise((resolve) => {
+      for (const folder of ["docs", "data", ".git"]) watch(join(world.backing, folder), stop, resolve);
+    });
+    const undoing = world.host.call("undo").catch(unless("ended"));
+    try {
+      await Promise.race([undoing, atFirstChange ? changed : delay(waitMs)]);
+    } finally {
+      stop.abort();
+    }
+    await world.host.kill();
+    await world.host.open();
+    return (await undoing) !== undefined;
+  });
+  world.epoch++;
+  const reverted = !answered && differences(after.state, world.now.state).length === 0;
+  world.remark(reverted ? "reverted" : "finished");
+  if (!reverted) demandState(world, before, "a killed undo is finished or reverted");
+  return !answered;
+}
