@@ -14,7 +14,7 @@ import {
 import { byReason } from "./notices.ts";
 import { partOf, workTreeOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
-import { productFinder } from "./plan/times.ts";
+import { roleFinder } from "./plan/times.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
 import { ALL_CALLS, type Pending, type Step } from "./timeline.ts";
@@ -111,7 +111,7 @@ async function selectRewound(
 ): Promise<Set<Change>> {
   const { entries } = index.tree;
   const holders = changes.length > 0 ? await findHolders(index.settings.workspace, entries, undefined) : new Map();
-  const isProduct = productFinder((path) => entries.get(path), index.store);
+  const roleOf = roleFinder((path) => entries.get(path), index.store);
   const [begun, workTrees, interrupted] = [new Set<string>(), new Set<string | undefined>(), new Set<string>()];
   const rewound = new Set<Change>();
   for (const change of changes) {
@@ -135,7 +135,8 @@ async function selectRewound(
     } else {
       const above = foldersAbove(path);
       const isOpaque = before?.kind === "opaque" || after?.kind === "opaque";
-      const inWorkTree = !isOpaque && above.some((folder) => workTrees.has(folder)) && !(await isProduct(path));
+      const inWorkTree =
+        !isOpaque && above.some((folder) => workTrees.has(folder)) && (await roleOf(path)) !== "ignored";
       if (!(begun.has(path) || above.some((folder) => begun.has(folder)) || inWorkTree)) continue;
       begun.add(path);
       rewound.add(change);

@@ -130,7 +130,7 @@ async function carryOut(
 
   const edits = plan.stages.flatMap((stage) => ("edits" in stage ? stage.edits : []));
   const planned = new Map(plan.changes.map(({ path, after }) => [path, after]));
-  const times = await timesOf(edits, (path) => planned.get(path) ?? tree.entries.get(path), store);
+  const times = await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
     if (plan.units.some((unit) => !unit.name.endsWith("/") && unit.needs(path))) return false;
     return holders.get(before)?.some((holder) => holder.isOwn && holder.writes) || undefined;

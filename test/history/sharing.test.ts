@@ -18,19 +18,15 @@ describe.each(["this runtime", "another process"])("beside a session of %s", (wh
     return { ...here, running };
   }
 
-  test.each(["time.sleep(60)", "tools.pay()"])("that is in `%s`, a cell is undone whole", async (code) => {
-    const { session, workspace } = await beside(code);
-    const before = treeOf(workspace);
-    await sh(session, `${WORK}; touch empty`);
-    expect([(await session.undo()).left, treeOf(workspace)]).toEqual([[], before]);
-  });
-
-  test("that polls and writes nothing, what a cell wrote is undone", async () => {
-    const { session, workspace } = await beside("while True: time.sleep(0.002)");
-    const before = treeOf(workspace);
-    await sh(session, "echo 2 > edited; mkdir d; echo 2 > d/new; rm gone");
-    expect([(await session.undo()).left, treeOf(workspace)]).toEqual([[], before]);
-  });
+  test.each(["time.sleep(60)", "while True: time.sleep(0.005)", "tools.pay()"])(
+    "that is in `%s`, a cell is undone whole",
+    async (code) => {
+      const { session, workspace } = await beside(code);
+      const before = treeOf(workspace);
+      await sh(session, `${WORK}; touch empty`);
+      expect([(await session.undo()).left, treeOf(workspace)]).toEqual([[], before]);
+    },
+  );
 
   test("that writes too, deletions come back, and force takes the rest and keeps it", async () => {
     const loop = "n = 0\nwhile os.path.exists('began'): n += 1; write('theirs', str(n)); time.sleep(0.002)";

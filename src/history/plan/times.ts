@@ -7,56 +7,75 @@ import { matcherOf } from "../watch/coverage.ts";
 const MAX_READ_BYTES = 1 << 20;
 /** ELF, an archive of objects, Mach-O and a Java class. */
 const COMPILED = /^(7f454c46|213c6172|cffaedfe|cafebabe)/;
+const ROLES = ["target", "prerequisite", "ignored"] as const;
 
-type Matcher = (path: string) => boolean;
+type Role = (typeof ROLES)[number];
 
-/** The time to give each file that these edits write. Those that look new keep their order among themselves. */
-export async function timesOf(edits: Change[], at: (path: string) => Entry | undefined, store: ContentStore) {
-  const isProduct = productFinder(at, store);
+/**
+ * The time to give each file that these edits write, where `entries` is the workspace before them. Those that look new
+ * keep their order among themselves.
+ */
+export async function timesOf(edits: Change[], entries: ReadonlyMap<string, Entry>, store: ContentStore) {
+  const edited = new Map(edits.map(({ path, after }) => [path, after]));
+  const roleOf = roleFinder((path) => edited.get(path) ?? entries.get(path), store);
+  let staying: [string, FileEntry][] | undefined;
+
+  /** A file that git ignores is a product, unless another has been made since and may be made from it. */
+  async function isProduct({ path, before }: Change, after: FileEntry): Promise<boolean> {
+    const role = await roleOf(path);
+    if (role === "target" || COMPILED.test(store.read(after, 4)?.toString("hex") ?? "")) return true;
+    if (role !== "ignored" || before?.kind !== "file") return role === "ignored";
+    staying ??= [...entries]
+      .filter((it): it is [string, FileEntry] => it[1].kind === "file" && !edited.has(it[0]) && !repositoryOf(it[0]))
+      .sort(([, a], [, b]) => b.mtimeMs - a.mtimeMs);
+    for (const [other, { mtimeMs }] of staying) {
+      if (mtimeMs < before.mtimeMs) break;
+      if (["target", "ignored"].includes((await roleOf(other)) ?? "")) return false;
+    }
+    return true;
+  }
+
   const times = new Map<Entry, number>();
   const sources: FileEntry[] = [];
-  for (const { path, after } of edits) {
+  for (const edit of edits) {
+    const { path, after } = edit;
     if (after?.kind !== "file") continue;
-    const isCompiled = () => COMPILED.test(store.read(after, 4)?.toString("hex") ?? "");
-    if (after.mtimeMs > 0 && (repositoryOf(path) || (await isProduct(path)) || isCompiled()))
-      times.set(after, after.mtimeMs);
+    if (after.mtimeMs > 0 && (repositoryOf(path) || (await isProduct(edit, after)))) times.set(after, after.mtimeMs);
     else sources.push(after);
   }
-  const ranks = new Map(
-    [...new Set(sources.map(({ mtimeMs }) => mtimeMs))].sort((a, b) => a - b).map((ms, rank) => [ms, rank]),
-  );
-  const now = Date.now();
+  const order = [...new Set(sources.map(({ mtimeMs }) => mtimeMs))].sort((a, b) => a - b);
+  const [ranks, now] = [new Map(order.map((ms, rank) => [ms, rank])), Date.now()];
   for (const source of sources) times.set(source, now + 0.002 * (ranks.get(source.mtimeMs) ?? 0));
   return times;
 }
 
-/** Tells whether a `.gitignore` above a path lists it, or a makefile there has it as a target. */
-export function productFinder(at: (path: string) => Entry | undefined, store: ContentStore | undefined) {
-  const matchers = new Map<string, Matcher[]>();
+/** Tells what the makefiles and `.gitignore` files above a path say that it is. */
+export function roleFinder(at: (path: string) => Entry | undefined, store: ContentStore | undefined) {
+  const matchers = new Map<string, ((path: string) => boolean)[]>();
   const textOf = (folder: string, name: string) =>
     store?.read(at(childOf(folder, name)), MAX_READ_BYTES)?.toString() ?? "";
-  return async (path: string): Promise<boolean> => {
-    for (const folder of foldersAbove(path)) {
-      if (!matchers.has(folder)) {
-        const makefile = ["GNUmakefile", "makefile", "Makefile"].map((name) => textOf(folder, name)).join("\n");
-        matchers.set(folder, [await matcherOf(textOf(folder, ".gitignore")), await matcherOf(targetsOf(makefile))]);
-      }
-      if (matchers.get(folder)?.some((matches) => matches(path.slice(folder ? folder.length + 1 : 0)))) return true;
+  return async (path: string): Promise<Role | undefined> => {
+    const folders = foldersAbove(path);
+    for (const folder of folders.filter((each) => !matchers.has(each))) {
+      const makefile = ["GNUmakefile", "makefile", "Makefile"].map((name) => textOf(folder, name)).join("\n");
+      matchers.set(folder, await Promise.all([...sidesOf(makefile), textOf(folder, ".gitignore")].map(matcherOf)));
     }
-    return false;
+    const within = (folder: string) => path.slice(folder ? folder.length + 1 : 0);
+    return ROLES.find((_, index) => folders.some((folder) => matchers.get(folder)?.[index]?.(within(folder))));
   };
 }
 
-/** The targets of a makefile's rules, as patterns. Plain variables are expanded, and functions are not. */
-function targetsOf(makefile: string): string {
+/** The targets and the prerequisites of a makefile's rules, as patterns. Plain variables are expanded, and functions are not. */
+function sidesOf(makefile: string): string[] {
   const variables = new Map([...makefile.matchAll(/^(\w+)[ \t]*[:?]?=(.*)/gm)].map(([, name, value]) => [name, value]));
   const expand = (text: string) => text.replace(/\$[({](\w+)[)}]/g, (_, name) => variables.get(name)?.trim() ?? "$");
-  const targets = [...makefile.matchAll(/^([^\s#=:][^#=:\n]*)::?(?!=)/gm)].map(([, list = ""]) => expand(expand(list)));
-  const names = targets
-    .flatMap((list) => list.trim().split(/\s+/))
-    .filter((name) => name !== "%" && !name.includes("$"));
-  // A target such as `test` or `docs` often has the name of a folder of sources, and does not stand for those.
-  return names
-    .flatMap((name) => [`/${name.replace("%", "**/*").replace(/([^/])\*\*\//, "$1")}`, `!/${name}/`])
-    .join("\n");
+  const rules = [...makefile.matchAll(/^([^\s#=:][^#=:\n]*)::?(?!=)([^#;\n]*)/gm)];
+  return [1, 2].map((side) => {
+    const words = rules.flatMap((rule) => expand(expand(rule[side] ?? "")).split(/\s+/));
+    const names = words.filter((name) => name && name !== "%" && !name.includes("$"));
+    // A target such as `test` or `docs` often has the name of a folder of sources, and does not stand for those.
+    return names
+      .flatMap((name) => [`/${name.replace(/(^|\/)%/, "$1**/*").replace("%", "*")}`, `!/${name}/`])
+      .join("\n");
+  });
 }

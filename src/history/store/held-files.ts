@@ -1,6 +1,6 @@
-import { fstatSync } from "node:fs";
+import { fstatSync, openSync, statSync, unlinkSync } from "node:fs";
 import { type Change, type FileEntry, fileEntry, identityOf, nameOf, parentOf } from "../entry.ts";
-import { Folder, type OpenFile } from "../folder.ts";
+import { draftName, Folder, OpenFile } from "../folder.ts";
 import { isRemote } from "../watch/watcher.ts";
 import { freeBytesOn } from "./room.ts";
 import { isHostsDatabase } from "./source.ts";
@@ -24,6 +24,8 @@ export class HeldFiles {
   readonly #signal: AbortSignal;
   /** By `identityOf`. */
   readonly #held = new Map<string, Held>();
+  /** By device. */
+  readonly #hiding = new Map<number, boolean>();
   readonly #rescues = new Set<Promise<void>>();
 
   constructor(root: string, store: ContentStore, signal: AbortSignal) {
@@ -52,8 +54,7 @@ export class HeldFiles {
       if (this.has(entry) || isHostsDatabase(entry)) continue;
       try {
         using folder = Folder.open(this.#root, parentOf(path));
-        // There a deleted file that is open stays under a hidden name, and its folder cannot be removed.
-        if (isRemote(folder)) continue;
+        if (isRemote(folder) && this.#hidesDeleted(folder)) continue;
         this.#held.set(identityOf(entry), { file: folder.openFile(nameOf(path)), entries: new Set([entry]) });
       } catch {
         // It is unreadable or gone, and a cell that changes it is told that it has no copy.
@@ -95,6 +96,22 @@ export class HeldFiles {
   releaseAll(): void {
     for (const { file } of this.#held.values()) file[Symbol.dispose]();
     this.#held.clear();
+  }
+
+  /** NFS and many FUSE file systems give a deleted file that is open a hidden name, and its folder cannot be removed. */
+  #hidesDeleted(folder: Folder): boolean {
+    const { dev } = statSync(folder.path);
+    if (!this.#hiding.has(dev)) {
+      this.#hiding.set(dev, true);
+      const draft = folder.at(draftName());
+      using _ = new OpenFile(openSync(draft, "wx", 0o600));
+      unlinkSync(draft);
+      this.#hiding.set(
+        dev,
+        folder.names().some((name) => /^\.(nfs|fuse_hidden|smb|__smb)/.test(name)),
+      );
+    }
+    return this.#hiding.get(dev) === true;
   }
 
   /** One at a time, so that each frees its room before the next needs some. */

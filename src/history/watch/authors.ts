@@ -1,7 +1,7 @@
-import type { Change } from "../entry.ts";
+import { type Change, identityOf } from "../entry.ts";
 import type { Activity, Worker } from "./activity.ts";
 import { type ChangeLog, CLOCK_SLACK_MS } from "./change-log.ts";
-import { type Usage, usageOf } from "./usage.ts";
+import { isIdle, usageOf } from "./usage.ts";
 
 /** With more cells than this at work at once, none is asked what it has done. */
 const MAX_MEASURED = 4;
@@ -15,7 +15,7 @@ export interface HostWork {
 
 /**
  * Hands each change to the cells that are running. A change is known only by its time, so it is `shared` if another
- * cell may have made it. One that slept or waited has not, and one that made no write has not written contents.
+ * cell may have made it. One that slept, polled or waited has not, and one that made no write has not written contents.
  */
 export class Authors {
   readonly logs = new Set<ChangeLog>();
@@ -59,31 +59,31 @@ export class Authors {
     this.#activity?.publish(this.#workers, this.#endedMs);
   }
 
-  /** Notes how much the other cells have done so far, and says how much of that is new. */
+  /** Notes how much the other cells have done so far, and says the most that any has done since the last time. */
   measure(log: ChangeLog, sinceMs = Number.POSITIVE_INFINITY): "slept" | "ran" | "wrote" {
     const elsewhere = this.#activity?.others() ?? { workers: [], endedMs: 0 };
-    const others = [...this.logs]
-      .flatMap((each) => (each === log ? [] : (each.worker ?? [])))
-      .concat(elsewhere.workers);
-    const usage = ({ interpreter }: Worker) =>
-      interpreter && others.length < MAX_MEASURED ? usageOf(interpreter) : undefined;
-    const [before, now] = [log.others, new Map(others.map((other) => [other.key, usage(other)]))];
+    const here = [...this.logs].flatMap((each) => (each === log ? [] : (each.worker ?? [])));
+    const others = [...here, ...elsewhere.workers];
+    const isFew = others.length < MAX_MEASURED;
+    const now = new Map(
+      others.map(({ key, interpreter }) => [key, isFew ? interpreter && usageOf(interpreter) : undefined]),
+    );
+    const pairs = [...now].map(([key, usage]) => [log.others.get(key), usage] as const);
     log.others = now;
-    const has = (what: keyof Usage) =>
-      [...now].some(([key, counters]) => !counters || counters[what] !== before.get(key)?.[what]);
-    if (elsewhere.endedMs > sinceMs || has("wrote")) return "wrote";
-    return has("ran") ? "ran" : "slept";
+    if (elsewhere.endedMs > sinceMs || pairs.some(([was, is]) => !was || was.wrote !== is?.wrote)) return "wrote";
+    return pairs.some(([was, is]) => was && is && !isIdle(was, is)) ? "ran" : "slept";
   }
 
   /** These things happened at some time after `sinceMs`, but for those that were found `late`, with their times. */
   hand(found: Change[], sinceMs: number, late: ReadonlyMap<string, number>): void {
     const hostWork = [...this.#hostWork];
+    const earlier = new Set(found.map(({ before }) => before?.kind === "file" && identityOf(before)));
     for (const log of this.logs) {
       const others = this.measure(log, sinceMs);
       for (const change of found) {
         if ((late.get(change.path) ?? log.beganMs) < log.beganMs - CLOCK_SLACK_MS) continue;
         const host = hostWork.find((work) => work.touches(change.path));
-        const shared = others === "wrote" || (others === "ran" && needsNoWrite(change, sinceMs));
+        const shared = others === "wrote" || (others === "ran" && needsNoWrite(change, earlier));
         if (host?.onBehalf?.log === log) log.add(host.onBehalf.as(change));
         else log.add(host ? { ...change, by: "other" } : shared ? { ...change, by: "shared" } : change);
       }
@@ -92,7 +92,7 @@ export class Authors {
 }
 
 /** An empty file, a link, a deletion or a move. Taking a folder away again can harm nobody, as it must be empty. */
-function needsNoWrite({ after }: Change, sinceMs: number): boolean {
+function needsNoWrite({ after }: Change, earlier: Set<string | false>): boolean {
   if (after?.kind !== "file") return after?.kind !== "folder";
-  return after.size === 0 || after.mtimeMs < sinceMs - CLOCK_SLACK_MS;
+  return after.size === 0 || earlier.has(identityOf(after));
 }

@@ -1,13 +1,13 @@
 import type { InterpreterId } from "../../process/proc.ts";
-import { type Usage, usageOf } from "./usage.ts";
+import { isIdle, type Usage, usageOf } from "./usage.ts";
 
-/** A cell that polls wakes now and then, uses less than this share of a processor, and writes nothing. */
-const POLLING = { wakes: 2, share: 0.25 };
+/** A cell polls if it has woken this often, and stayed idle and written nothing. */
+const WAKES = 2;
 
 /** Tells when a cell that runs again is waiting for something that it did not have to wait for the first time. */
 export class Stall {
   readonly #firstMs: number;
-  #last?: Usage & { atMs: number };
+  #last?: Usage;
   #wakes = 0;
 
   /** `firstMs` is how long the earlier attempt ran, calls aside. */
@@ -19,10 +19,10 @@ export class Stall {
   isStalled(busyMs: number, interpreter: InterpreterId | undefined): boolean {
     if (busyMs < 1.1 * this.#firstMs + 1000) return false;
     const [last, usage] = [this.#last, interpreter && usageOf(interpreter)];
-    this.#last = usage && { ...usage, atMs: busyMs };
-    const share = usage && last ? (usage.ran - last.ran) / 1e6 / (busyMs - last.atMs) : 0;
-    if (share > POLLING.share || usage?.wrote !== last?.wrote) this.#wakes = 0;
-    else if (share > 0) this.#wakes++;
-    return this.#wakes >= POLLING.wakes || (share <= POLLING.share && busyMs > 3 * this.#firstMs + 30_000);
+    const isBusy = last && usage && !isIdle(last, usage);
+    this.#last = usage;
+    if (isBusy || usage?.wrote !== last?.wrote) this.#wakes = 0;
+    else if (usage?.ran !== last?.ran) this.#wakes++;
+    return this.#wakes >= WAKES || (!isBusy && busyMs > 3 * this.#firstMs + 30_000);
   }
 }

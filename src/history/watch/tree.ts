@@ -190,9 +190,14 @@ export class Tree {
     return isNew;
   }
 
-  /** Its time shows when a name is added to it or removed. */
+  /** Its time shows when a name is added to it or removed, which in a cache is not worth telling. */
   #compareOpaque(parent: Folder, path: string, { ino, birthtimeMs, mtimeMs }: Stats, found?: Change[]): void {
-    const entry: Entry = { kind: "opaque", inode: ino, bornMs: birthtimeMs, mtimeMs };
+    const entry: Entry = {
+      kind: "opaque",
+      inode: ino,
+      bornMs: birthtimeMs,
+      mtimeMs: nameOf(path) === ".cache" ? 0 : mtimeMs,
+    };
     if (isSame(this.entries.get(path), entry)) return;
     this.#set(path, entry, found);
     if (OTHER_REPOSITORIES.has(nameOf(path))) this.otherRepositories.add(path);

@@ -5,10 +5,13 @@ export interface Usage {
   /** In nanoseconds. */
   ran: number;
   wrote: number;
+  atMs: number;
 }
 
 /** The signals that a standby and its checkpoint writer block, as guests/supervisor/tree.py knows them too. */
 const STANDBY_MASK = /3ffbfeff$|bffbfeff$/;
+/** A cell that sleeps or polls uses less than this share of a processor. */
+const IDLE_SHARE = 0.25;
 const MAX_REMEMBERED = 1000;
 
 /** Whether each process is a cell's. A standby that takes over is asked about afresh, as the interpreter's id changes. */
@@ -17,7 +20,7 @@ const roles = new Map<string, "cell" | "supervisor" | "standby">();
 /** Of the interpreter and all that cells have started. Nothing where the system does not say. */
 export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
   if (roles.size > MAX_REMEMBERED) roles.clear();
-  const usage = { ran: 0, wrote: 0 };
+  const usage = { ran: 0, wrote: 0, atMs: performance.now() };
   const processes = [root];
   for (const each of processes) {
     const key = `${root} ${pid} ${each}`;
@@ -31,6 +34,10 @@ export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
     if (role === "cell") usage.wrote += Number.parseInt(rowOf(readProc(`${each}/io`), "syscw"), 10);
   }
   return usage.ran > 0 && usage.wrote >= 0 ? usage : undefined;
+}
+
+export function isIdle(was: Usage, is: Usage): boolean {
+  return (is.ran - was.ran) / 1e6 <= IDLE_SHARE * (is.atMs - was.atMs);
 }
 
 function roleOf(pid: number): "cell" | "supervisor" | "standby" {
