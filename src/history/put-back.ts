@@ -110,7 +110,7 @@ async function selectRewound(
   refusal: (why: string) => Error,
 ): Promise<Set<Change>> {
   const { entries } = index.tree;
-  const holders = changes.length > 0 ? await findHolders(index.settings.workspace, entries, undefined) : new Map();
+  const holdersOf = await findHolders(index.settings.workspace, undefined);
   const roleOf = roleFinder((path) => entries.get(path), index.store);
   const [begun, workTrees, interrupted] = [new Set<string>(), new Set<string | undefined>(), new Set<string>()];
   const rewound = new Set<Change>();
@@ -121,7 +121,7 @@ async function selectRewound(
     const isState = unit?.kind !== "repository" || partOf(path) === "state";
     const isReal = differs(change) || isFolder(after);
     // A file that another program is writing, such as a server's log, is that program's.
-    if (!unit && holders.get(entries.get(path))?.some(({ writes }: { writes: boolean }) => writes)) continue;
+    if (!unit && holdersOf(entries.get(path)).some(({ writes }) => writes)) continue;
     if (isOwn(change)) {
       if (isReal && isState && interrupted.has(key))
         throw refusal(`something else changed ${key} between its own changes`);

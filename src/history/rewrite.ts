@@ -7,6 +7,7 @@ import {
   byPath,
   type Change,
   differs,
+  digestOf,
   type Entry,
   identityOf,
   isFolder,
@@ -20,10 +21,10 @@ import { Folder, reasonOf } from "./folder.ts";
 import { pace } from "./pace.ts";
 import { applyStages } from "./plan/apply.ts";
 import type { Present } from "./plan/draft.ts";
-import { findHolders, type Holder } from "./plan/open-files.ts";
+import { findHolders, type HoldersOf } from "./plan/open-files.ts";
 import { type Plan, planReversal } from "./plan/plan.ts";
 import { timesOf } from "./plan/times.ts";
-import { type Context, inUse } from "./plan/unit.ts";
+import { CHANGED_SINCE, type Context, inUse } from "./plan/unit.ts";
 import { premisesOf } from "./plan/units.ts";
 import { hashStart } from "./store/contents.ts";
 import type { HistoryEntry } from "./store/ledger.ts";
@@ -35,6 +36,8 @@ import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** How long a running git command gets to finish. An editor's takes a moment. */
 const GIT_WAIT_MS = 1500;
+const RETRIES = 2;
+const STALE_MS = 100;
 
 export interface RewriteOptions extends Pick<HostWork, "onBehalf"> {
   /** The entry under which what is displaced is kept. Without one, the caller has it elsewhere. */
@@ -65,30 +68,34 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
   }
   if (!store) throw new CellhostError("cannot_undo", "History keeps no copies of this workspace's files.");
 
-  // The index of a database's log is written through a memory map, which gives no event.
-  await index.settle(paths.flatMap((path) => (path.endsWith("-wal") ? [path, path.replace(/wal$/, "shm")] : path)));
-  await identifyLarge(index, steps.flat());
-  await waitForGit(index, steps.flat());
-  const holders = options.evenIfOpen
-    ? new Map()
-    : await findHolders(settings.workspace, tree.entries, options.own?.interpreter);
   const unkept = new Map<Entry | undefined, string>();
-  const context = contextOf(index, store, holders, unkept, options);
-  const kept = new Set<Entry | undefined>();
-  for (;;) {
-    const plan = planReversal(steps, presentOf(index), context);
+  const kept = new Set<string>();
+  for (let round = 1; ; round++) {
+    // The index of a database's log is written through a memory map, which gives no event.
+    await index.settle(paths.flatMap((path) => (path.endsWith("-wal") ? [path, path.replace(/wal$/, "shm")] : path)));
+    await identifyLarge(index, steps.flat());
+    await waitForGit(index, steps.flat());
+    const holdersOf = options.evenIfOpen ? () => [] : await findHolders(settings.workspace, options.own?.interpreter);
+    const plan = planReversal(steps, presentOf(index), contextOf(index, store, holdersOf, unkept, options));
     const displaced = displacedBy(plan);
     if (options.dryRun) return { ...plan, displaced };
+
     // A database's log can come back only beside the file that it had, so that is kept too.
     const premises = premisesOf(plan.changes, tree.entries, store);
-    const beside = premises.filter(({ path }) => !repositoryOf(path));
-    const unkeptBefore = unkept.size;
-    for (const change of options.entry ? [...displaced, ...beside].filter(({ before }) => !kept.has(before)) : []) {
+    const needed = options.entry ? [...displaced, ...premises.filter(({ path }) => !repositoryOf(path))] : [];
+    const plannedAt = performance.now();
+    let hasFailed = false;
+    for (const change of needed.filter(({ before }) => !kept.has(digestOf(before) ?? ""))) {
       const reason = await keep(index, store, change);
-      if (reason) unkept.set(change.before, reason);
-      kept.add(change.before);
+      if (!reason) kept.add(digestOf(change.before) ?? "none");
+      else if (reason !== CHANGED_SINCE || round > RETRIES) unkept.set(change.before, reason);
+      hasFailed ||= reason !== undefined && differs(change);
     }
-    if (unkept.size === unkeptBefore) return carryOut(index, store, { ...plan, displaced, premises }, holders, options);
+    // Others may have saved or opened files meanwhile. Nothing has been touched yet, so the plan is made again.
+    const isStale = round <= RETRIES && performance.now() - plannedAt > STALE_MS;
+    if (round > 2 * RETRIES && hasFailed)
+      throw new CellhostError("cannot_undo", "The files keep changing. Try again when they have stopped.");
+    if (!hasFailed && !isStale) return carryOut(index, store, { ...plan, displaced, premises }, holdersOf, options);
   }
 }
 
@@ -110,7 +117,7 @@ async function carryOut(
   index: WorkspaceIndex,
   store: ContentStore,
   plan: Plan & Rewritten & { premises: Change[] },
-  holders: Map<Entry | undefined, Holder[]>,
+  holdersOf: HoldersOf,
   { entry, confirm, onBehalf, own, evenIfOpen }: RewriteOptions,
 ): Promise<Rewritten> {
   const { tree, settings } = index;
@@ -133,7 +140,7 @@ async function carryOut(
   const times = await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
     if (plan.units.some((unit) => !unit.name.endsWith("/") && unit.needs(path))) return false;
-    return holders.get(before)?.some((holder) => holder.isOwn && holder.writes) || undefined;
+    return holdersOf(before).some((holder) => holder.isOwn && holder.writes) || undefined;
   };
   const renamed = plan.stages.flatMap((stage) =>
     "edits" in stage || !isFolder(stage.entry) ? [] : [stage.from, stage.to],
@@ -222,7 +229,7 @@ async function keep({ settings, folder }: WorkspaceIndex, store: ContentStore, {
     const digest = await withSource(parent, { path, entry: before }, folder, (source) =>
       store.keep(source, parent.at(nameOf(path))),
     );
-    if (!digest || (before.digest ?? digest) !== digest) return "it has changed since";
+    if (!digest || (before.digest ?? digest) !== digest) return CHANGED_SINCE;
     before.digest = digest;
     return undefined;
   } catch (error) {
@@ -233,7 +240,7 @@ async function keep({ settings, folder }: WorkspaceIndex, store: ContentStore, {
 function contextOf(
   index: WorkspaceIndex,
   store: ContentStore,
-  holders: Map<Entry | undefined, Holder[]>,
+  holdersOf: HoldersOf,
   unkept: Map<Entry | undefined, string>,
   { force, own }: RewriteOptions,
 ): Context {
@@ -241,10 +248,10 @@ function contextOf(
     store,
     force,
     lacks: (entry) => index.lacks(entry),
-    holderOf: (entry) => holders.get(entry)?.find(({ isOwn }) => !isOwn || own?.goesOn),
+    holderOf: (entry) => holdersOf(entry).find(({ isOwn }) => !isOwn || own?.goesOn),
     protects(entry) {
       // What it writes from now on would go to a file that has no name.
-      const writer = holders.get(entry)?.find(({ isOwn, writes }) => writes && !isOwn);
+      const writer = holdersOf(entry).find(({ isOwn, writes }) => writes && !isOwn);
       return writer ? inUse(writer) : unkept.get(entry);
     },
     isGuarded: (path) => index.settings.isGuarded?.(path) ?? false,

@@ -145,3 +145,25 @@ test("a suspended cell and its files in format 2 are resumed, on a worker that h
   const session = await (await caller({ tools, cluster: { files: true } })).open({ name: "work" });
   expect((await session.resume({ answers: { [session.unfinished.gates[0].id]: true } })).repr).toBe("[42, -7]");
 });
+
+test("a suspended cell's changes in format 3 are put back by a worker that never saw them", async () => {
+  const { worker, caller, bus, workspace } = await openStore();
+  const { entry, objects } = JSON.parse(
+    readFileSync(join(root, "test/fixtures/formats/cluster-session-3.json"), "utf8"),
+  );
+  writeFileSync(join(workspace, "log"), "start\nrow\n");
+  await worker();
+  const store = await new Objm(bus.js).open("cellhost_checkpoints");
+  for (const [name, data] of Object.entries(objects)) await store.putBlob({ name }, Buffer.from(data, "base64"));
+  await (await new Kvm(bus.js).open("cellhost_sessions")).put(
+    keyOf({ workspace, name: "work" }),
+    JSON.stringify(entry),
+  );
+
+  const session = await (await caller({ tools: { pay: { effects: ["payment"], execute: () => "paid" } } })).open({
+    name: "work",
+  });
+  const cell = await session.resume({ answers: { [session.unfinished.gates[0].id]: true } });
+  expect([cell.status, readFileSync(join(workspace, "log"), "utf8")]).toEqual(["ok", "start\nrow\n"]);
+  expect(cell.notices.join()).toContain("taken back first: log");
+});

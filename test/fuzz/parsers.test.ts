@@ -107,17 +107,20 @@ test("checkpoints", { timeout }, () => {
   const { folder } = scratch();
   const manifest = fixture("session-v1/checkpoints/1.json");
   mkdirSync(join(folder, "checkpoints"));
-  fuzz(fc.tuple(damaged(manifest), damaged(fixture("history-1.jsonl"))), ([text, history]) => {
-    writeFileSync(join(folder, "checkpoints/1.json"), text);
-    writeFileSync(join(folder, "history.jsonl"), history);
-    orRefused(() =>
-      expect([undefined, JSON.parse(manifest).checkpoint]).toContainEqual(
-        new CheckpointStore(folder).list()[0].checkpoint,
-      ),
-    );
-    orRefused(() => expect(new Journal(join(folder, "history.jsonl")).last).toBeGreaterThanOrEqual(0));
-    orRefused(() => expect(new Timeline(20, folder).notices).toBeInstanceOf(Array));
-  });
+  fuzz(
+    fc.tuple(damaged(manifest), fc.oneof(...[1, 2].map((n) => damaged(fixture(`history-${n}.jsonl`))))),
+    ([text, history]) => {
+      writeFileSync(join(folder, "checkpoints/1.json"), text);
+      writeFileSync(join(folder, "history.jsonl"), history);
+      orRefused(() =>
+        expect([undefined, JSON.parse(manifest).checkpoint]).toContainEqual(
+          new CheckpointStore(folder).list()[0].checkpoint,
+        ),
+      );
+      orRefused(() => expect(new Journal(join(folder, "history.jsonl")).last).toBeGreaterThanOrEqual(0));
+      orRefused(() => expect(new Timeline(20, folder).notices).toBeInstanceOf(Array));
+    },
+  );
 });
 
 test("model replies", { timeout }, () => {

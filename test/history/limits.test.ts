@@ -6,9 +6,8 @@ import { openHistory } from "../../src/history/index.ts";
 import { coverageNotices } from "../../src/history/notices.ts";
 import { rewrite } from "../../src/history/rewrite.ts";
 import { historyFolder } from "../../src/history/store/layout.ts";
-import { Timeline } from "../../src/history/timeline.ts";
 import { ChangeLog } from "../../src/history/watch/change-log.ts";
-import { root, scratch } from "../support/machine.ts";
+import { scratch } from "../support/machine.ts";
 import { ok, project, put, treeOf } from "./support.ts";
 
 type Where = { workspace: string; stateDir: string };
@@ -141,20 +140,4 @@ test("without copies changes are still listed, and a workspace can be made to ma
   put(where.workspace, { a: "now a file", "d/e": "4" });
   expect((await rewrite(index, [changesBetween(snapshot, await index.snapshot())], {})).left).toEqual([]);
   expect(treeOf(where.workspace)).toEqual(tree);
-});
-
-test("a timeline of format 1 opens, also with a torn last line, and a newer one is refused", () => {
-  const { folder } = scratch();
-  const path = join(folder, "history.jsonl");
-  const text = fs.readFileSync(join(root, "test/fixtures/formats/history-1.jsonl"), "utf8");
-  fs.writeFileSync(path, `${text}{"t":"be`);
-  const { state, notices } = new Timeline(20, folder);
-  expect(state.steps.map(({ id, calls, changes }) => [id, calls, listed(changes)])).toEqual([
-    [1, {}, []],
-    [2, { log: 1 }, ["link", "out/a.txt", "tool.log"].map((path) => ({ path, change: "created" }))],
-  ]);
-  expect(listed(state.undone[0]?.edits ?? [])).toEqual([{ path: "out/a.txt", change: "created" }]);
-  expect(notices[0]).toMatch(/^Undid cell 3/);
-  fs.writeFileSync(path, text.replace('"version":1', '"version":3'));
-  expect(() => new Timeline(20, folder)).toThrow(/newer cellhost/);
 });

@@ -8,7 +8,6 @@ import {
   isFolder,
   isSame,
   isUnder,
-  nameOf,
   repositoryOf,
 } from "../entry.ts";
 import { hasHeader } from "./databases.ts";
@@ -77,9 +76,9 @@ export function moveBack(changes: Change[], draft: Draft, context: Context, isBo
     }
     if (after.inode === undefined) return false;
     if (after.bornMs && after.bornMs === source.before.bornMs) return true;
-    return draft.children(to).some((child) => {
-      const [was, is] = [rest.get(`${from}/${nameOf(child)}`)?.before, rest.get(child)?.after];
-      return was?.kind === "file" && is && keyOf(was) === keyOf(is);
+    return draft.subtree(to).some((path) => {
+      const [was, is] = [rest.get(from + path.slice(to.length))?.before, rest.get(path)?.after];
+      return was && is && was.kind !== "folder" && was.kind !== "link" && keyOf(was) === keyOf(is) && isSame(was, is);
     });
   }
 

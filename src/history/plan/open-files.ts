@@ -18,22 +18,15 @@ export interface Holder {
 
 type Opened = Omit<Holder, "isOwn"> & { inode: number };
 
-/** Who has each of the workspace's files open. */
-export async function findHolders(
-  workspace: string,
-  entries: ReadonlyMap<string, Entry>,
-  own: InterpreterId | undefined,
-): Promise<Map<Entry, Holder[]>> {
+export type HoldersOf = (entry: Entry | undefined) => Holder[];
+
+/** Finds out who has each of the workspace's files open. */
+export async function findHolders(workspace: string, own: InterpreterId | undefined): Promise<HoldersOf> {
   const byInode = new Map<number, Holder[]>();
   for (const { inode, ...opened } of hasProc() ? await fromProc(workspace) : await fromLsof(workspace)) {
     byInode.set(inode, [...(byInode.get(inode) ?? []), { ...opened, isOwn: isInterpreter(opened.pid, own) }]);
   }
-  const holders = new Map<Entry, Holder[]>();
-  for (const entry of byInode.size > 0 ? entries.values() : []) {
-    const found = entry.kind === "file" && byInode.get(entry.inode);
-    if (found) holders.set(entry, found);
-  }
-  return holders;
+  return (entry) => (entry?.kind === "file" && byInode.get(entry.inode)) || [];
 }
 
 async function fromProc(workspace: string): Promise<Opened[]> {
