@@ -21,7 +21,7 @@ export type RunEntry =
   | ({ type: "cell.finished"; cellId: number; cell: Cell; skipped?: true; versions?: FileVersions } & VariableList)
   | ({ type: "variable.set"; name: string; value: Json; encoding?: "base64" } & VariableList)
   | { type: "session.reset" }
-  | ({ type: "session.undone"; redo?: true } & Undo & VariableList)
+  | ({ type: "session.undone"; redo?: true; force?: boolean } & Undo & VariableList)
   | CallStarted
   /** Written before the tool is. A call without it never reached its tool in this run. `allowedBy` is a gate's id. */
   | { type: "call.invoked"; callId: string; allowedBy?: string }

@@ -44,8 +44,9 @@ const SPOT_CHECK = { share: 0.05, leastMs: 0.25 };
 export const BEAT_MS = 100;
 /** With less room than this, the disk is looked at often enough to get out of a fast writer's way. */
 const TIGHT = { bytes: 4 * 2 ** 30, beatMs: 10 };
-/** Files stay held for this long after a cell, since the next often follows at once. */
-const HOLD_MS = 2000;
+/** Files stay held after a cell, for the next: briefly, or for longer while nothing happens in the workspace. */
+const HOLD_MS = { least: 2000, most: 60_000 };
+const EXPIRE_EVERY_MS = 3_600_000;
 
 /** A workspace's present files and their copies. It hands each change to the cells that were running then. */
 export class WorkspaceIndex {
@@ -74,6 +75,7 @@ export class WorkspaceIndex {
   #timer?: NodeJS.Timeout;
   #beatAt = 0;
   #endedAt = 0;
+  #expiredAt = 0;
 
   constructor(settings: IndexSettings) {
     const { workspace: root, stateDir, maxMb, maxFileMb, ignore, keepCopies } = settings;
@@ -103,7 +105,6 @@ export class WorkspaceIndex {
       await this.copier?.copyBacklog();
       this.#copied = true;
       this.#save();
-      this.expire();
     });
   }
 
@@ -112,9 +113,10 @@ export class WorkspaceIndex {
     return this.#activity?.removed ?? false;
   }
 
-  /** Call when a session opens, so that a host which was killed earlier casts no doubt on its cells. */
+  /** Call when a session opens, so that a host which was killed earlier casts no doubt on its cells, and old copies go. */
   tidy(): void {
     if (this.authors.logs.size === 0) this.#activity?.tidy();
+    if (Date.now() - this.#expiredAt > EXPIRE_EVERY_MS) this.#expire();
   }
 
   /** Takes in what others have changed, so that it is not put down to the cell that comes next, and copies it. */
@@ -208,18 +210,6 @@ export class WorkspaceIndex {
     return this.store?.room.fits(entry.size) === false ? `it has no copy, because ${shortage}` : "it has no copy";
   }
 
-  /** Removes what history displaced, once it has been kept for long enough. */
-  expire(): void {
-    try {
-      this.ledger.expire();
-      const named = () =>
-        this.ledger.all().flatMap(({ changes }) => changes.flatMap(({ before }) => digestOf(before) ?? []));
-      this.store?.expire(() => new Set(named()));
-    } catch {
-      // An entry is a newer release's, which then looks after the folder.
-    }
-  }
-
   async close(): Promise<void> {
     this.#closing.abort();
     clearTimeout(this.#timer);
@@ -229,6 +219,20 @@ export class WorkspaceIndex {
     this.held?.releaseAll();
     this.store?.room.close();
     this.#activity?.close();
+  }
+
+  /** Removes what history displaced, once it has been kept for long enough. */
+  #expire(): void {
+    this.#expiredAt = Date.now();
+    try {
+      if (!this.store) return;
+      this.ledger.expire();
+      const named = () =>
+        this.ledger.all().flatMap(({ changes }) => changes.flatMap(({ before }) => digestOf(before) ?? []));
+      this.store.expire(() => new Set(named()));
+    } catch {
+      // An entry is a newer release's, which then looks after the folder.
+    }
   }
 
   #save(): void {
@@ -283,7 +287,8 @@ export class WorkspaceIndex {
         log.onBeat?.();
       }
     }
-    const isOver = this.#closing.signal.aborted || (logs.size === 0 && performance.now() - this.#endedAt > HOLD_MS);
+    const holdMs = this.held?.size && this.watcher.quiet ? HOLD_MS.most : HOLD_MS.least;
+    const isOver = this.#closing.signal.aborted || (logs.size === 0 && performance.now() - this.#endedAt > holdMs);
     if (isOver) this.held?.releaseAll();
     this.#timer = isOver ? undefined : this.#nextBeat();
   }

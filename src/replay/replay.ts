@@ -113,7 +113,7 @@ async function replaySteps(
     } else if (step.type === "session.reset") {
       await session.reset();
     } else if (step.type === "undo") {
-      await session.undo({ cells: step.cells });
+      await session.undo({ cells: step.cells, force: step.force });
     } else if (step.type === "redo") {
       await session.redo();
     } else {

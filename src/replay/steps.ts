@@ -16,7 +16,7 @@ export interface RecordedCell {
 /** One thing that a replay does. */
 export type Step =
   | ({ type: "cell" } & RecordedCell)
-  | { type: "undo"; cells: number }
+  | { type: "undo"; cells: number; force?: boolean }
   | { type: "redo" }
   | Extract<RunEvent, { type: "variable.set" | "session.reset" }>;
 
@@ -43,7 +43,7 @@ export function stepsOf(runId: string, events: RunEvent[]): { steps: Step[]; war
       reachesBack ||= cells === undefined;
     } else if (event.type === "session.undone") {
       const cells = event.cellIds.filter((id) => !unfinished.has(id)).length;
-      if (cells > 0) steps.push({ type: "undo", cells });
+      if (cells > 0) steps.push({ type: "undo", cells, force: event.force });
       undone.push(cells);
       held -= cells;
       reachesBack ||= held < 0;

@@ -303,7 +303,13 @@ export class OpenSession implements Session {
       await this.#giveUp();
       resumption?.beforeStep();
       const exact = !redo && undo.state === "rolledBack" ? variables.backTo(undo.cellIds[0]) : undefined;
-      run.append({ type: "session.undone", ...undo, redo, ...(exact ?? (await variables.read())) });
+      run.append({
+        type: "session.undone",
+        ...undo,
+        redo,
+        force: options.force,
+        ...(exact ?? (await variables.read())),
+      });
       await resumption?.shareEnding();
       return undo;
     });

@@ -1,7 +1,10 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { fileEntry } from "../../src/history/entry.ts";
+import { findHolders } from "../../src/history/plan/open-files.ts";
 import { root, scratch } from "../support/machine.ts";
 import { ok, project, put, treeOf } from "./support.ts";
 
@@ -65,6 +68,16 @@ test.each(["wal", "delete"])("a database that a server has open is left alone, e
   await ask("insert into t values (2)");
   await stop();
   expect(rowsIn(workspace)).toBe("ok [(2,)]");
+});
+
+test("without /proc, lsof finds who has a database open", async ({ skip }) => {
+  skip(!existsSync("/usr/bin/lsof"), "lsof is not installed");
+  const { workspace } = scratch();
+  const { pid, ask } = server(workspace);
+  await ask("create table t (n)");
+  const platform = vi.spyOn(process, "platform", "get").mockReturnValue("darwin");
+  const holdersOf = await findHolders(workspace, undefined).finally(() => platform.mockRestore());
+  expect(holdersOf(fileEntry(statSync(join(workspace, "w.db"))))).toMatchObject([{ pid, writes: true, isOwn: false }]);
 });
 
 test("a background job of the session's own counts as another process", async () => {

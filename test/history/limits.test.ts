@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { changesBetween, listed } from "../../src/history/entry.ts";
 import { openHistory } from "../../src/history/index.ts";
 import { coverageNotices } from "../../src/history/notices.ts";
@@ -114,6 +114,21 @@ test("the first cell waits for the first copy, so that all it deletes comes back
   const { session, workspace } = await project(files);
   expect((await ok(session, "import shutil; shutil.rmtree('in')")).notices).toEqual([]);
   expect([(await session.undo()).left, Object.keys(treeOf(workspace)).length]).toEqual([[], 6061]);
+});
+
+test("a cell that waits for copies hears how far they are, and can be interrupted", async () => {
+  const where = scratch();
+  put(where.workspace, Object.fromEntries(Array.from({ length: 2000 }, (_, n) => [`${n % 200}/${n}`, `${n}`])));
+  const [heard, stop] = [[] as string[], new AbortController()];
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { index } = indexOf(where);
+  const waiting = index.prepare({ signal: stop.signal, onProgress: (line) => heard.push(line) });
+  await index.tree.whenListed;
+  vi.advanceTimersByTime(2000);
+  stop.abort();
+  await waiting;
+  expect(heard).toEqual([expect.stringMatching(/making its copies.*[\d,]+ files to go/)]);
 });
 
 test("a cell that cannot wait for the first copy is told what is not covered", async () => {

@@ -14,6 +14,12 @@ const SMALL_BYTES = 1 << 14;
 /** A path, then what `isCurrent` compares, then the digest that the file had. */
 type Remembered = [path: string, inode: number, size: number, mtimeMs: number, ctimeMs: number, digest: string];
 
+interface Uncopied {
+  entry: FileEntry;
+  reason: string;
+  needsRoom?: boolean;
+}
+
 interface Where {
   root: string;
   folder: string;
@@ -27,7 +33,7 @@ export class Copier {
   /** The files of the first listing that are yet to be copied. */
   backlog = new Map<string, FileEntry>();
   /** The present files that get no copy, and why. One that `needsRoom` is tried again when there is some. */
-  readonly uncopied = new Map<string, { entry: FileEntry; reason: string; needsRoom?: boolean }>();
+  readonly uncopied = new Map<string, Uncopied>();
   readonly #where: Where;
   /** Files that changed, which go first. */
   readonly #urgent = new Map<string, FileEntry>();
@@ -36,6 +42,8 @@ export class Copier {
   #remembered?: Map<string, Remembered>;
   #working?: Promise<void>;
   #unsaved = false;
+  /** What `withoutCopy` last gave, while that is still so. */
+  #withoutCopy?: [string, FileEntry][];
 
   constructor(where: Where) {
     this.#where = where;
@@ -44,7 +52,7 @@ export class Copier {
         if (!digests.has(entry.digest ?? "")) continue;
         this.#release(path);
         entry.digest = undefined;
-        this.uncopied.set(path, { entry, reason: where.store.room.shortage, needsRoom: true });
+        this.#setUncopied(path, { entry, reason: where.store.room.shortage, needsRoom: true });
       }
     };
   }
@@ -58,10 +66,13 @@ export class Copier {
     return this.#urgent.size + this.backlog.size;
   }
 
-  /** The present files that have no copy, or none yet. */
+  /** The present files that have no copy, or none yet, the largest first. It is the same array until that changes. */
   withoutCopy(): [string, FileEntry][] {
+    if (this.#withoutCopy && this.waiting === 0) return this.#withoutCopy;
     const uncopied = [...this.uncopied].map(([path, { entry }]): [string, FileEntry] => [path, entry]);
-    return [...uncopied, ...this.backlog, ...this.#urgent];
+    const all = [...uncopied, ...this.backlog, ...this.#urgent].sort(([, a], [, b]) => b.size - a.size);
+    this.#withoutCopy = this.waiting === 0 ? all : undefined;
+    return all;
   }
 
   listed(path: string, entry: FileEntry): void {
@@ -80,7 +91,8 @@ export class Copier {
       if (before?.kind === "file" && !after) moved.set(keyOf(before), before.digest);
     for (const { path, before, after } of found) {
       this.#release(path);
-      for (const each of [this.backlog, this.#urgent, this.uncopied]) each.delete(path);
+      for (const each of [this.backlog, this.#urgent]) each.delete(path);
+      if (this.uncopied.has(path)) this.#setUncopied(path, undefined);
       if (after?.kind !== "file") continue;
       const known = after.digest ?? (before ? packDigest(path, before, after) : moved.get(keyOf(after)));
       if (known && this.#where.store.has(known, after.size, ["objects"])) this.#hold(path, after, known);
@@ -99,8 +111,13 @@ export class Copier {
     if (this.uncopied.size === 0) return;
     const { room } = this.#where.store;
     room.look();
-    for (const [path, { entry, needsRoom }] of this.uncopied) {
-      if (needsRoom && room.fits(entry.size) && this.uncopied.delete(path)) this.#urgent.set(path, entry);
+    const files = this.withoutCopy();
+    for (let at = files.length - 1; at >= 0; at--) {
+      const [path, entry] = files[at] as [string, FileEntry];
+      if (!room.fits(entry.size)) return;
+      if (!this.uncopied.get(path)?.needsRoom) continue;
+      this.#setUncopied(path, undefined);
+      this.#urgent.set(path, entry);
     }
   }
 
@@ -146,7 +163,7 @@ export class Copier {
       if (files.get(path) === entry) {
         files.delete(path);
         if (typeof outcome === "string") this.#hold(path, entry, outcome);
-        else if (outcome) this.uncopied.set(path, { entry, ...outcome });
+        else if (outcome) this.#setUncopied(path, { entry, ...outcome });
       } else if (typeof outcome === "string") {
         entry.digest = outcome; // It is no longer present, and a cell's change may need it.
       }
@@ -168,6 +185,12 @@ export class Copier {
         ? undefined
         : { reason: reasonOf(error), needsRoom: codeOf(error) === "ENOSPC" };
     }
+  }
+
+  #setUncopied(path: string, uncopied: Uncopied | undefined): void {
+    if (uncopied) this.uncopied.set(path, uncopied);
+    else this.uncopied.delete(path);
+    this.#withoutCopy = undefined;
   }
 
   #hold(path: string, entry: FileEntry, digest: string): void {

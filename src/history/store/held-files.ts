@@ -27,6 +27,7 @@ export class HeldFiles {
   /** By device. */
   readonly #hiding = new Map<number, boolean>();
   readonly #rescues = new Set<Promise<void>>();
+  #asked?: unknown;
 
   constructor(root: string, store: ContentStore, signal: AbortSignal) {
     this.#root = root;
@@ -47,9 +48,11 @@ export class HeldFiles {
     return this.#held.has(identityOf(entry));
   }
 
-  /** Holds the largest of these files. */
+  /** Holds the first of these files. */
   hold(files: [path: string, entry: FileEntry][]): void {
-    for (const [path, entry] of files.sort(([, a], [, b]) => b.size - a.size)) {
+    if (files === this.#asked) return;
+    this.#asked = files;
+    for (const [path, entry] of files) {
       if (this.#held.size >= MAX_HELD) return;
       if (this.has(entry) || isHostsDatabase(entry)) continue;
       try {
@@ -96,6 +99,7 @@ export class HeldFiles {
   releaseAll(): void {
     for (const { file } of this.#held.values()) file[Symbol.dispose]();
     this.#held.clear();
+    this.#asked = undefined;
   }
 
   /** NFS and many FUSE file systems give a deleted file that is open a hidden name, and its folder cannot be removed. */

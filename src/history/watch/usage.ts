@@ -1,4 +1,4 @@
-import { type InterpreterId, listProc, readProc, rowOf } from "../../process/proc.ts";
+import { type InterpreterId, isInterpreter, listProc, readProc, rowOf } from "../../process/proc.ts";
 
 /** Counters that stand still while a cell's processes do not run, or do not write. */
 export interface Usage {
@@ -24,7 +24,7 @@ export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
   const processes = [root];
   for (const each of processes) {
     const key = `${root} ${pid} ${each}`;
-    const role = roles.get(key) ?? roleOf(each);
+    const role = roles.get(key) ?? roleOf(each, { root, pid });
     roles.set(key, role);
     if (role === "standby") continue;
     for (const thread of listProc(`${each}/task`)) {
@@ -40,7 +40,9 @@ export function isIdle(was: Usage, is: Usage): boolean {
   return (is.ran - was.ran) / 1e6 <= IDLE_SHARE * (is.atMs - was.atMs);
 }
 
-function roleOf(pid: number): "cell" | "supervisor" | "standby" {
+function roleOf(pid: number, interpreter: InterpreterId): "cell" | "supervisor" | "standby" {
   if (readProc(`${pid}/cmdline`).includes("guests/supervisor/")) return "supervisor";
+  // The interpreter itself has that mask while it forks.
+  if (isInterpreter(pid, interpreter)) return "cell";
   return STANDBY_MASK.test(rowOf(readProc(`${pid}/status`), "SigBlk")) ? "standby" : "cell";
 }
