@@ -13,6 +13,8 @@ export interface FileEntry {
   ctimeMs: number;
   /** The SHA-256 of the contents. It is filled in once the store has a copy. */
   digest?: string;
+  /** When it was made, if it has one name and the file system says. Only in the entry of a file that took a path over. */
+  bornMs?: number;
 }
 
 /** `inode` and `bornMs` tell a folder that was renamed from a new one. */
@@ -43,6 +45,8 @@ export interface Change {
   before?: Entry;
   after?: Entry;
   by?: Author;
+  /** The file is older than the cell, so it was moved to this path. */
+  moved?: true;
   /** The number of the cell's call during which it happened, or else of the last call before it. */
   call?: number;
 }
@@ -66,7 +70,7 @@ export function identityOf({ inode, size, mtimeMs }: FileEntry): string {
 export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
   if (a?.kind === "link" && b?.kind === "link") return a.target === b.target;
   if (a?.kind === "folder" && b?.kind === "folder") return a.mode === b.mode;
-  if (a?.kind === "opaque" && b?.kind === "opaque") return a.inode === b.inode && a.mtimeMs === b.mtimeMs;
+  if (a?.kind === "opaque" && b?.kind === "opaque") return a.mtimeMs === b.mtimeMs;
   if (a?.kind !== "file" || b?.kind !== "file") return a === b;
   if (a.mode !== b.mode || a.size !== b.size) return false;
   return a.digest && b.digest ? a.digest === b.digest : identityOf(a) === identityOf(b);
@@ -163,4 +167,16 @@ export function isUnder(path: string, folder: string): boolean {
 /** A stored list can be damaged and still be JSON. */
 export function areChanges(list: unknown): list is Change[] {
   return Array.isArray(list) && list.every((change) => typeof change?.path === "string");
+}
+
+/**
+ * What stays the same when something is renamed. Where a folder cannot be, as on overlayfs, `mv` copies it, and a
+ * left-out one then keeps only its name and time.
+ */
+export function keysOf(path: string, entry: Entry | undefined): string[] {
+  if (entry?.kind === "file") return [identityOf(entry)];
+  if (!isFolder(entry) || entry.inode === undefined) return [];
+  return entry.kind === "opaque" && entry.mtimeMs
+    ? [`${entry.inode}`, `${nameOf(path)}/${entry.mtimeMs}`]
+    : [`${entry.inode}`];
 }

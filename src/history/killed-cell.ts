@@ -24,7 +24,7 @@ const SILENCE_MS = 3000;
 export async function endKilledCell({ index, timeline, rewinder, baseline }: HistoryParts, step: Step): Promise<void> {
   const { known, position } = (!step.early && baseline?.read(step.beganMs, step.changes)) || {};
   const last = known && position ? await lastChanges(index, known, position) : [];
-  const log = new ChangeLog();
+  const log = new ChangeLog(undefined, step.beganMs ?? 0);
   for (const change of [...step.changes, ...last]) log.add({ ...change, call: change.call ?? ALL_CALLS - 1 });
   for (const { path, after } of last) {
     if (after) known?.set(path, after);

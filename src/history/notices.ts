@@ -1,6 +1,6 @@
 import { count, listWithin, oneLine } from "../core/text.ts";
 import type { Undo } from "../core/undo.ts";
-import { type Change, differs, identityOf, isFolder, listed, repositoryOf } from "./entry.ts";
+import { type Change, differs, keysOf, listed, repositoryOf } from "./entry.ts";
 import type { Rewritten } from "./rewrite.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
 import type { HistoryEntry } from "./store/ledger.ts";
@@ -57,6 +57,10 @@ export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryR
   return [
     `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,
     ...remainderNotices(files),
+    kind === "undo" &&
+      !dryRun &&
+      files.left.some(({ reason }) => /changed since|belongs with|may have|waited/.test(reason)) &&
+      `To take one back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`, or redo and then undo with force.`,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
@@ -74,7 +78,9 @@ export function restoreNotices(
 ): string[] {
   const source = `${kind} ${id ?? key}`;
   const isChanged = files.changes.some(differs);
-  const whole = `${list([path])} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
+  // History does not know what was done to a folder's other files between cells.
+  const what = path.endsWith("/") ? `What history has seen change in ${list([path])}` : list([path]);
+  const whole = `${what} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
   const part = `${list([path])} could ${isChanged ? "only in part" : "not"} be restored to what it was before ${source}.`;
   return [files.left.length === 0 ? whole : part, ...remainderNotices(files), ...displacedNotices(files, ownKey)];
 }
@@ -84,9 +90,10 @@ export function keptNotice(entry: number | string): string {
   return `What they held is kept for ${KEEP_DAYS} days: \`cellhost restore PATH --before ${entry}\` brings one back.`;
 }
 
-function displacedNotices({ displaced }: Rewritten, entry: number | string): string[] {
+function displacedNotices({ displaced, tips = [] }: Rewritten, entry: number | string): string[] {
   const paths = listed(displaced).map(({ path }) => path);
-  return paths.length > 0 ? [`These were overwritten or removed: ${list(paths)}. ${keptNotice(entry)}`] : [];
+  const branches = tips.length > 0 ? ` In git, ${list(tips)}.` : "";
+  return paths.length > 0 ? [`These were overwritten or removed: ${list(paths)}. ${keptNotice(entry)}${branches}`] : [];
 }
 
 /** Of several changes to one file, the later can go back while an earlier one stays. */
@@ -108,11 +115,9 @@ export function leftNotices(left: Undo["left"], lead = "These files stay as they
 
 /** Names what a cell changed that no undo can take back. What was only renamed can be renamed back. */
 export function lossNotices(index: WorkspaceIndex, changes: Change[]): string[] {
-  const keyOf = (entry: Change["before"]) =>
-    entry?.kind === "file" ? identityOf(entry) : isFolder(entry) && entry.inode;
-  const present = new Set(changes.map(({ after }) => keyOf(after)));
+  const present = new Set(changes.flatMap(({ path, after }) => keysOf(path, after)));
   const lost = changes.flatMap(({ path, before }) => {
-    if (present.has(keyOf(before))) return [];
+    if (keysOf(path, before).some((key) => present.has(key))) return [];
     const reason = before?.kind === "opaque" ? "it was removed, and history does not cover it" : index.lacks(before);
     return reason ? [{ path: before?.kind === "opaque" ? `${path}/` : path, reason }] : [];
   });

@@ -3,6 +3,7 @@ import { CellhostError } from "../core/errors.ts";
 import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { restoreNotices } from "./notices.ts";
+import { partOf } from "./plan/git.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { hashOf } from "./store/contents.ts";
@@ -37,20 +38,28 @@ export async function restore(
   { before }: RestoreOptions,
 ): Promise<Restored> {
   const path = pathOf(index, given);
-  const source = choose(entriesFor(index, asker, path), asker, before, given);
-  await index.settle([...source.changes.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
+  const entries = entriesFor(index, asker, path);
+  const source = choose(entries, asker, before, given);
+  // Later entries may have changed other files of a folder.
+  const all = net(
+    entries
+      .slice(0, entries.indexOf(source) + 1)
+      .reverse()
+      .flatMap(({ changes }) => changes),
+  );
+  await index.settle([...all.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
   const at = (each: string) => index.tree.entries.get(each);
-  const unitOf = unitFinder(source.changes, { at, store: index.store });
-  const database = unitOf(path)?.kind === "database" ? unitOf(path)?.root : undefined;
-  const changes = source.changes
-    .filter(
-      (change) =>
-        (isUnder(change.path, path) && (differs(change) || unitOf(change.path))) ||
-        (database && unitOf(change.path)?.root === database),
+  const unitOf = unitFinder(all, { at, store: index.store });
+  const unit = unitOf(path);
+  const isNeeded = (each: string) =>
+    unit?.root === unitOf(each)?.root && (unit?.kind === "database" || partOf(each) === "object");
+  const changes = all
+    .filter((change) =>
+      isUnder(change.path, path) ? differs(change) || unitOf(change.path) : unit && isNeeded(change.path),
     )
     // A whole repository goes back only if it has not changed since, or a later commit would leave its branch.
-    .map((change) =>
-      repositoryOf(change.path) && !repositoryOf(path) ? change : { ...change, after: at(change.path) },
+    .map((it) =>
+      repositoryOf(it.path) && !repositoryOf(path) && partOf(it.path) === "state" ? it : { ...it, after: at(it.path) },
     );
   const needed = new Set(changes.flatMap((change) => (change.before ? foldersAbove(change.path) : [])));
   for (const change of changes) needed.delete(change.path);
@@ -63,7 +72,12 @@ export async function restore(
   return {
     files: listed(done.changes),
     left: done.left,
-    notices: restoreNotices(path || ".", source, done, entry.key),
+    notices: restoreNotices(
+      changes.some((it) => it.path !== path && isUnder(it.path, path)) ? `${path || "."}/` : path,
+      source,
+      done,
+      entry.key,
+    ),
   };
 }
 

@@ -21,6 +21,7 @@ import { Folder, reasonOf } from "./folder.ts";
 import { pace } from "./pace.ts";
 import { applyStages } from "./plan/apply.ts";
 import type { Present } from "./plan/draft.ts";
+import { formerTips } from "./plan/git-objects.ts";
 import { findHolders, type HoldersOf } from "./plan/open-files.ts";
 import { type Plan, planReversal } from "./plan/plan.ts";
 import { timesOf } from "./plan/times.ts";
@@ -55,6 +56,8 @@ export interface RewriteOptions extends Pick<HostWork, "onBehalf"> {
 export interface Rewritten extends Pick<Plan, "changes" | "left" | "merged"> {
   /** Those of `changes` whose `before` was overwritten or removed, and is kept. */
   displaced: Change[];
+  /** Where the branches were that it moves. */
+  tips?: string[];
 }
 
 /** Takes back these lists of changes, the newest first. */
@@ -82,20 +85,27 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
 
     // A database's log can come back only beside the file that it had, so that is kept too.
     const premises = premisesOf(plan.changes, tree.entries, store);
-    const needed = options.entry ? [...displaced, ...premises.filter(({ path }) => !repositoryOf(path))] : [];
+    // And a branch can come back only with its commits, which git may prune. They stand in the entry as if removed.
+    const changed = new Set(plan.changes.map(({ path }) => path));
+    const added = plan.units.flatMap((unit) => unit.added ?? []).filter((path) => !changed.has(path));
+    const objects = added.map((path): Change => ({ path, before: tree.entries.get(path) }));
+    const needed = options.entry
+      ? [...displaced, ...premises.filter(({ path }) => !repositoryOf(path)), ...objects]
+      : [];
     const plannedAt = performance.now();
     let hasFailed = false;
     for (const change of needed.filter(({ before }) => !kept.has(digestOf(before) ?? ""))) {
       const reason = await keep(index, store, change);
       if (!reason) kept.add(digestOf(change.before) ?? "none");
       else if (reason !== CHANGED_SINCE || round > RETRIES) unkept.set(change.before, reason);
-      hasFailed ||= reason !== undefined && differs(change);
+      hasFailed ||= reason !== undefined && displaced.includes(change);
     }
     // Others may have saved or opened files meanwhile. Nothing has been touched yet, so the plan is made again.
     const isStale = round <= RETRIES && performance.now() - plannedAt > STALE_MS;
     if (round > 2 * RETRIES && hasFailed)
       throw new CellhostError("cannot_undo", "The files keep changing. Try again when they have stopped.");
-    if (!hasFailed && !isStale) return carryOut(index, store, { ...plan, displaced, premises }, holdersOf, options);
+    if (!hasFailed && !isStale)
+      return carryOut(index, store, { ...plan, displaced, premises: [...premises, ...objects] }, holdersOf, options);
   }
 }
 
@@ -135,7 +145,8 @@ async function carryOut(
     );
   }
 
-  const edits = plan.stages.flatMap((stage) => ("edits" in stage ? stage.edits : []));
+  const stages = [...plan.stages, { edits: renamedSources(plan) }];
+  const edits = stages.flatMap((stage) => ("edits" in stage ? stage.edits : []));
   const planned = new Map(plan.changes.map(({ path, after }) => [path, after]));
   const times = await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
@@ -148,7 +159,7 @@ async function carryOut(
   const touches = (path: string) => planned.has(path) || renamed.some((folder) => isUnder(path, folder));
   const failed = await index.asHost({ touches, onBehalf }, async () => {
     const writing = { root: settings.workspace, store, times, written: new Map(), inPlace };
-    const failures = await applyStages(plan.stages, writing);
+    const failures = await applyStages(stages, writing);
     for (const path of planned.keys()) tree.hint(path);
     return failures;
   });
@@ -192,6 +203,7 @@ async function carryOut(
     left: [...left].map(([path, reason]): Undo["left"][number] => ({ path, reason })).sort(byPath),
     merged: plan.merged.filter((path) => changed.has(path)),
     displaced: plan.displaced.filter(({ path }) => changed.has(path)),
+    tips: formerTips(changes, store),
   };
 }
 
@@ -208,6 +220,16 @@ async function identifyLarge({ tree, settings, folder }: WorkspaceIndex, changes
       // It then counts as changed.
     }
   }
+}
+
+/** A renamed file keeps its time, so a build would not see that its path has other contents. These edits only set that. */
+function renamedSources({ stages, changes }: Plan): Change[] {
+  const written = new Set(stages.flatMap((stage) => ("edits" in stage ? stage.edits.map(({ after }) => after) : [])));
+  const alone = new Set(stages.map((stage) => "entry" in stage && stage.entry));
+  const renamed = changes.filter(
+    ({ before, after }) => digestOf(after) && after && !written.has(after) && (before || alone.has(after)),
+  );
+  return renamed.filter(differs).map(({ path, after }) => ({ path, before: after, after }));
 }
 
 function displacedBy({ stages, changes, units }: Plan): Change[] {
@@ -245,6 +267,7 @@ function contextOf(
   { force, own }: RewriteOptions,
 ): Context {
   return {
+    workspace: index.settings.workspace,
     store,
     force,
     lacks: (entry) => index.lacks(entry),

@@ -13,9 +13,9 @@ interface FirstChange extends Change {
 export function fromVersion1({ steps, undone, intent }: State): void {
   for (const step of [...steps, ...undone.flatMap((each) => each.steps)]) {
     const latest = new Map(step.changes.map((change: FirstChange) => [change.path, change]));
-    step.changes = [...latest.values()].flatMap(({ path, before, after, doubt, byTool, tool }): Change[] => {
+    step.changes = [...latest.values()].flatMap(({ path, before, after, moved, doubt, byTool, tool }): Change[] => {
       if (doubt) return [{ path, before, after, by: doubt === "shared" ? doubt : "waiting" }];
-      if (!byTool) return [{ path, before, after }];
+      if (!byTool) return [{ path, before, after, moved }];
       const left = tool ? tool.left : after;
       return [
         { path, before, after: left, by: "tool" },

@@ -170,7 +170,7 @@ export class Timeline {
     } else if (line.t === "cancel") {
       state.steps.pop();
     } else if (line.t === "notices") {
-      state.notices.push(...line.notices);
+      (state.undone.at(-1) ?? state).notices.push(...line.notices); // So that they stay in order.
     } else if (line.t === "intent") {
       state.intent = line.intent;
     } else if (line.t === "outcome") {

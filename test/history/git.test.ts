@@ -134,6 +134,39 @@ test("a repository that a cell made goes whole, and one that it removed comes ba
   expect(byHand(join(workspace, "p"), "git fsck --no-dangling 2>&1; git log --format=%s")).toBe("two\none");
 });
 
+test("a commit that an undo took off its branch is named, and can be restored after a prune", async () => {
+  const { session, git } = await repository();
+  await sh(session, "git checkout -b side; echo mine > mine.txt; git add .; git commit -m mine; git checkout main");
+  const commit = git("git rev-parse side");
+  expect((await session.undo()).notices.join()).toContain(`side was at ${commit.slice(0, 10)}`);
+  git("git commit -q --allow-empty -m later; git reflog expire --expire=now --all; git gc -q --prune=now");
+  expect(paths((await session.restore(".git", { before: 2 })).left)).toEqual([".git/"]);
+  expect((await session.restore(".git/refs/heads/side", { before: 2 })).left).toEqual([]);
+  expect(git("git fsck --no-dangling 2>&1; git show side:mine.txt; git log -1 --format=%s")).toBe("mine\nlater");
+});
+
+test("a branch that a worktree has checked out since stays, and so does a worktree with a later commit", async () => {
+  const { session, git } = await repository();
+  await sh(session, "git branch f");
+  git("git worktree add -q ../outside f");
+  expect((await session.undo()).left).toEqual([{ path: ".git/", reason: expect.stringContaining("worktree outside") }]);
+
+  await sh(session, "git worktree add inside -b w");
+  git("cd inside; git commit -q --allow-empty -m mine");
+  expect([(await session.undo()).files, git("cd inside; git status --short --branch")]).toEqual([[], "## w"]);
+});
+
+test("removing a submodule is undone and redone", async () => {
+  const add =
+    "git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library sub; git commit -qm sub";
+  const { session, state } = await repository(add);
+  const before = state();
+  await sh(session, "git rm -f sub; rm -rf .git/modules/sub");
+  const after = state();
+  expect([(await session.undo()).left, state()]).toEqual([[], before]);
+  expect([(await session.redo()).left, state()]).toEqual([[], after]);
+});
+
 test("a lock that git holds keeps the repository as it is", async () => {
   const { session, workspace, read } = await repository();
   await sh(session, "git checkout feat");

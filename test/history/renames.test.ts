@@ -18,6 +18,7 @@ const IGNORING = { history: { ignore: ["*.log"] } };
 
 test.each([
   "mv app web",
+  "cp -a app web; rm -r app; mkdir app; mv web/run.log app",
   "mkdir -p packages/ui; mv app packages/ui/web",
   "mv app web; echo changed > web/main.py; rm web/lib/x.py; echo > web/added",
   "mv app web; mv web/lib web/core; mv web/core/x.py y.py",
@@ -28,6 +29,10 @@ test.each([
   "mv app/main.py t; mv other app/main.py; mv t other",
   "mv app/lib t; mv new app/lib; mv t new",
   "mkdir t; mv new t/new; mv t new",
+  "mv app t; mkdir app; mv t app/app",
+  "mv app/lib t; rm -r new; mv app new; mv t app",
+  "mv app t; mv new app; mv t new",
+  "rm other; mkdir other; mv new/main.py other/",
 ])("`%s` is undone and redone, with what history leaves out", async (command) => {
   const { session, workspace } = await project(APP, IGNORING);
   byHand(join(workspace, "app"), "git init -q");
@@ -72,12 +77,21 @@ test("a long chain of renamed files goes back without a copy of any", async () =
   expect([(await session.undo()).left, treeOf(workspace)]).toEqual([[], before]);
 });
 
+test("two files that have no copy are swapped back", async () => {
+  const { session, read } = await project(
+    { a: "a".repeat(500), b: "b".repeat(500) },
+    { history: { maxFileMb: 0.0001 } },
+  );
+  await sh(session, "mv a t; mv b a; mv t b");
+  expect([(await session.undo()).left, read("a")[0], read("b")[0]]).toEqual([[], "a", "b"]);
+});
+
 test.each(["\n", "\r\n"])("a rename across many files is undone around a person's later edits: %j", async (end) => {
   const source = (name: string) => ["import x", "", `def ${name}():`, "    pass", `${name}()`].join(end);
   const { session, workspace, read } = await project(
     Object.fromEntries([0, 1, 2, 3].map((n) => [`m${n}.py`, source("old")])),
   );
-  await sh(session, "sed -i s/old/new/ m[012].py; mv m3.py n3.py");
+  await sh(session, "sed -i s/old/new/ *.py; mv m3.py n3.py");
   for (const name of ["m0.py", "n3.py"]) appendFileSync(join(workspace, name), `${end}# mine`);
   put(workspace, { "m1.py": source("new").replace("def new()", "def new(a)") });
 

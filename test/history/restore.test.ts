@@ -162,6 +162,8 @@ test("a restore takes one file or folder back from any cell, and says what is wr
   await sh(session, "rm -r d");
   await session.restore("d/a", { before: 1 });
   expect(treeOf(here.workspace)).toEqual({ d: "folder 755", "d/a": "file 644 0" });
+  await session.restore("d", { before: 1 });
+  expect([read("d/a"), read("d/b")]).toEqual(["0", "0"]);
   await session.restore(join(here.workspace, "d/"), { before: 2 });
   expect([read("d/a"), read("d/b"), await session.get("n")]).toEqual(["1", "0", 2]);
   const versions = await session.versions("d/a");

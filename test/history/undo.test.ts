@@ -149,13 +149,13 @@ tools.pay()`,
     edited: "it has changed since",
     final: expect.stringContaining("draft was renamed to final"),
     out: "it holds files that stay",
+    taken: expect.stringContaining("a place that history does not cover"),
     upload: expect.stringContaining("the host"),
     "while-asked": expect.stringContaining("waited for an approval"),
   });
   expect(notices.join()).toContain("edited (it has changed since)");
   expect(["edited", "between", "out/b", "final"].map(read)).toEqual(["mine", "mine", "mine", "0"]);
-  expect(["out/a", "receipt", "taken"].filter((path) => existsSync(join(workspace, path)))).toEqual([]);
-  await session.restore("taken");
+  expect(["out/a", "receipt"].filter((path) => existsSync(join(workspace, path)))).toEqual([]);
   expect(read("taken")).toBe("x");
 });
 
@@ -291,6 +291,7 @@ test("a file that goes back only as far as a person's edit is not counted as bac
     "person",
     expect.stringContaining("the variables went back, with these exceptions"),
     expect.stringMatching(/only part of the way.*a\.txt/),
+    expect.stringMatching(/--before 1`, or redo and then undo with force/),
     expect.stringMatching(/overwritten or removed: a\.txt/),
   ]);
 });

@@ -43,7 +43,7 @@ test.each(Object.entries(MAKEFILES))("after an undo, make builds what is stale, 
   await session.undo();
   expect(await made()).toBe("2");
 
-  for (const command of ["echo 3 > in.txt", "sleep 0.02; echo 3 > in.txt; make"]) {
+  for (const command of ["echo 3 > in.txt", "sed -i.bak s/2/3/ in.txt", "sleep 0.02; echo 3 > in.txt; make"]) {
     await delay(15);
     await sh(session, command);
     expect(await made()).toBe("3");

@@ -148,12 +148,10 @@ async function rewrite(
   // Another name of the same file may lie outside the workspace.
   if (file.stats.nlink > 1 || !(isModeOnly || isCut || inPlace)) return false;
   if (!isSame(fileEntry(fs.fstatSync(file.fd)), now)) throw new Error(CHANGED_SINCE);
-  if (isModeOnly) fs.fchmodSync(file.fd, wanted.mode);
-  else {
-    if (!isCut) await writing.store.copyTo(file, wanted);
-    fs.ftruncateSync(file.fd, wanted.size);
-    finish(file, wanted, writing);
-  }
+  if (!isModeOnly && !isCut) await writing.store.copyTo(file, wanted);
+  if (!isModeOnly) fs.ftruncateSync(file.fd, wanted.size);
+  if (isModeOnly && now.mode !== wanted.mode) fs.fchmodSync(file.fd, wanted.mode);
+  else finish(file, wanted, writing);
   return true;
 }
 

@@ -1,4 +1,5 @@
 // A git repository is read as files. Running git here would run whatever a cell has put in its config.
+import { resolve } from "node:path";
 import {
   type Change,
   childOf,
@@ -7,15 +8,17 @@ import {
   isSame,
   isUnder,
   nameOf,
+  net,
   parentOf,
   repositoryOf,
 } from "../entry.ts";
 import type { ContentStore } from "../store/store.ts";
+import { pathWithin } from "../watch/coverage.ts";
 import type { Draft } from "./draft.ts";
-import { type IndexEntry, readIndex } from "./git-index.ts";
-import type { Context, Unit, View } from "./unit.ts";
+import { readIndex } from "./git-index.ts";
+import { MAX_READ_BYTES, namesLostObject } from "./git-objects.ts";
+import type { Context, Unit } from "./unit.ts";
 
-const MAX_READ_BYTES = 256 << 20;
 const OBJECTS = /^(modules\/.+\/|lfs\/|annex\/)?objects(\/|$)/;
 /** What editors and background fetches rewrite, and nobody's work depends on. */
 const INCIDENTAL =
@@ -41,20 +44,9 @@ export function workTreeOf(root: string): string | undefined {
   return nameOf(root) === ".git" ? parentOf(root) : undefined;
 }
 
-/**
- * What taking back these changes relies on beyond the changed paths: which branch is checked out, the packed refs, and
- * the objects that the earlier state names, which a later prune could remove.
- */
-export function gitPremises(root: string, changes: Change[], view: View, packs: string[]): string[] {
-  const state = changes.filter(({ path }) => partOf(path) === "state");
-  if (state.length === 0) return [];
-  const ids = state.flatMap(({ path, before, after }) => {
-    const [was = [], is] = [before, after].map((entry) => idsIn(path, view.store?.read(entry, MAX_READ_BYTES)));
-    const kept = new Set(is);
-    return was.filter((id) => !kept.has(id));
-  });
-  const loose = ids.map((id) => `${root}/objects/${id.slice(0, 2)}/${id.slice(2)}`).filter((path) => view.at(path));
-  return [`${root}/HEAD`, `${root}/packed-refs`, ...packs.filter((path) => path.endsWith(".pack")), ...loose];
+/** What taking back a change of state relies on, beyond the changed paths: the branch checked out, and the packed refs. */
+export function gitPremises(root: string): string[] {
+  return [`${root}/HEAD`, `${root}/packed-refs`];
 }
 
 /** `changes` are one step's to the repository at `root`. `doubt` says why some may not be that step's own. */
@@ -65,57 +57,92 @@ export function repositoryUnit(
   draft: Draft,
   context: Context,
 ): Unit {
-  const { store, force } = context;
-  const find = (name: string) => changes.find(({ path }) => path === `${root}/${name}`);
-  const head = find("HEAD");
-  const [isNew, isDeleted] = [Boolean(head?.after && !head.before), Boolean(head?.before && !head.after)];
-  const state = changes.filter(({ path }) => partOf(path) === "state" && (isNew || !context.isGuarded(path)));
+  const head = changes.find(({ path }) => path === `${root}/HEAD`);
+  const isNew = Boolean(head?.after && !head.before);
+  const isGuarded = (path: string) => !isNew && context.isGuarded(path);
+  const state = changes.filter(({ path }) => partOf(path) === "state" && !isGuarded(path));
   const isAs = (side: "before" | "after") =>
-    state.every(({ path, ...sides }) => !matters({ path, before: sides[side], after: draft.at(path) }, store));
+    state.every(({ path, ...sides }) => !matters({ path, before: sides[side], after: draft.at(path) }, context.store));
   const isActive = state.some(differs) && !isAs("before");
 
-  let obstacle = isActive ? doubt : undefined;
-  const isPruned = changes.some((it) => !differs(it) && it.after && partOf(it.path) === "object" && !draft.at(it.path));
-  if (isActive && (isPruned || !isAs("after"))) obstacle = "the repository has changed since";
-  if (isActive && !force && draft.at(`${root}/index.lock`) && !find("index.lock")?.after) {
-    obstacle ??= `git is at work in it, or has left ${root}/index.lock behind`;
-  }
-
-  const asNow = ({ path, before }: Change): Change => ({ path, before, after: draft.at(path) });
-  const isSpare = (path: string) => partOf(path) !== "state";
-  const spare = changes.filter((it) => isSpare(it.path) && differs(it) && isSame(draft.at(it.path), it.after));
-  const wanted = isNew
-    ? draft.subtree(root).flatMap((path) => (isSpare(path) ? { path } : []))
-    : spare.filter(({ path, before }) => (partOf(path) === "object" ? before : !(before && path.endsWith(".lock"))));
-  const guarded = isNew ? [] : changes.filter(({ path }) => context.isGuarded(path));
-
-  const workTree = isActive && !isDeleted ? workTreeOf(root) : undefined;
-  const indexes =
-    workTree === undefined ? [] : [find("index")?.before, find("index")?.after, draft.at(`${root}/index`)];
-  const entries = [...new Set(indexes)].map((entry) => (entry ? readIndex(store.read(entry, MAX_READ_BYTES)) : []));
-  const tracked = new Set(entries.flatMap((list) => list?.map(({ path }) => childOf(workTree ?? "", path)) ?? []));
-  const holdsTracked = new Set(
-    [...new Set([...tracked].map(parentOf))].flatMap((path) => [path, ...foldersAbove(path)]),
-  );
-  const isTracked = (path: string) => tracked.has(path) || foldersAbove(path).some((above) => tracked.has(above));
-  // A stash can hold files that are not tracked.
-  const bindsAll = isNew || entries.includes(undefined) || find("refs/stash") !== undefined;
-  const inWorkTree = (path: string) => workTree !== undefined && path !== workTree && isUnder(path, workTree);
+  const wanted = [...(isActive ? state.filter(differs) : []), ...spareChanges(root, changes, isActive, draft)];
+  const going = wanted.map(({ path, before }) => ({ path, before, after: draft.at(path) }));
+  const changedSince = isActive && !isAs("after") ? "the repository has changed since" : undefined;
+  const isDeleted = Boolean(head?.before && !head.after);
+  const workTree = isActive && !isDeleted ? workTreeFiles(root, changes, isNew, draft, context) : undefined;
   return {
     name: `${root}/`,
-    obstacle,
-    changes: [...(isActive ? state.filter(differs) : []), ...(isActive || !isNew ? wanted : [])]
-      .map(asNow)
-      .concat(guarded),
+    obstacle: isActive ? (changedSince ?? doubt ?? obstacleTo(root, going, draft, context)) : undefined,
+    changes: [...going, ...changes.filter(({ path }) => isGuarded(path))],
     needs: (path) =>
       isActive &&
-      (isUnder(path, root) ? partOf(path) !== "incidental" && (isNew || !context.isGuarded(path)) : isTracked(path)),
-    binds: (path) =>
-      isUnder(path, root) || (!force && inWorkTree(path) && (bindsAll || isTracked(path) || holdsTracked.has(path))),
+      (isUnder(path, root) ? partOf(path) !== "incidental" && !isGuarded(path) : workTree?.isTracked(path) === true),
+    binds: (path) => isUnder(path, root) || workTree?.isBound(path) === true,
+    added: isActive
+      ? changes.filter(({ path, before }) => partOf(path) === "object" && !before).map(({ path }) => path)
+      : [],
   };
 }
 
-function idsIn(path: string, bytes: Buffer | undefined): string[] {
-  if (nameOf(path) === "index") return (readIndex(bytes) ?? []).map(({ id }: IndexEntry) => id);
-  return bytes?.toString("latin1").match(/\b[\da-f]{40}([\da-f]{24})?\b/g) ?? [];
+/** Deleted objects come back, and added ones stay, unless the repository or submodule that has them goes. */
+function spareChanges(root: string, changes: Change[], isActive: boolean, draft: Draft): Change[] {
+  const isSpare = (path: string) => partOf(path) !== "state";
+  const made = new Set(changes.filter(({ before, after }) => after && !before).map(({ path }) => path));
+  const heads = isActive ? [...made].filter((path) => nameOf(path) === "HEAD").map(parentOf) : [];
+  const gone = heads.filter((folder) => folder === root || made.has(folder)).flatMap((folder) => draft.subtree(folder));
+  const unchanged = changes.filter((it) => isSpare(it.path) && differs(it) && isSame(draft.at(it.path), it.after));
+  // A lock that came back would stop every git command.
+  const back = unchanged.filter(({ path, before }) =>
+    partOf(path) === "object" ? before : !(before && path.endsWith(".lock")),
+  );
+  return net([...back, ...gone.filter(isSpare).map((path) => ({ path }))]);
+}
+
+function obstacleTo(root: string, going: Change[], draft: Draft, { store, force }: Context): string | undefined {
+  const edits = new Map(going.map(({ path, before }) => [path, before]));
+  const lock = `${root}/index.lock`;
+  if (!force && draft.at(lock) && !edits.has(lock)) return `git is at work in it, or has left ${lock} behind`;
+
+  for (const linked of draft.children(`${root}/worktrees`)) {
+    const [, branch] = /^ref: (.+)/.exec(store.read(draft.at(`${linked}/HEAD`), 4096)?.toString() ?? "") ?? [];
+    const goesAlong = ["HEAD", "index", "logs/HEAD"].some((name) => edits.has(`${linked}/${name}`));
+    if (edits.has(`${root}/${branch}`) && !goesAlong) return `the worktree ${nameOf(linked)} has ${branch} checked out`;
+  }
+
+  const at = (path: string) => (edits.has(path) ? edits.get(path) : draft.at(path));
+  const packs = [...edits.keys()].filter((path) => path.endsWith(".idx"));
+  const children = (folder: string) =>
+    [...draft.children(folder), ...packs.filter((path) => parentOf(path) === folder)].filter(at);
+  // A repository that comes back with its objects is as sound as it was.
+  const isSuspect = (change: Change) => partOf(change.path) === "state" && draft.at(`${root}/HEAD`);
+  const isPruned = going.some((change) => isSuspect(change) && namesLostObject(change, { at, children }, store));
+  return isPruned ? "objects that it would need have been pruned since" : undefined;
+}
+
+/** The files that go with these changes: tracked ones in the work tree, and all in a linked one that the changes are about. */
+function workTreeFiles(root: string, changes: Change[], isNew: boolean, draft: Draft, context: Context) {
+  const { store, force, workspace } = context;
+  const workTree = workTreeOf(root);
+  const index = changes.find(({ path }) => path === `${root}/index`);
+  const versions = new Set(workTree === undefined ? [] : [index?.before, index?.after, draft.at(`${root}/index`)]);
+  const lists = [...versions].map((entry) => (entry ? readIndex(store.read(entry, MAX_READ_BYTES)) : []));
+  const tracked = new Set(lists.flatMap((list) => list?.map(({ path }) => childOf(workTree ?? "", path)) ?? []));
+  const folders = new Set([...new Set([...tracked].map(parentOf))].flatMap((path) => [path, ...foldersAbove(path)]));
+  const linked = draft.children(`${root}/worktrees`).flatMap((folder) => {
+    const link = store
+      .read(draft.at(`${folder}/gitdir`), 4096)
+      ?.toString()
+      .trim();
+    const path =
+      link && changes.some((it) => isUnder(it.path, folder)) && pathWithin(workspace, resolve(workspace, folder, link));
+    return path ? parentOf(path) : [];
+  });
+  // A stash can hold files that are not tracked.
+  const bindsAll = isNew || lists.includes(undefined) || changes.some(({ path }) => path === `${root}/refs/stash`);
+  const isTracked = (path: string) => tracked.has(path) || foldersAbove(path).some((above) => tracked.has(above));
+  const isInMain = (path: string) => workTree !== undefined && path !== workTree && isUnder(path, workTree);
+  const isBound = (path: string) =>
+    linked.some((folder) => isUnder(path, folder)) ||
+    (!force && isInMain(path) && (bindsAll || isTracked(path) || folders.has(path)));
+  return { isTracked, isBound };
 }

@@ -1,4 +1,6 @@
 import { diffArrays } from "diff";
+import type { Entry, FileEntry } from "../entry.ts";
+import type { ContentStore } from "../store/store.ts";
 
 export const MAX_MERGED_BYTES = 4 << 20;
 /** The time that a diff takes grows with the square of this. */
@@ -9,6 +11,25 @@ interface Hunk {
   from: number;
   to: number;
   lines: string[];
+}
+
+/** `now` without what changed from `before` to `after`, if all are text and that can be merged. The store gets its contents. */
+export function mergeEntries(
+  before: Entry | undefined,
+  after: Entry | undefined,
+  now: Entry | undefined,
+  store: ContentStore,
+): FileEntry | undefined {
+  if (before?.kind !== "file" || after?.kind !== "file" || now?.kind !== "file") return undefined;
+  if ([before, after, now].some(({ size }) => size >= MAX_MERGED_BYTES)) return undefined;
+  const [base, ours, theirs] = [after, now, before].map((entry) => store.read(entry, MAX_MERGED_BYTES));
+  const bytes = base && ours && theirs && merge(base, ours, theirs);
+  const mode = now.mode === after.mode ? before.mode : now.mode;
+  try {
+    return bytes && { ...now, mode, size: bytes.length, inode: 0, mtimeMs: Date.now(), digest: store.addBytes(bytes) };
+  } catch {
+    return undefined; // The state folder's disk is full.
+  }
 }
 
 /**

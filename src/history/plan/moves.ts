@@ -1,139 +1,156 @@
 import {
-  byPath,
   type Change,
   differs,
   type Entry,
   foldersAbove,
-  identityOf,
   isFolder,
   isSame,
   isUnder,
+  nameOf,
   repositoryOf,
 } from "../entry.ts";
 import { hasHeader } from "./databases.ts";
 import type { Draft } from "./draft.ts";
-import { isEditOf, MAX_MERGED_BYTES } from "./merge.ts";
+import { findMoves, type Move } from "./find-moves.ts";
 import { type Context, inUse } from "./unit.ts";
 
-/** A step renamed `from` to `to`. */
-interface Move {
-  from: string;
-  to: string;
+export interface MovedBack {
+  draft: Draft;
+  /** The step's other changes, under the names that their paths now have. */
+  rest: Change[];
+  /** Why those that could not be renamed back stay where they are. */
+  stuck: Map<string, string>;
 }
 
-/**
- * Renames back what a step renamed, with all that it now holds. Gives the step's other changes, under the names that
- * their paths then have, and why those that are `stuck` stay where they are.
- */
-export function moveBack(changes: Change[], draft: Draft, context: Context, isBound: (path: string) => boolean) {
-  const rest = new Map(changes.map((change) => [change.path, { ...change }]));
-  const stuck = new Map<string, string>();
-  const tried = new Set<Entry | undefined>();
+/** Renames back what a step renamed, with all that it now holds, in a fork of the draft. */
+export function moveBack(
+  changes: Change[],
+  start: Draft,
+  context: Context,
+  isBound: (path: string) => boolean,
+): MovedBack {
+  const mover = new Mover(changes, start.fork(), context, isBound);
+  // What has stepped out of the way must not be left under its temporary name.
+  return mover.run(true) ?? (new Mover(changes, start.fork(), context, isBound).run(false) as MovedBack);
+}
 
-  for (let moves = findMoves(); moves.length > 0; moves = findMoves()) {
+class Mover {
+  readonly #rest: Map<string, Change>;
+  readonly #draft: Draft;
+  readonly #context: Context;
+  readonly #isBound: (path: string) => boolean;
+  readonly #stuck = new Map<string, string>();
+  readonly #tried = new Set<Entry | undefined>();
+  readonly #temporary: string[] = [];
+
+  constructor(changes: Change[], draft: Draft, context: Context, isBound: (path: string) => boolean) {
+    this.#rest = new Map(changes.map((change) => [change.path, { ...change }]));
+    this.#draft = draft;
+    this.#context = context;
+    this.#isBound = (path) => isBound(path) || context.isGuarded(path);
+  }
+
+  /** In a swap, or a move of a folder into its own name, one must first step out of the way, if it `mayStepOut`. */
+  run(mayStepOut: boolean): MovedBack | undefined {
+    const [draft, rest] = [this.#draft, this.#rest];
+    const isSettled = ({ path, after }: Change) => this.#tried.has(after) || this.#stuck.has(path);
+    for (;;) {
+      const moves = findMoves(rest, draft, this.#context, isSettled);
+      const blocked = this.#inOrder(moves);
+      if (moves.length === 0) break;
+      if (blocked.length < moves.length) continue;
+      const { to } = blocked[0] as Move;
+      if (mayStepOut && !this.#temporary.includes(to) && !this.#isBound(to) && !this.#heldDatabase(to)) {
+        const temporary = `${nameOf(to).slice(0, 50)}.cellhost-${this.#temporary.length}`;
+        if (draft.at(temporary)) return undefined;
+        this.#temporary.push(temporary);
+        this.#rename(to, temporary);
+      } else this.#tried.add(rest.get(to)?.after);
+    }
+    return this.#temporary.some((path) => draft.at(path))
+      ? undefined
+      : { draft, rest: [...rest.values()], stuck: this.#stuck };
+  }
+
+  /** In a chain such as `mv b c; mv a b`, each must leave before the next can return. Gives those that are still blocked. */
+  #inOrder(moves: Move[]): Move[] {
     const waiting = new Map(moves.map((move) => [move.to, move]));
-    const count = waiting.size;
+    const isBlocked = ({ from }: Move) =>
+      [...foldersAbove(from), ...this.#draft.subtree(from)].some((path) => waiting.has(path));
     for (const first of moves) {
-      // In a chain such as `mv b c; mv a b`, each must leave before the next can return.
       const chain = new Set<Move>();
       for (let move = waiting.get(first.to); move && !chain.has(move); move = waiting.get(move.from)) chain.add(move);
       for (const move of [...chain].reverse()) {
-        if (draft.subtree(move.from).some((path) => waiting.has(path))) break;
+        if (isBlocked(move)) break;
         waiting.delete(move.to);
-        tried.add(rest.get(move.to)?.after);
-        attempt(move);
+        this.#tried.add(this.#rest.get(move.to)?.after);
+        this.#attempt(move);
       }
     }
-    // Those of a circle, or a folder that was moved into its own name, go back piece by piece.
-    if (waiting.size === count) for (const { to } of moves) tried.add(rest.get(to)?.after);
-  }
-  return { rest: [...rest.values()], stuck };
-
-  /** The outermost ones that have not been tried. */
-  function findMoves(): Move[] {
-    const sources = new Map<string, string>();
-    for (const { path, before } of rest.values()) if (before && !stuck.has(path)) sources.set(keyOf(before), path);
-    const moves: Move[] = [];
-    const folders = new Set<string>();
-    const isInner = (path: string) => folders.size > 0 && foldersAbove(path).some((above) => folders.has(above));
-    for (const { path: to, after } of [...rest.values()].sort(byPath)) {
-      const from = after && after.kind !== "link" && !tried.has(after) && !stuck.has(to) && sources.get(keyOf(after));
-      if (!from || from === to || repositoryOf(from) || repositoryOf(to) || isInner(to) || !isMove(from, to)) continue;
-      moves.push({ from, to });
-      if (isFolder(after)) folders.add(from).add(to);
-    }
-    return moves.filter(({ from, to }) => !isInner(from) && !isInner(to));
+    return [...waiting.values()];
   }
 
-  /** Inode numbers are used again, so a new folder can have that of a deleted one. */
-  function isMove(from: string, to: string): boolean {
-    const [source, after, now] = [rest.get(from), rest.get(to)?.after, draft.at(to)];
-    if (!source?.before || !after || now?.kind !== after.kind) return false;
-    if (source.after && keyOf(source.after) === keyOf(after)) return false; // It is a hard link.
-    if (!isFolder(source.before) || !isFolder(after)) {
-      const read = (entry: Entry) => context.store.read(entry, MAX_MERGED_BYTES);
-      return isSame(now, after) || isEditOf(read(after), read(now));
-    }
-    if (after.inode === undefined) return false;
-    if (after.bornMs && after.bornMs === source.before.bornMs) return true;
-    return draft.subtree(to).some((path) => {
-      const [was, is] = [rest.get(from + path.slice(to.length))?.before, rest.get(path)?.after];
-      return was && is && was.kind !== "folder" && was.kind !== "link" && keyOf(was) === keyOf(is) && isSame(was, is);
-    });
-  }
-
-  function attempt({ from, to }: Move): void {
-    if (isUnder(from, to) || isUnder(to, from)) return;
-    const isBelow = (path: string) => isUnder(path, from) || isUnder(path, to);
-    const isWhole = isFolder(draft.at(to));
-    const touched = isWhole ? [...rest.keys()].filter(isBelow) : [from, to];
-    if ([from, to].some((path) => isBound(path) || context.isGuarded(path))) return;
-    const reason = obstacle(from, to);
+  #attempt({ from, to }: Move): void {
+    const [draft, rest] = [this.#draft, this.#rest];
+    if (this.#isBound(from) || this.#isBound(to)) return;
+    const missing = foldersAbove(from).filter((path) => path && draft.at(path)?.kind !== "folder");
+    const occupants = [...missing.filter((path) => draft.at(path)), ...draft.subtree(from)];
+    const reason = missing.some((path) => rest.get(path)?.before?.kind !== "folder")
+      ? "its folder is no longer there"
+      : (this.#heldDatabase(to) ?? occupants.map((path) => this.#inTheWay(path)).find(Boolean));
     if (reason) {
-      for (const path of touched) stuck.set(path, `${from} was renamed to ${to}, and cannot go back: ${reason}`);
+      for (const path of this.#touchedBy(from, to))
+        this.#stuck.set(path, `${from} was renamed to ${to}, and cannot go back: ${reason}`);
       return;
     }
-
-    for (const path of foldersAbove(from).reverse())
-      if (path && !draft.at(path)) draft.set(path, rest.get(path)?.before);
-    for (const path of draft.subtree(from)) draft.set(path, undefined);
-    const original = rest.get(from)?.before;
-    const isAlike = original?.kind === draft.at(to)?.kind;
-    draft.rename(to, from, isAlike ? undefined : original);
-
-    const afters = touched.filter((path) => isUnder(path, to)).map((path) => [path, rest.get(path)?.after] as const);
-    for (const path of touched) Object.assign(rest.get(path) ?? {}, { after: undefined });
-    for (const [path, after] of afters) {
-      const back = from + path.slice(to.length);
-      if (after) rest.set(back, { path: back, before: rest.get(back)?.before, after });
-    }
-    for (const path of isWhole ? touched : []) {
-      const change = rest.get(path) as Change;
-      if (!differs(change) || (!isAlike && (isUnder(path, from) || !change.before))) rest.delete(path);
-    }
-    if (!isAlike) for (const path of [...rest.keys()]) if (isUnder(path, from)) rest.delete(path);
+    for (const path of occupants) draft.set(path, undefined);
+    for (const path of missing) draft.set(path, rest.get(path)?.before);
+    this.#rename(to, from);
   }
 
-  function obstacle(from: string, to: string): string | undefined {
-    for (const entry of draft.subtree(to).map((path) => draft.at(path))) {
-      const holder = context.holderOf(entry);
-      if (holder && hasHeader(entry, context.store)) return `it is or holds a database, and ${inUse(holder)}`;
+  /** Renames in the draft, and gives the changes below the one name to the other. */
+  #rename(source: string, target: string): void {
+    const [draft, rest] = [this.#draft, this.#rest];
+    const touched = this.#touchedBy(source, target);
+    const original = rest.get(target)?.before;
+    // One name is left out and the other is not, so history knows what only one of them holds.
+    const as = original && original.kind !== draft.at(source)?.kind ? original : undefined;
+    const isWhole = isFolder(draft.at(source));
+    draft.rename(source, target, as);
+
+    const afters = touched
+      .filter((path) => isUnder(path, source))
+      .map((path) => [path, rest.get(path)?.after] as const);
+    for (const path of touched) Object.assign(rest.get(path) ?? {}, { after: undefined, moved: undefined });
+    for (const [path, after] of as ? [] : afters) {
+      const renamed = target + path.slice(source.length);
+      if (after) rest.set(renamed, { path: renamed, before: rest.get(renamed)?.before, after });
     }
-    const canReturn = (path: string) => (draft.at(path) ?? rest.get(path)?.before)?.kind === "folder";
-    if (!foldersAbove(from).every((path) => !path || canReturn(path))) return "its folder is no longer there";
-    for (const path of draft.subtree(from)) {
-      const [now, change] = [draft.at(path), rest.get(path)];
-      const isSteps = change && (isSame(now, change.after) || (context.force && !repositoryOf(path)));
-      if (!isSteps || now?.kind === "opaque" || (isFolder(now) && draft.holdsMore(path)))
-        return `${path} is in the way`;
-      const reason = context.protects(now);
-      if (reason) return `${path} is in the way, and ${reason}`;
+    for (const path of isWhole ? touched : []) {
+      if (!differs(rest.get(path) ?? { path }) || (as && isUnder(path, target))) rest.delete(path);
+    }
+  }
+
+  #touchedBy(first: string, second: string): string[] {
+    if (![first, second].some((path) => isFolder(this.#draft.at(path)))) return [first, second];
+    return [...this.#rest.keys()].filter((path) => isUnder(path, first) || isUnder(path, second));
+  }
+
+  #heldDatabase(path: string): string | undefined {
+    for (const entry of this.#draft.subtree(path).map((each) => this.#draft.at(each))) {
+      const holder = this.#context.holderOf(entry);
+      if (holder && hasHeader(entry, this.#context.store)) return `it is or holds a database, and ${inUse(holder)}`;
     }
     return undefined;
   }
-}
 
-function keyOf(entry: Entry): string {
-  if (entry.kind === "link") return "";
-  return entry.kind === "file" ? identityOf(entry) : String(entry.inode);
+  /** Only what the step itself left there can make way. */
+  #inTheWay(path: string): string | undefined {
+    const [now, change] = [this.#draft.at(path), this.#rest.get(path)];
+    const isSteps = change && (isSame(now, change.after) || (this.#context.force && !repositoryOf(path)));
+    if (!isSteps || now?.kind === "opaque" || (isFolder(now) && this.#draft.holdsMore(path)))
+      return `${path} is in the way`;
+    const reason = this.#context.protects(now);
+    return reason && `${path} is in the way, and ${reason}`;
+  }
 }

@@ -11,7 +11,7 @@ import {
 } from "../entry.ts";
 import { OTHER_REPOSITORIES } from "../watch/coverage.ts";
 import type { Draft } from "./draft.ts";
-import { MAX_MERGED_BYTES, merge } from "./merge.ts";
+import { mergeEntries } from "./merge.ts";
 import { CHANGED_SINCE, type Context } from "./unit.ts";
 
 /** What became of the paths that did not simply go back. */
@@ -49,6 +49,12 @@ export function reversePaths(
     if (isNew) stay(path, `it may be all that is left of ${lost?.path}`);
   }
 
+  const inodes = new Set(changes.map(({ before }) => before?.kind === "file" && before.inode));
+  for (const { path, after, moved } of context.force ? [] : pending) {
+    const isFromOutside = moved && after?.kind === "file" && !inodes.has(after.inode) && !repositoryOf(path);
+    if (isFromOutside && wanted.has(path)) stay(path, "it was moved here from a place that history does not cover");
+  }
+
   const result = (path: string) => (wanted.has(path) ? wanted.get(path) : draft.at(path));
   for (const { path } of pending.toReversed()) {
     const isRemoved = wanted.has(path) && isFolder(draft.at(path)) && !isFolder(result(path));
@@ -75,24 +81,10 @@ function targetOf(
     const what = OTHER_REPOSITORIES.has(nameOf(path)) ? "this kind of repository" : "what this folder holds";
     return `${now ? "" : "it was removed, and "}history does not cover ${what}`;
   }
-  const target = context.force || isSame(now, after) ? before : merged(before, after, now, context);
+  const target =
+    context.force || isSame(now, after) ? before : (mergeEntries(before, after, now, context.store) ?? CHANGED_SINCE);
   if (target === CHANGED_SINCE) return target;
   const isModeOnly = target?.kind === "file" && now?.kind === "file" && isSame({ ...now, mode: target.mode }, target);
   if (isModeOnly) return { ...now, mode: target.mode };
   return context.lacks(target) ?? context.protects(now) ?? target;
-}
-
-/** `now` without what changed from `before` to `after`. */
-function merged(before: Entry | undefined, after: Entry | undefined, now: Entry | undefined, { store }: Context) {
-  if (before?.kind !== "file" || after?.kind !== "file" || now?.kind !== "file") return CHANGED_SINCE;
-  if ([before, after, now].some(({ size }) => size >= MAX_MERGED_BYTES)) return CHANGED_SINCE;
-  const [base, ours, theirs] = [after, now, before].map((entry) => store.read(entry, MAX_MERGED_BYTES));
-  const bytes = base && ours && theirs && merge(base, ours, theirs);
-  if (!bytes) return CHANGED_SINCE;
-  const mode = now.mode === after.mode ? before.mode : now.mode;
-  try {
-    return { ...now, mode, size: bytes.length, inode: 0, mtimeMs: Date.now(), digest: store.addBytes(bytes) };
-  } catch {
-    return CHANGED_SINCE; // The state folder's disk is full.
-  }
 }

@@ -56,8 +56,8 @@ function reverseStep(changes: Change[], start: Draft, context: Context): Remaind
   const boundTo = (path: string) => [...staying.values()].find(({ unit }) => unit.binds(path));
 
   for (;;) {
-    const draft = start.fork();
-    const moved = moveBack(own, draft, context, (path) => boundTo(path) !== undefined);
+    const moved = moveBack(own, start, context, (path) => boundTo(path) !== undefined);
+    const { draft } = moved;
     const { units, rest } = unitsOf(moved.rest, doubts, draft, context);
     const going = units.filter(({ name }) => !staying.has(name));
     const size = staying.size;
@@ -113,7 +113,7 @@ function byAuthor(changes: Change[], force = false): { own: Change[]; doubts: Ma
   const own = new Map<string, Change>();
   const doubts = new Map<string, string>();
   for (const change of changes) {
-    const { path, before, after, by } = change;
+    const { path, before, after, by, moved } = change;
     const inRepository = repositoryOf(path) !== undefined;
     // A commit that a person made while the cell waited is not taken off its branch, even by force.
     const isForced = force && (by === "shared" || (by === "waiting" && !inRepository));
@@ -122,10 +122,10 @@ function byAuthor(changes: Change[], force = false): { own: Change[]; doubts: Ma
     if (doubt) {
       if (differs(change) && !(inRepository && partOf(path) !== "state")) doubts.set(path, doubt);
     } else if (earlier && (force || inRepository || isSame(earlier.after, before))) {
-      earlier.after = after;
+      Object.assign(earlier, { after, moved: earlier.moved ?? moved });
     } else {
       if (earlier && !doubts.has(path)) doubts.set(path, "something else changed it while the cell ran");
-      own.set(path, { path, before, after });
+      own.set(path, { path, before, after, moved });
     }
   }
   return { own: [...own.values()], doubts };

@@ -10,6 +10,7 @@ export interface View {
 
 /** What a plan needs to know of the workspace, beyond its paths. */
 export interface Context {
+  workspace: string;
   store: ContentStore;
   /** Also takes back what has changed since, or may be another session's. */
   force?: boolean;
@@ -34,6 +35,8 @@ export interface Unit {
   needs(path: string): boolean;
   /** These paths stay if it does. */
   binds(path: string): boolean;
+  /** What stays although the step added it, and the present state cannot be restored without. */
+  added?: string[];
 }
 
 export const CHANGED_SINCE = "it has changed since";

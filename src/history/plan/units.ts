@@ -1,13 +1,4 @@
-import {
-  type Change,
-  differs,
-  type Entry,
-  foldersAbove,
-  isFolder,
-  parentOf,
-  repositoryOf,
-  shareDigests,
-} from "../entry.ts";
+import { type Change, differs, type Entry, foldersAbove, isFolder, repositoryOf, shareDigests } from "../entry.ts";
 import { databaseFinder, databasePremises, isScratch } from "./databases.ts";
 import { gitPremises, matters, partOf } from "./git.ts";
 import type { View } from "./unit.ts";
@@ -70,11 +61,7 @@ export function premisesOf(changes: Change[], entries: ReadonlyMap<string, Entry
   const changed = new Set(changes.map(({ path }) => path));
   const paths = byUnit(changes.filter(differs), view).units.flatMap(({ root, kind, changes: own }) => {
     if (kind === "database") return entries.get(root)?.kind === "folder" ? [] : databasePremises(root);
-    if (!own.some(({ path }) => partOf(path) === "state")) return [];
-    const packs = [...entries.keys()].filter(
-      (path) => path.endsWith(".pack") && parentOf(path) === `${root}/objects/pack`,
-    );
-    return gitPremises(root, own, view, packs);
+    return own.some(({ path }) => partOf(path) === "state") ? gitPremises(root) : [];
   });
   return [...new Set(paths)].flatMap((path) =>
     changed.has(path) ? [] : { path, before: view.at(path), after: view.at(path) },

@@ -11,7 +11,7 @@ let serial = 0;
 
 /** What changes in the workspace while one cell runs, in order, and where the cell stands. */
 export class ChangeLog {
-  readonly beganMs = Date.now();
+  readonly beganMs: number;
   /** How many calls the cell had made at the last look, counting only the first of those that are open. */
   call = 0;
   /** Whether what is found now may be the work of a tool. */
@@ -29,7 +29,8 @@ export class ChangeLog {
   readonly #changes = new ChangeList();
   #news = new ChangeList();
 
-  constructor(interpreter: () => InterpreterId | undefined = () => undefined) {
+  constructor(interpreter: () => InterpreterId | undefined = () => undefined, beganMs = Date.now()) {
+    this.beganMs = beganMs;
     this.#interpreter = interpreter;
   }
 
@@ -45,8 +46,10 @@ export class ChangeLog {
   }
 
   /** Without `by`, the change is put down to whatever the cell was doing. */
-  add({ path, before, after, by = this.#author(path), call = this.call }: Change): void {
-    for (const list of [this.#changes, this.#news]) list.add({ path, before, after, by, call });
+  add({ path, before, after, moved, by = this.#author(path), call = this.call }: Change): void {
+    const bornMs = after?.kind === "file" && after.bornMs;
+    moved ??= (bornMs && bornMs < this.beganMs - CLOCK_SLACK_MS) || undefined;
+    for (const list of [this.#changes, this.#news]) list.add({ path, before, after, by, call, moved });
   }
 
   /** The changes since the last time. */
@@ -76,7 +79,8 @@ export class ChangeList {
 
   add(change: Change): void {
     const latest = this.#latest.get(change.path);
-    if (latest && latest.by === change.by && latest.call === change.call) latest.after = change.after;
-    else this.#latest.set(change.path, this.all[this.all.push(change) - 1] as Change);
+    if (latest && latest.by === change.by && latest.call === change.call) {
+      Object.assign(latest, { after: change.after, moved: latest.moved ?? change.moved });
+    } else this.#latest.set(change.path, this.all[this.all.push(change) - 1] as Change);
   }
 }

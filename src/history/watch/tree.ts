@@ -198,7 +198,8 @@ export class Tree {
       bornMs: birthtimeMs,
       mtimeMs: nameOf(path) === ".cache" ? 0 : mtimeMs,
     };
-    if (isSame(this.entries.get(path), entry)) return;
+    const before = this.entries.get(path);
+    if (before?.kind === "opaque" && before.inode === ino && isSame(before, entry)) return;
     this.#set(path, entry, found);
     if (OTHER_REPOSITORIES.has(nameOf(path))) this.otherRepositories.add(path);
     using folder = parent.enter(nameOf(path));
@@ -212,6 +213,7 @@ export class Tree {
     const entry = fileEntry(stats);
     if (Date.now() - stats.ctimeMs < (stats.ctimeMs % 1000 === 0 ? 2000 : 20)) this.recent.add(entry);
     if (stats.nlink > 1) this.#hasOtherNames.add(entry);
+    else if (found && before?.inode !== stats.ino && !this.#watcher.remote) entry.bornMs = stats.birthtimeMs;
     // A file that was only made unreadable cannot be copied again, and need not be.
     if (!(entry.mode & 0o400) && before && isSame({ ...before, mode: entry.mode }, entry)) entry.digest = before.digest;
     this.#set(path, entry, found);

@@ -27,6 +27,8 @@ let limits: { burst: number; watches: number } | undefined;
 export class Watcher {
   /** Why some folders are scanned at every turn, if that is unusual here. */
   trouble?: string;
+  /** Whether some folder is on another machine, with another clock. */
+  remote = false;
   readonly #handles = new Map<string, FSWatcher>();
   readonly #unwatched = new Set<string>();
   readonly #maxWatches: number;
@@ -109,7 +111,10 @@ export class Watcher {
     limits ??= { burst: setting("max_queued_events", 16_384) / 2, watches: setting("max_user_watches", 8192) / 2 };
     const tooFew = "the system allows too few watches (fs.inotify.max_user_watches and max_user_instances)";
     if (!replaces && (watches >= limits.watches || this.#handles.size >= this.#maxWatches)) return this.#cannot(tooFew);
-    if (isRemote(folder)) return this.#cannot("they are on a network or FUSE file system");
+    if (isRemote(folder)) {
+      this.remote = true;
+      return this.#cannot("they are on a network or FUSE file system");
+    }
     try {
       // An event of the folder itself comes with the last name in this path.
       const handle = watch(`${folder.path}/${WHOLE}`, { persistent: false }, (_, name) => {
