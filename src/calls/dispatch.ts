@@ -31,6 +31,8 @@ export interface CallContext {
   signal: AbortSignal;
   /** Stops the cell's clocks until the returned function is called. Several pauses may overlap. */
   pause?: () => () => void;
+  /** Is awaited before a call that `recording` does not answer. It gives the reason if the call must not be made. */
+  onNew?: (isRecorded: boolean) => Promise<string | undefined>;
   /** Earlier calls, which answer in place of the tools. */
   recording?: Recording;
   approvals?: Approvals;
@@ -76,10 +78,12 @@ export class Dispatcher {
     const earlier = recording?.take(call.asked);
     if (earlier) call.id = earlier.started.callId;
     if (recording?.mode === "replay") return replay(call, earlier);
+    const obstacle = context.onNew && !earlier?.outcome && (await call.wait(context.onNew(earlier !== undefined)));
     if (earlier && (earlier.outcome || (earlier.invoked && !earlier.started.repeatable))) {
       call.startReplayed(earlier);
       return earlier.outcome ?? lost(earlier);
     }
+    if (obstacle) return failed("diverged", obstacle);
     if (tooDeep) return failed("invalid_arguments", `The arguments nest more than ${MAX_DEPTH} levels deep.`);
 
     const outcome = await this.#live(call, request, context, earlier);

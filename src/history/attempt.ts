@@ -10,7 +10,7 @@ import { completed } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
 import type { Rewinder } from "./rewinder.ts";
 import type { ContentStore } from "./store/store.ts";
-import { ALL_CALLS, type Step, type Timeline } from "./timeline.ts";
+import { type Reach, reachOf, type Step, type Timeline } from "./timeline.ts";
 import { ChangeLog } from "./watch/change-log.ts";
 import type { Waiter, WorkspaceIndex } from "./workspace-index.ts";
 
@@ -64,7 +64,12 @@ export class Attempt implements Notes {
     baseline?.update(index.tree.entries);
     baseline?.mark({ beganMs, atMs: beganMs, busyMs: 0, call: 0 });
     const early = index.tree.unlisted.size > 0 || undefined;
-    const again = resumed && { again: true as const, changes: resumed.standing, pending: resumed.pending };
+    const again = resumed && {
+      again: true as const,
+      changes: resumed.standing,
+      pending: resumed.pending,
+      ...reachOf(resumed.step),
+    };
     const { id } = this;
     timeline.add({
       t: "begin",
@@ -96,8 +101,9 @@ export class Attempt implements Notes {
       baseline.mark({ beganMs: this.log.beganMs, atMs: Date.now(), ...standing });
       this.#marked = standing;
     }
-    const catchUp = standing.in === "waiting" ? standing.call : undefined;
-    return attempts && this.#share({ busyMs: standing.busyMs, catchUp });
+    if (!attempts || this.catchUp?.isBehind) return undefined;
+    const stop: Reach = standing.in === "waiting" ? { catchUp: standing.call, gated: true } : {};
+    return this.#share({ ...reachOf({ busyMs: standing.busyMs, ...stop }), pending: undefined });
   }
 
   /** Ends the step and gives its changes. There is no `ran` if the kernel threw, as it does for a cell that `isParked`. */
@@ -106,11 +112,10 @@ export class Attempt implements Notes {
     const [{ log, calls, catchUp }, resumed] = [this, this.#resumed];
     const { busyMs } = calls;
     const status = ran && !ran.skipped ? ran.cell.status : undefined;
-    if (catchUp) {
-      await calls.settled;
-      await catchUp.reach(status === "ok" ? ALL_CALLS : calls.count + 1, status !== "ok" && status !== "error");
-      await catchUp.reach(ALL_CALLS, true);
-    }
+    const hasFinished = status === "ok" || status === "error" || isParked;
+    if (catchUp) await calls.settled;
+    const isBehind = !hasFinished && catchUp?.isBehind;
+    await catchUp?.end(calls.count, hasFinished);
     // An interpreter that has gone cannot say which files it had mapped.
     const durationMs = ran && !ran.died ? ran.cell.durationMs : Number.POSITIVE_INFINITY;
     await index.end(log, { durationMs, mapped: ran?.mapped }, waiter);
@@ -123,16 +128,9 @@ export class Attempt implements Notes {
     const ranNone = ran ? ran.skipped : !isParked && changes.length === 0;
     if (ranNone && !resumed) timeline.add({ t: "cancel" });
     else {
-      const reached = ranNone ? resumed?.step : { busyMs, catchUp: isParked ? calls.latest : calls.count + 1 };
-      const told = status && true;
-      timeline.add({
-        t: "end",
-        changes,
-        endedMs: Date.now(),
-        busyMs: reached?.busyMs,
-        catchUp: reached?.catchUp,
-        told,
-      });
+      const stop: Reach = isParked ? { catchUp: calls.latest, gated: true } : { catchUp: calls.count + 1 };
+      const reach = resumed && (ranNone || isBehind) ? reachOf(resumed.step) : { busyMs, ...stop };
+      timeline.add({ t: "end", changes, endedMs: Date.now(), ...reach, told: status && true });
     }
     // A cell that made a call is run again if its variables are lost, though it ended.
     if (attempts) await this.#share(calls.count > 0 || resumed ? {} : null);

@@ -1,14 +1,31 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Undo } from "../core/undo.ts";
-import { type Change, differs, type Entry, isSame, listed, repositoryOf } from "./entry.ts";
-import { keptNotice, leftNotices, list } from "./notices.ts";
+import { type Change, differs, type Entry, isFolder, isSame, listed, repositoryOf } from "./entry.ts";
+import { byReason, keptNotice, leftNotices, list } from "./notices.ts";
+import { isOwn, type Pending } from "./pending.ts";
 import { matters, partOf } from "./plan/git.ts";
+import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
-import { isOwn, type PutBack } from "./put-back.ts";
+import type { PutBack } from "./put-back.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
-import type { Pending, Step } from "./timeline.ts";
+import { ALL_CALLS, type Step } from "./timeline.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { Stall } from "./watch/stall.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
+
+/** Work that a cell does beside its last call has caught up once files and calls have been quiet for this long. */
+const QUIET = { ms: 150, rounds: 100 };
+
+export interface CatchUpParts {
+  index: WorkspaceIndex;
+  log: ChangeLog;
+  options(): RewriteOptions;
+  /** Hears that all which was due by this call has returned. */
+  onReached?(call: number): void;
+}
+
+/** How far the cell has shown that it did the same as before. */
+type Progress = "same" | "different" | "cutShort";
 
 /**
  * Brings the files along while a resumed cell does again what it had done. A call that the record answers does not
@@ -16,127 +33,250 @@ import type { WorkspaceIndex } from "./workspace-index.ts";
  * else's, and returns too.
  */
 export class CatchUp {
-  readonly #index: WorkspaceIndex;
-  readonly #log: ChangeLog;
-  readonly #options: () => RewriteOptions;
-  readonly #returned = new Set<string>();
-  /** What the earlier attempt had left in the files that the cell has now written itself. */
-  readonly #remade = new Map<string, Entry | undefined>();
-  readonly #left: Undo["left"] = [];
-  /** Those that returned before the cell had come to their call. */
-  readonly #early: string[] = [];
+  readonly #parts: CatchUpParts;
+  /** The call at whose gate the earlier attempt stopped. */
+  readonly #gate: number;
+  readonly #isEnded: (calls: number) => boolean;
   readonly #stall: Stall;
+  readonly #told = {
+    returned: new Set<string>(),
+    replaced: new Set<string>(),
+    remade: new Set<string>(),
+    early: [] as string[],
+  };
+  readonly #left: Undo["left"] = [];
+  /** What the earlier attempt had in each path, as far as the cell has come. */
+  readonly #expected = new Map<string, Entry | undefined>();
   #pending: Pending[];
+  /** What the cell had changed when it caught up. */
+  #before?: Change[];
 
   constructor(
-    index: WorkspaceIndex,
-    log: ChangeLog,
-    { pending = [], busyMs = 0 }: Pick<Step, "pending" | "busyMs">,
-    options: () => RewriteOptions,
+    parts: CatchUpParts,
+    earlier: Pick<Step, "pending" | "busyMs" | "catchUp" | "gated">,
+    putBack: Change[] = [],
   ) {
+    const { pending = [], busyMs = 0, catchUp = ALL_CALLS, gated } = earlier;
+    this.#parts = parts;
+    this.#gate = gated ? catchUp : ALL_CALLS;
+    this.#isEnded = (calls) => !gated && calls + 1 === catchUp;
     this.#stall = new Stall(busyMs);
-    this.#index = index;
-    this.#log = log;
-    this.#options = options;
     this.#pending = pending.toSorted((a, b) => a.due - b.due);
+    for (const { path, after } of putBack) this.#expected.set(path, after);
   }
 
+  /** Whether the cell has yet to come as far as its earlier attempt. */
+  get isBehind(): boolean {
+    return this.#pending.length > 0;
+  }
+
+  /** Whether anything returns before this call is made. */
   isDue(call: number): boolean {
-    return (this.#pending[0]?.due ?? Number.POSITIVE_INFINITY) <= call;
+    return (this.#pending[0]?.due ?? Number.POSITIVE_INFINITY) <= Math.min(call, this.#gate - 1);
+  }
+
+  /** Returns it. Like `atNewCall`, this throws if the cell must not go on, because its files are not as they were. */
+  pass(call: number): Promise<void> {
+    return this.#reach(Math.min(call, this.#gate - 1), "same");
+  }
+
+  /** The cell has made a call that the record does not answer. It `isRecorded` if the earlier attempt made it too. */
+  async atNewCall(isRecorded: boolean, calls: () => number): Promise<void> {
+    if (calls() < this.#gate || this.#before) return;
+    const { index, log } = this.#parts;
+    const wasBusy = this.#pending.some(({ by, call }) => (by === "tool" || by === "waiting") && call === this.#gate);
+    for (let [round, seen] = [0, ""]; wasBusy && round < QUIET.rounds; round++) {
+      await index.tree.refresh();
+      if (seen === `${calls()} ${log.added}`) break;
+      seen = `${calls()} ${log.added}`;
+      await delay(QUIET.ms);
+    }
+    this.#before = log.changes.map((change) => ({ ...change }));
+    await this.#reach(ALL_CALLS, isRecorded ? "same" : "different");
+  }
+
+  /** The attempt is over, having made this many calls. A path that is no longer as `known` says keeps its later change. */
+  async end(calls: number, hasFinished: boolean, known?: ReadonlyMap<string, Entry>): Promise<void> {
+    const progress = hasFinished ? (this.#isEnded(calls) ? "same" : "different") : "cutShort";
+    await this.#reach(ALL_CALLS, progress, known).catch(() => {}); // The notices say it.
   }
 
   /** Whether the cell seems to wait for a file that was put back, such as one that a person had made for it. */
   isStalled(call: number, busyMs: number): boolean {
     const isOwed = this.#pending.some((each) => each.due <= call && isOwn(each));
-    return isOwed && this.#stall.isStalled(busyMs, this.#log.worker?.interpreter);
+    return isOwed && this.#stall.isStalled(busyMs, this.#parts.log.worker?.interpreter);
   }
 
+  /** Returns what seemed the cell's own and is still untouched, ahead of its call. */
   async returnEarly(call: number): Promise<void> {
-    const before = new Set(this.#returned);
-    await this.#return(this.#pending.filter((each) => each.due <= call && isOwn(each)));
-    for (const path of this.#returned) if (!before.has(path)) this.#early.push(path);
-  }
-
-  /**
-   * Returns what is due by this call. If the cell was `cutShort`, it has not shown whose a file is. A path that is no
-   * longer as `known` says keeps its later change.
-   */
-  async reach(call: number, cutShort = false, known?: ReadonlyMap<string, Entry>): Promise<void> {
+    const { returned, early } = this.#told;
+    const [due, before] = [this.#pending.filter((each) => each.due <= call && isOwn(each)), new Set(returned)];
+    const isTouched = this.#touched(due);
     await this.#return(
-      this.#pending.filter(({ due }) => due <= call),
-      cutShort,
-      known,
-    );
+      due.filter(({ path }) => !isTouched(path)),
+      "different",
+    ).catch(() => {});
+    for (const path of returned) if (!before.has(path)) early.push(path);
   }
 
   /** What the cell's result must say of it all. */
-  notices({ changes, left, unsure }: PutBack, id: number): string[] {
-    const putBack = listed(changes).map(({ path }) => path);
+  notices({ changes = [], left = [], unsure = [] }: Partial<PutBack>, id: number): string[] {
+    const { returned, replaced, remade, early } = this.#told;
     const isTouched = this.#touched([]);
-    const repeated = [...unsure, ...this.#early].filter((path) => isTouched(path.replace(/\/$/, "")));
-    const remade = [...this.#remade].flatMap(([path, entry]) => (entry?.kind === "file" ? path : []));
+    const repeated = [...unsure, ...early].filter((path) => isTouched(path.replace(/\/$/, "")));
+    const fresh = significant(this.#before ?? [], this.#view).filter(
+      (it) => isOwn(it) && !this.#expected.has(it.path) && isState(it),
+    );
+    const say = (lead: string, paths: Iterable<string>, more = "") => {
+      const all = [...paths];
+      return all.length > 0 ? [`${lead}: ${list(all)}.${more}`] : [];
+    };
+    const kept = ` ${keptNotice(id)}`;
+    const pathsOf = (all: Change[]) => listed(all).map(({ path }) => path);
     return [
-      putBack.length > 0 && `What changed in the cell's earlier attempt was taken back first: ${list(putBack)}.`,
-      this.#returned.size > 0 &&
-        `The cell did not change these, so they are as they were before the resume: ${list([...this.#returned])}.`,
-      remade.length > 0 &&
-        `These are now otherwise than the earlier attempt left them: ${list(remade)}. ${keptNotice(id)}`,
-      repeated.length > 0 &&
-        `These were not as the cell first found them when it came to them, so it may have changed them twice: ${list(repeated)}.`,
-      ...leftNotices(left, "These were not put back before the cell ran again"),
-      ...leftNotices(this.#left, "These were put back and could not return").map(
-        (notice) => `${notice} ${keptNotice(id)}`,
+      ...say("So that the cell could run again, these were taken back first", pathsOf(changes)),
+      ...say("The cell did not change these, so they are as they were before the resume", returned),
+      ...say(
+        "These came out otherwise this time, or were edited meanwhile, and are now as the earlier attempt left them",
+        replaced,
+        " `cellhost restore PATH --list` has the other versions.",
       ),
-    ].filter((notice) => typeof notice === "string");
+      ...say("These are now otherwise than the earlier attempt left them", remade, kept),
+      ...say("These changed while the cell ran again, and had not in its earlier attempt", pathsOf(fresh)),
+      ...say("These were not as the cell first found them, so it may have changed them twice", repeated),
+      ...leftNotices(left, "These were not put back before the cell ran again"),
+      ...leftNotices(this.#left, "These could not return to what they were before the resume").map((it) => it + kept),
+    ];
   }
 
-  async #return(
-    due: Pending[],
-    cutShort = false,
-    known: ReadonlyMap<string, Entry> = this.#index.tree.entries,
-  ): Promise<void> {
+  get #view() {
+    const { tree, store } = this.#parts.index;
+    return { at: (path: string) => tree.entries.get(path), store };
+  }
+
+  async #reach(call: number, progress: Progress, known?: ReadonlyMap<string, Entry>): Promise<void> {
+    const due = this.#pending.filter((each) => each.due <= call);
+    if (due.length > 0) await this.#return(due, progress, known).finally(() => this.#parts.onReached?.(call));
+  }
+
+  async #return(due: Pending[], progress: Progress, known?: ReadonlyMap<string, Entry>): Promise<void> {
     if (due.length === 0) return;
-    const [index, taken] = [this.#index, new Set(due)];
+    const { index, log, options } = this.#parts;
+    const taken = new Set(due);
     this.#pending = this.#pending.filter((each) => !taken.has(each));
     await index.settle(due.map(({ path }) => path));
-
+    const now = known ?? index.tree.entries;
     const isTouched = this.#touched(due);
-    const wanted = new Map<string, Pending>();
-    for (const each of due) {
-      if (!isOwn(each) || !isTouched(each.path)) wanted.set(each.path, each);
-      else if (!isSame(each.entry, known.get(each.path)) && !repositoryOf(each.path))
-        this.#remade.set(each.path, each.entry);
-    }
-    const changes = [...wanted.values()].map(({ path, entry }) => ({ path, before: entry, after: known.get(path) }));
+    const { wanted, blocked } = await this.#choose(due, progress, now, isTouched);
+
+    const changes = [...wanted.values()].map(({ path, entry, rule, base }) => {
+      return { path, before: entry, after: rule === "merge" ? base : now.get(path) };
+    });
     const as = (change: Change): Change => {
       const pending = wanted.get(change.path);
-      const keepsAuthor = pending && (cutShort || !isOwn(pending));
-      return { ...change, by: keepsAuthor ? pending.by : "other", call: keepsAuthor ? pending.call : this.#log.call };
+      const isOthers = !pending || (isOwn(pending) && progress !== "cutShort" && !isTouched(change.path));
+      return { ...change, by: isOthers ? "other" : pending.by, call: isOthers ? log.call : pending.call };
     };
-    const options = { ...this.#options(), onBehalf: { log: this.#log, as } };
-    const done = await rewrite(index, [changes.filter(differs)], options).catch((error: Error) => {
-      return { changes: [], left: listed(changes).map(({ path }) => ({ path, reason: error.message })) };
-    });
-    const someoneElses = done.changes.filter(({ path }) => isOwn(wanted.get(path) ?? { by: "other" }));
-    for (const { path } of cutShort ? [] : listed(someoneElses)) this.#returned.add(path);
-    this.#left.push(...done.left);
+    const isReal = changes.some(differs);
+    const done = await rewrite(index, isReal ? [changes] : [], { ...options(), onBehalf: { log, as } }).catch(
+      (error: Error) => {
+        return {
+          changes: [],
+          displaced: [],
+          left: listed(changes).map(({ path }) => ({ path, reason: error.message })),
+        };
+      },
+    );
+
+    const isSomeones = ({ path }: Change) =>
+      progress !== "cutShort" && isOwn(wanted.get(path) ?? { by: "other" }) && !isTouched(path);
+    for (const { path } of listed(done.changes.filter(isSomeones))) this.#told.returned.add(path);
+    const isUnexpected = ({ path, before }: Change) =>
+      !repositoryOf(path) && wanted.get(path)?.rule !== "merge" && !isSame(before, this.#expected.get(path));
+    if (progress !== "cutShort")
+      for (const { path } of done.displaced.filter(isUnexpected)) this.#told.replaced.add(path);
+    for (const [path, { entry }] of wanted) this.#expected.set(path, entry);
+    const left = [...blocked, ...done.left];
+    this.#left.push(...left);
+    const fatal = left.filter(({ path }) => wanted.get(path)?.rule === undefined);
+    if (fatal.length > 0)
+      throw new Error(
+        `The resumed cell cannot go on, as these are not as they were at this point: ${byReason(fatal)}.`,
+      );
+  }
+
+  /** The latest of each path's pending states that is to return, and the repositories that someone else is using. */
+  async #choose(
+    due: Pending[],
+    progress: Progress,
+    now: ReadonlyMap<string, Entry>,
+    isTouched: (path: string) => boolean,
+  ) {
+    const unitOf = unitFinder(
+      due.map(({ path, entry }) => ({ path, before: entry })),
+      this.#view,
+    );
+    const keyOf = (path: string) => unitOf(path)?.root ?? path;
+    const foreign = new Set(due.filter((each) => !isOwn(each)).map(({ path }) => keyOf(path)));
+    const isOpen = await this.#openFiles(
+      due.filter(({ path, entry }) => !isSame(entry, now.get(path))),
+      keyOf,
+    );
+    for (const each of due) if (isOwn(each) && isTouched(each.path)) this.#expected.set(each.path, each.entry);
+
+    // Each of git's steps adds a line to the reflog, so one that is longer than it was has a step of someone else's.
+    const isLonger = (path: string) =>
+      sizeOf(now.get(path)) > sizeOf(this.#expected.get(path), Number.POSITIVE_INFINITY);
+    const busy = new Set(
+      due.flatMap(({ path }) => repositoryOf(path) ?? []).filter((root) => isLonger(`${root}/logs/HEAD`)),
+    );
+    const wanted = new Map<string, Pending>();
+    for (const each of due) {
+      const { path, entry, rule, base } = each;
+      const isCells =
+        rule === "untouched" || progress === "different" || (isOpen.has(keyOf(path)) && !foreign.has(keyOf(path)));
+      if (rule === "reverted" && now.has(path) && !isSame(now.get(path), base)) continue;
+      if (!(isCells && rule !== "merge" && isTouched(path))) {
+        if (!busy.has(keyOf(path))) wanted.set(path, each);
+      } else if (!isFolder(entry) && !isSame(entry, now.get(path)) && !unitOf(path)) this.#told.remade.add(path);
+    }
+    this.#pending = this.#pending.filter(({ path }) => !busy.has(repositoryOf(path) ?? ""));
+    const reason = "someone else has used it since the resume began";
+    return { wanted, blocked: progress === "different" ? [] : [...busy].map((root) => ({ path: `${root}/`, reason })) };
+  }
+
+  /** Those of these files and databases that the cell has open. Its own version must stay under its place in them. */
+  async #openFiles(pending: Pending[], keyOf: (path: string) => string): Promise<Set<string>> {
+    const { index, options } = this.#parts;
+    if (pending.length === 0) return new Set();
+    const holdersOf = await findHolders(index.settings.workspace, options().own?.interpreter);
+    const isHeld = (path: string) =>
+      holdersOf(index.tree.entries.get(path)).some(({ isOwn, writes }) => isOwn && writes);
+    return new Set(pending.map(({ path }) => keyOf(path)).filter(isHeld));
   }
 
   /** Tells whether the cell has changed a path, or the database or repository that it is part of. */
   #touched(due: Pending[]): (path: string) => boolean {
-    const { tree, store } = this.#index;
-    const view = { at: (path: string) => tree.entries.get(path), store };
-    const own = this.#log.changes.filter((change) => isOwn(change) && !isSecondLook(change));
-    const unitOf = unitFinder([...own, ...due.map(({ path, entry }) => ({ path, before: entry }))], view);
-    const isState = (change: Change) =>
-      !repositoryOf(change.path) || (partOf(change.path) === "state" && matters(change, store));
-    const roots = new Set(significant(own, view).flatMap((it) => (isState(it) && unitOf(it.path)?.root) || []));
-    const paths = new Set(own.map(({ path }) => path));
+    const own = this.#parts.log.changes.filter((change) => isOwn(change) && !isSecondLook(change));
+    const unitOf = unitFinder([...own, ...due.map(({ path, entry }) => ({ path, before: entry }))], this.#view);
+    const real = significant(own, this.#view).filter((it) => isState(it) && matters(it, this.#view.store));
+    const [roots, paths] = [
+      new Set(real.flatMap(({ path }) => unitOf(path)?.root ?? [])),
+      new Set(own.map(({ path }) => path)),
+    ];
     return (path) => {
       const root = unitOf(path)?.root;
       return root === undefined ? paths.has(path) : roots.has(root);
     };
   }
+}
+
+function isState({ path }: Change): boolean {
+  return !repositoryOf(path) || partOf(path) === "state";
+}
+
+function sizeOf(entry: Entry | undefined, otherwise = 0): number {
+  return entry?.kind === "file" ? entry.size : otherwise;
 }
 
 /** A file that had only just been written is read again in case it changed within one tick of the clock. */

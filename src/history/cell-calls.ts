@@ -1,7 +1,9 @@
 import type { CallSummary } from "../core/cell.ts";
+import { failed } from "../core/tool.ts";
 import type { CellOrder } from "../kernel/execute.ts";
 import type { Position } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
+import { repositoryOf } from "./entry.ts";
 import { within } from "./pace.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { COPY_WAIT_MS, type WorkspaceIndex } from "./workspace-index.ts";
@@ -36,6 +38,9 @@ export class CellCalls {
   readonly #made = new Map<string, number>();
   #gates = 0;
   #looking: Promise<unknown> = Promise.resolve();
+  #catchingUp: Promise<unknown> = Promise.resolve();
+  /** Why a resumed cell may make no further call. */
+  #fault?: string;
   #lookedMs = 0;
   #busyMs = 0;
   #busySince?: number = performance.now();
@@ -61,7 +66,7 @@ export class CellCalls {
 
   /** Resolves when what it has begun to do to the files is done. */
   get settled(): Promise<unknown> {
-    return this.#looking;
+    return Promise.all([this.#looking, this.#catchingUp]);
   }
 
   readonly call: CellOrder["call"] = async (request, context) => {
@@ -76,15 +81,32 @@ export class CellCalls {
     };
     if (calls.open++ === 0) [this.latest, this.#busyMs, this.#busySince] = [number, this.busyMs, undefined];
     if (calls.open === 1 && isResumable) this.#look(true);
-    if (this.#catchUp?.isDue(number))
-      this.#looking = this.#looking.then(() => this.#catchUp?.reach(number)).then(() => this.#note());
+    const catchUp = this.#catchUp;
+    if (catchUp?.isDue(number)) this.#looking = this.#looking.then(() => this.#bring(catchUp.pass(number)));
     await this.#looking;
-    const outcome = await this.#order.call(request, { ...context, onSummary: this.#count, pause });
+    const outcome = this.#fault
+      ? failed("diverged", this.#fault)
+      : await this.#order.call(request, { ...context, onSummary: this.#count, onNew: catchUp && this.#onNew, pause });
     if ((--calls.open === 0 && isResumable) || gated) this.#look(calls.open > 0, gated);
     await this.#looking;
     if (calls.open === 0) this.#busySince ??= performance.now();
     return outcome;
   };
+
+  /** This does not hold up the looks, as the cell's other calls may have to go on meanwhile. */
+  readonly #onNew = async (isRecorded: boolean): Promise<string | undefined> => {
+    const catchUp = this.#catchUp as CatchUp;
+    this.#catchingUp = this.#catchingUp.then(() => this.#bring(catchUp.atNewCall(isRecorded, () => this.count)));
+    await this.#catchingUp;
+    return this.#fault;
+  };
+
+  async #bring(files: Promise<void>): Promise<void> {
+    await files.catch((error: Error) => {
+      this.#fault ??= error.message;
+    });
+    await this.#note();
+  }
 
   readonly #count = ({ tool, changing }: CallSummary): void => {
     if (!changing) return;
@@ -104,8 +126,8 @@ export class CellCalls {
       if (!isSkipped) {
         await this.#index.tree.refresh();
         this.#lookedMs += Date.now() - began;
-        // A resume returns what the tool left, which the cell may be about to change.
-        if (log.inTool) await this.#copy();
+        // A resume returns what the tool left, and the commits that it saw, which the cell may be about to change.
+        if (log.inTool || this.#index.copier?.isUrgent(repositoryOf)) await this.#copy();
       }
       // What is found after a look was skipped counts as the cell's own, so that a resume does not repeat it.
       Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.isResumable });

@@ -5,7 +5,7 @@ import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
 import { coverageNotices, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
 import { hashOf } from "./store/contents.ts";
-import type { Step } from "./timeline.ts";
+import { reachOf, type Step } from "./timeline.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
 
 const MAX_VERSIONS = 1000;
@@ -66,9 +66,8 @@ export class CellHistory {
     const { kernel, index, timeline, attempts } = this.#parts;
     const stored = index.store && (await attempts?.load(index.store));
     if (stored?.from === kernel.stateStep) {
-      const { changes, catchUp } = stored;
-      timeline.add({ t: "begin", ...stored });
-      if (catchUp !== undefined) timeline.add({ t: "end", changes, catchUp });
+      timeline.add({ t: "begin", ...stored, catchUp: undefined });
+      if (stored.catchUp !== undefined) timeline.add({ t: "end", changes: stored.changes, ...reachOf(stored) });
     }
     const step = timeline.state.steps.at(-1);
     if (step?.open) await (await import("./killed-cell.ts")).endKilledCell(this.#parts, step);
@@ -101,7 +100,7 @@ export class CellHistory {
   }
 
   async #putBack(step: Step): Promise<Resumed> {
-    const { index, rewinder, baseline } = this.#parts;
+    const { index, rewinder, baseline, timeline } = this.#parts;
     const [{ putBack }, { CatchUp }] = await Promise.all([import("./put-back.ts"), import("./catch-up.ts")]);
     const options = rewinder.optionsFor("resume");
     const confirm = ({ changes }: { changes: Change[] }) =>
@@ -111,12 +110,13 @@ export class CellHistory {
         ...options,
         confirm,
       });
-      const owed = { pending: back.pending, busyMs: step.busyMs };
-      return {
-        ...back,
-        step,
-        catchUp: (log) => new CatchUp(index, log, owed, () => rewinder.optionsFor("resume", options.entry.id)),
+      const parts = {
+        index,
+        options: () => rewinder.optionsFor("resume", options.entry.id),
+        onReached: (call: number) => void timeline.add({ t: "reached", call }),
       };
+      const earlier = { ...reachOf(step), pending: back.pending };
+      return { ...back, step, catchUp: (log) => new CatchUp({ ...parts, log }, earlier, back.changes) };
     } catch (error) {
       await rewinder.abandon();
       throw error;

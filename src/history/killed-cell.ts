@@ -13,7 +13,7 @@ import {
   repositoryOf,
 } from "./entry.ts";
 import { completed } from "./plan/units.ts";
-import { ALL_CALLS, type Step } from "./timeline.ts";
+import { ALL_CALLS, reachOf, type Step } from "./timeline.ts";
 import { ChangeLog, CLOCK_SLACK_MS } from "./watch/change-log.ts";
 import { BEAT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
@@ -26,29 +26,33 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
   const last = known && position ? await lastChanges(index, known, position) : [];
   const log = new ChangeLog(undefined, step.beganMs ?? 0);
   for (const change of [...step.changes, ...last]) log.add({ ...change, call: change.call ?? ALL_CALLS - 1 });
-  for (const { path, after } of last) {
-    if (after) known?.set(path, after);
-    else known?.delete(path);
+  // The workspace as the cell surely left it. Whatever differs from that may be someone's later work.
+  const left = known && new Map(known);
+  for (const { path, after, by } of last) {
+    for (const each of by === "shared" ? [known] : [known, left]) {
+      if (after) each?.set(path, after);
+      else each?.delete(path);
+    }
   }
 
   // If it was a resume, what that had put back and not yet returned must not stay so.
-  const reached = position ? position.call - Number(position.in !== undefined) : 0;
-  const pending = step.pending?.filter(({ due }) => due > reached);
+  const options = () => rewinder.optionsFor("resume", step.id);
+  const catchUp = new CatchUp({ index, log, options }, step);
+  const earlier = catchUp.isBehind && step.catchUp !== undefined ? reachOf(step) : undefined;
   index.authors.begin(log);
-  await new CatchUp(index, log, { pending }, () => rewinder.optionsFor("resume", step.id)).reach(
-    ALL_CALLS,
-    true,
-    known,
-  );
+  await catchUp.end(0, false, left);
   index.authors.end(log);
 
   const changes = completed(log.changes, known ?? index.tree.entries, index.store);
   const stopped = position && {
     endedMs: position.atMs,
     busyMs: position.busyMs,
-    catchUp: position.in && position.call,
+    ...(position.in ? { catchUp: position.call } : { lastCall: position.call }),
+    gated: position.in === "waiting" || undefined,
   };
-  timeline.add({ t: "end", changes, ...(stopped ?? { cutOff: true }) });
+  timeline.add({ t: "end", changes, ...(stopped ?? { cutOff: true }), ...earlier });
+  const notices = catchUp.notices({}, step.id);
+  if (notices.length > 0) timeline.add({ t: "notices", notices });
 }
 
 /** What a cell changed after its last note and before its host was killed, as far as the files' times can tell. */

@@ -10,14 +10,17 @@ import {
   isSame,
   nameOf,
   net,
+  repositoryOf,
 } from "./entry.ts";
 import { byReason } from "./notices.ts";
+import { isOwn, type Pending, pendingOf } from "./pending.ts";
 import { partOf, workTreeOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { roleFinder } from "./plan/times.ts";
+import type { View } from "./plan/unit.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
-import { ALL_CALLS, type Pending, type Step } from "./timeline.ts";
+import type { Step } from "./timeline.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
@@ -27,11 +30,6 @@ export interface PutBack extends Rewritten {
   pending: Pending[];
   /** Paths that others changed after a kill, which may hide what the cell had done to them. */
   unsure: string[];
-}
-
-/** Whether running the cell again makes this change again, if it was the cell's at all. */
-export function isOwn({ by }: Pick<Change, "by">): boolean {
-  return by === undefined || by === "shared";
 }
 
 /**
@@ -48,7 +46,7 @@ export async function putBack(
     new CellhostError(
       "cannot_resume",
       `Cell ${step.id} cannot be resumed, as its files cannot be put back as it found them: ${why}. Nothing was ` +
-        "changed. Put that right and resume again, or do the rest of its work in a new cell.",
+        "changed. If that can be put right, resume again. If not, do the rest of its work in a new cell.",
     );
   if (step.early) throw refusal("it ran before the workspace was all listed");
   await index.settle(step.changes.map(({ path }) => path));
@@ -58,8 +56,11 @@ export async function putBack(
   // Where the attempt's last changes are unknown, they are as likely as anyone's to be what differs now.
   const by = isExact ? "other" : "shared";
   const later = isExact || step.cutOff ? since.map((change): Change => ({ ...change, by, call: step.catchUp })) : [];
-  const all = [...step.changes, ...later];
-  const unitOf = unitFinder(all, view);
+  const unitOf = unitFinder([...step.changes, ...later], view);
+  const holdersOf = await findHolders(index.settings.workspace, undefined);
+  // A file that another program is writing, such as a server's log, is that program's.
+  const isHeld = (path: string) => !unitOf(path) && holdersOf(view.at(path)).some(({ writes }) => writes);
+  const all = [...step.changes, ...later].filter(({ path }) => !isHeld(path));
   const rewound = await selectRewound(index, all, unitOf, refusal);
   await index.settle([...rewound].map(({ path }) => path));
 
@@ -67,7 +68,12 @@ export async function putBack(
   const changes = net([...rewound]).map((it) =>
     isExact && !unitOf(it.path) ? { ...it, after: view.at(it.path) } : it,
   );
-  const pending = pendingOf([...rewound], step, view.at);
+  // The attempt of another worker may never have reached these files.
+  const keyOf = (path: string) => unitOf(path)?.root ?? path;
+  const unseen = known ? new Set() : asFound(step, view.at, keyOf);
+  const pending = pendingOf({ step, changes: all, rewound, unitOf, at: view.at }).filter(
+    ({ path }) => !unseen.has(keyOf(path)),
+  );
   const isHarmless = (path: string) =>
     (view.at(path)?.kind === "opaque" && !OTHER_REPOSITORIES.has(nameOf(path))) || index.settings.isGuarded?.(path);
   const obstacles = ({ left }: Rewritten) => left.filter(({ path }) => !isHarmless(path));
@@ -84,19 +90,23 @@ export async function putBack(
   }
   const left = new Set(done.left.map(({ path }) => path));
   const standing = step.changes.filter((change) => (left.has(change.path) || !rewound.has(change)) && differs(change));
-  const unsure =
-    later.length > 0 ? [] : since.filter(({ path }) => !done.merged.includes(path)).map(({ path }) => path);
+  const doubted = isExact ? [] : [...(step.cutOff ? [] : since), ...standing.filter((it) => it.by === "tool")];
+  const unsure = [...new Set(doubted.map(({ path }) => path))].filter((path) => !done.merged.includes(path));
   return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure };
 }
 
-/** What others have changed since the attempt stopped. A path that is as the attempt found it needs nothing. */
+/** What others have changed since the attempt stopped. */
 function changesSince(step: Step, known: Map<string, Entry> | undefined, now: ReadonlyMap<string, Entry>): Change[] {
-  const own = net(step.changes);
-  const found = new Map(own.map(({ path, before }) => [path, before]));
-  const changes = known
-    ? changesBetween(known, now)
-    : own.map(({ path, after }) => ({ path, before: after, after: now.get(path) }));
-  return changes.filter((it) => differs(it) && !(found.has(it.path) && isSame(found.get(it.path), it.after)));
+  if (known) return changesBetween(known, now).filter(differs);
+  const moved = net(step.changes).filter(({ path, before }) => !isSame(before, now.get(path)));
+  return moved.map(({ path, after }) => ({ path, before: after, after: now.get(path) })).filter(differs);
+}
+
+/** The files, databases and repositories that are as the attempt found them. */
+function asFound(step: Step, at: View["at"], keyOf: (path: string) => string): Set<string> {
+  const own = net(step.changes).filter(({ path }) => !repositoryOf(path) || partOf(path) === "state");
+  const changed = new Set(own.filter(({ path, before }) => !isSame(before, at(path))).map(({ path }) => keyOf(path)));
+  return new Set(own.map(({ path }) => keyOf(path)).filter((key) => !changed.has(key)));
 }
 
 /**
@@ -110,7 +120,9 @@ async function selectRewound(
   refusal: (why: string) => Error,
 ): Promise<Set<Change>> {
   const { entries } = index.tree;
-  const holdersOf = await findHolders(index.settings.workspace, undefined);
+  const withLog = new Set(
+    changes.filter((it) => !isOwn(it) && it.path !== unitOf(it.path)?.root).map(({ path }) => unitOf(path)?.root),
+  );
   const roleOf = roleFinder((path) => entries.get(path), index.store);
   const [begun, workTrees, interrupted] = [new Set<string>(), new Set<string | undefined>(), new Set<string>()];
   const rewound = new Set<Change>();
@@ -120,17 +132,16 @@ async function selectRewound(
     const key = unit?.root ?? path;
     const isState = unit?.kind !== "repository" || partOf(path) === "state";
     const isReal = differs(change) || isFolder(after);
-    // A file that another program is writing, such as a server's log, is that program's.
-    if (!unit && holdersOf(entries.get(path)).some(({ writes }) => writes)) continue;
     if (isOwn(change)) {
       if (isReal && isState && interrupted.has(key))
-        throw refusal(`something else changed ${key} between its own changes`);
+        throw refusal(`a tool or a person changed ${key} between the cell's own changes to it`);
       if (isReal && (isState || !unit)) begun.add(key);
       if (isReal && isState && unit?.kind === "repository") workTrees.add(workTreeOf(unit.root));
       if (isReal || begun.has(key) || foldersAbove(path).some((above) => begun.has(above))) rewound.add(change);
     } else if (unit) {
-      // A database cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
-      if (begun.has(key) && by === "tool" && unit.kind === "repository") rewound.add(change);
+      // A database's log cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
+      const canReturn = unit.kind === "database" ? !withLog.has(key) : by === "tool" || nameOf(path) === "index";
+      if (begun.has(key) && canReturn) rewound.add(change);
       else if (begun.has(key) && isState) interrupted.add(key);
     } else {
       const above = foldersAbove(path);
@@ -143,25 +154,4 @@ async function selectRewound(
     }
   }
   return rewound;
-}
-
-/** Others' changes return at their calls. What seemed the cell's own returns if the cell does not make it again. */
-function pendingOf(
-  rewound: Change[],
-  { catchUp = ALL_CALLS }: Step,
-  at: (path: string) => Entry | undefined,
-): Pending[] {
-  const last = new Map(rewound.map((change) => [change.path, change]));
-  return rewound.flatMap((change) => {
-    const { path, after, by, call = ALL_CALLS - 1 } = change;
-    const isLast = last.get(path) === change;
-    if (isOwn(change) && !isLast) return [];
-    return {
-      path,
-      entry: isLast ? at(path) : after,
-      by,
-      call,
-      due: Math.min(isOwn(change) ? call + 1 : call, catchUp),
-    };
-  });
 }

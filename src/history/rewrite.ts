@@ -150,7 +150,8 @@ async function carryOut(
   const planned = new Map(plan.changes.map(({ path, after }) => [path, after]));
   const times = await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
-    if (plan.units.some((unit) => !unit.name.endsWith("/") && unit.needs(path))) return false;
+    const database = plan.units.find((unit) => !unit.name.endsWith("/") && unit.needs(path));
+    if (database) return database.inPlace ?? false;
     return holdersOf(before).some((holder) => holder.isOwn && holder.writes) || undefined;
   };
   const renamed = plan.stages.flatMap((stage) =>
@@ -271,7 +272,8 @@ function contextOf(
     store,
     force,
     lacks: (entry) => index.lacks(entry),
-    holderOf: (entry) => holdersOf(entry).find(({ isOwn }) => !isOwn || own?.goesOn),
+    holderOf: (entry) =>
+      holdersOf(entry).find(({ isOwn }) => !isOwn) ?? (own?.goesOn ? holdersOf(entry)[0] : undefined),
     protects(entry) {
       // What it writes from now on would go to a file that has no name.
       const writer = holdersOf(entry).find(({ isOwn, writes }) => writes && !isOwn);

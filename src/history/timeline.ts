@@ -2,7 +2,8 @@ import { closeSync, fstatSync, openSync, readFileSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { codeOf } from "../core/errors.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
-import { type Author, areChanges, type Change, type Entry } from "./entry.ts";
+import { areChanges, type Change } from "./entry.ts";
+import type { Pending } from "./pending.ts";
 import { fromVersion1 } from "./timeline-v1.ts";
 import { ChangeList } from "./watch/change-log.ts";
 
@@ -36,17 +37,19 @@ export interface Step {
   early?: true;
   /** The call at which a further attempt has done all that this one did. Absent if this was killed between calls. */
   catchUp?: number;
+  /** It stopped at that call's gate. */
+  gated?: true;
+  /** Without `catchUp`, the last call that it is known to have made. */
+  lastCall?: number;
   /** What a resume has put back, and is yet to return. */
   pending?: Pending[];
 }
 
-/** A state that a path had in a cell's earlier attempt, which it gets again when the cell comes to call number `due`. */
-export interface Pending {
-  path: string;
-  entry?: Entry;
-  by?: Author;
-  call?: number;
-  due: number;
+/** How far a cell's attempts have come. */
+export type Reach = Pick<Step, "busyMs" | "catchUp" | "gated" | "lastCall">;
+
+export function reachOf({ busyMs, catchUp, gated, lastCall }: Reach): Reach {
+  return { busyMs, catchUp, gated, lastCall };
 }
 
 /** An undo that can be redone. */
@@ -85,7 +88,9 @@ export type Line =
   /** What a cell is known to have done since the last note. Without `id` it is the last. */
   | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls">)
   /** `told` means that the step's result had the notices. */
-  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "busyMs" | "catchUp">)
+  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs"> & Reach)
+  /** What was pending up to this call has returned. */
+  | { t: "reached"; call: number }
   | { t: "cancel" }
   | { t: "notices"; notices: string[] }
   | { t: "intent"; intent: Intent }
@@ -165,8 +170,10 @@ export class Timeline {
       }
     } else if (line.t === "end") {
       const { t: _, told, cutOff = last?.cutOff, ...ended } = line;
-      if (last) Object.assign(last, { catchUp: undefined, ...ended, cutOff, open: undefined, pending: undefined });
+      if (last) Object.assign(last, ended, reachOf(ended), { cutOff, open: undefined, pending: undefined });
       if (told) state.notices = [];
+    } else if (line.t === "reached") {
+      if (last) last.pending = last.pending?.filter(({ due }) => due > line.call);
     } else if (line.t === "cancel") {
       state.steps.pop();
     } else if (line.t === "notices") {

@@ -17,11 +17,17 @@ export interface CellOrder {
   signal: AbortSignal;
   onOutput(output: Output): void;
   /** Must not reject, and must answer promptly once `signal` aborts. `pause` stops the cell's clocks, and
-   * `onSummary` hears of a call that reached its tool, in this attempt or an earlier one.
+   * `onSummary` hears of a call that reached its tool, in this attempt or an earlier one. `onNew` is awaited before a
+   * call that the record does not answer, and gives the reason if that must not be made.
    */
   call(
     request: CallRequest,
-    context: { signal: AbortSignal; pause(): () => void; onSummary?(summary: CallSummary): void },
+    context: {
+      signal: AbortSignal;
+      pause(): () => void;
+      onSummary?(summary: CallSummary): void;
+      onNew?(isRecorded: boolean): Promise<string | undefined>;
+    },
   ): Promise<Outcome>;
   /** The clock readings and UUIDs to give back to the cell. */
   recorded?: RecordedValues;

@@ -83,7 +83,7 @@ test.each([
   git(later);
   const refs = git("git for-each-ref; cat .git/HEAD; git status --short -uno");
   const { left, notices } = await session.undo();
-  expect(left).toContainEqual({ path: ".git/", reason: "the repository has changed since" });
+  expect(left).toContainEqual({ path: ".git/", reason: expect.stringContaining("the repository has changed since") });
   expect(notices.join()).not.toContain("back as they were");
   expect(git("git for-each-ref; cat .git/HEAD; git status --short -uno")).toBe(refs);
 

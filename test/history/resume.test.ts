@@ -162,15 +162,86 @@ log.write("end\\n")`);
   expect(read("out/log")).toBe("cell 0\ntool 0\nthen\nperson 0\ncell 1\ntool 1\nthen\nperson 1\nend\n");
 });
 
-test("a file that comes out otherwise the second time is named, and the first can be restored", async () => {
-  const { suspend, resume, read } = workspaceWith();
-  await suspend('import secrets; write("token", secrets.token_hex()); tools.deploy(show="true")');
+test("a file that comes out otherwise the second time stays as it was approved, and the other can be restored", async () => {
+  const { suspend, resume, read, deployed } = workspaceWith();
+  await suspend('import secrets; write("token", secrets.token_hex()); tools.deploy(show="cat token")');
   const first = read("token");
   const { notices, session } = await resume();
-  const [, id] = /otherwise than the earlier attempt left them: token.*--before (\d+)/.exec(notices.join()) ?? [];
-  await session.restore("token", { before: Number(id) });
-  expect(read("token")).toBe(first);
+  expect([deployed, notices.join()]).toEqual([
+    [first],
+    expect.stringContaining("as the earlier attempt left them: token"),
+  ]);
+  await session.restore("token", { before: (await session.versions("token"))[1]?.key });
+  expect(read("token")).toMatch(new RegExp(`^(?!${first})[\\da-f]{64}$`));
 });
+
+test("what a person changed during the pause stays, though the cell had found nothing to do there", async () => {
+  const { suspend, resume, run } = workspaceWith("echo same > gen.txt");
+  await suspend('write("gen.txt", "same\\n"); write("made", ""); bash("rm -rf tmp"); tools.deploy(show="true")');
+  run("echo mine >> gen.txt; mkdir tmp; echo mine > tmp/a; rm made");
+  expect([(await resume()).status, run("ls; cat gen.txt tmp/a")]).toEqual(["ok", "gen.txt\ntmp\nsame\nmine\nmine"]);
+});
+
+test("a person's commit and stash from the first attempt stay beside the cell's commit, whose id a tool has used", async () => {
+  const { suspend, resume, run, workspace } = workspaceWith(
+    `${REPOSITORY}; mkdir -p node_modules/hold; touch node_modules/hold/x; echo node_modules > .git/info/exclude`,
+  );
+  const code = `bash("date +%N > site.txt; git commit -am cell"); write("node_modules/began", "")\n${HOLD}\ntools.run(command="git tag v1"); tools.deploy()`;
+  await suspend(code, async () => {
+    await vi.waitUntil(() => existsSync(join(workspace, "node_modules/began")), 30_000);
+    run("git commit -q --allow-empty -m mine; echo wip >> site.txt; git stash -q; rm node_modules/hold/x");
+  });
+  const state = () =>
+    run("git for-each-ref; git log --format=%s; git stash list; git status --short; git fsck --no-dangling");
+  const before = state();
+  run("echo staged > other; git add other");
+  expect((await resume()).status).toBe("ok");
+  expect(state()).toBe(`${before}\nA  other`);
+});
+
+test("a commit that a person makes while the cell catches up stays, and the approved call is not made", async () => {
+  const { suspend, resume, run, workspace, deployed } = workspaceWith(`${REPOSITORY}; mkdir -p node_modules/hold`);
+  await suspend(
+    `bash("echo 2 > site.txt; git commit -am cell"); write("node_modules/began", "")\n${HOLD}\ntools.deploy()`,
+  );
+  run("rm node_modules/began; touch node_modules/hold/x");
+  const resuming = resume();
+  await vi.waitUntil(() => existsSync(join(workspace, "node_modules/began")), 30_000);
+  run("git commit -q --allow-empty -m mine; rm node_modules/hold/x");
+  expect([(await resuming).error?.message, deployed]).toEqual([
+    expect.stringContaining("someone else has used it"),
+    [],
+  ]);
+  expect(run("git log -2 --format=%s")).toBe("mine\ncell");
+});
+
+test.each([
+  ["an earlier call", "list(pool.map(work, [0, 0.2])); tools.deploy(show='cat ledger')"],
+  ["the gate", "gate = pool.submit(tools.deploy, show='cat ledger'); work(0); work(0.2); gate.result()"],
+])("what threads write while %s is open is there once", async (_, rest) => {
+  const { open, resume, deployed, read } = workspaceWith();
+  const first = await open();
+  await first.run(`from concurrent.futures import ThreadPoolExecutor
+def work(seconds):
+    tools.run(command=f"sleep {seconds}")
+    with open("ledger", "a") as ledger: print(seconds, file=ledger)
+with ThreadPoolExecutor(2) as pool: ${rest}`);
+  await vi.waitFor(() => expect(read("ledger")).toBe("0\n0.2\n"), 30_000);
+  await first.close();
+  expect([(await resume()).status, deployed, read("ledger")]).toEqual(["ok", ["0\n0.2"], "0\n0.2\n"]);
+});
+
+test.each(["", "db.close(); db = sqlite3.connect('a.db')"])(
+  "the cell and its tool can write one database: %j",
+  async (between) => {
+    const { suspend, resume } = workspaceWith();
+    const insert = `python3 -c \\"import sqlite3; sqlite3.connect('a.db').executescript('insert into t values (2)')\\"`;
+    await suspend(`import sqlite3; db = sqlite3.connect('a.db'); db.executescript('create table t (n); insert into t values (1)'); ${between}
+tools.run(command="${insert}"); db.executescript('insert into t values (3)'); tools.deploy(show="true")
+db.executescript('insert into t values (4)'); db.execute('select n from t').fetchall(), db.execute('pragma integrity_check').fetchone()`);
+    expect((await resume()).repr).toBe("([(1,), (2,), (3,), (4,)], ('ok',))");
+  },
+);
 
 /** Kills the host of a cell that has appended 0 and 1, and would go on to 2. */
 async function killed(where: ReturnType<typeof workspaceWith>) {

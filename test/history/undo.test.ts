@@ -229,7 +229,7 @@ test("a suspended cell that went to disk appends once", async () => {
   await session.names();
   const cell = await session.resume({ answers: Object.fromEntries(gates.map(({ id }) => [id, true])) });
   expect([cell.status, read("log")]).toEqual(["ok", "start\nrow\n"]);
-  expect(cell.notices.join()).toContain("was taken back first");
+  expect(cell.notices.join()).toContain("were taken back first");
 });
 
 test("a file that the session has open is still written to after an undo", async () => {

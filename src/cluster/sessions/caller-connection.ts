@@ -65,6 +65,7 @@ export class CallerConnection {
       interrupt: () => session().interrupt(),
       park: () => session().park(),
       pause: (paused) => session().pause(paused),
+      newCall: (isRecorded) => session().newCall(isRecorded),
       query: (query) => session().query(query),
       readOutput: (args) => session().readOutput(args),
       checkpoint: () => session().checkpoint(),

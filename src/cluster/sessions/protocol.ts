@@ -103,6 +103,8 @@ export interface SessionMethods {
   park(): void;
   /** Stops the cell's clocks, or lets them go on. */
   pause(paused: boolean): void;
+  /** A resumed cell's `onNew`. */
+  newCall(isRecorded: boolean): Promise<string | undefined>;
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;
   checkpoint(): Promise<void>;

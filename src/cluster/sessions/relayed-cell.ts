@@ -52,7 +52,8 @@ export class RelayedCell {
     const onSummary = (given: CallSummary) => {
       summary = given;
     };
-    const outcome = this.#order.call(request, { signal: this.#calls.signal, pause: this.#pause, onSummary });
+    const onNew = this.#order.resumes && ((isRecorded: boolean) => this.worker.request("newCall", isRecorded));
+    const outcome = this.#order.call(request, { signal: this.#calls.signal, pause: this.#pause, onSummary, onNew });
     this.#open.add(outcome);
     return { outcome: await outcome.finally(() => this.#open.delete(outcome)), summary };
   }

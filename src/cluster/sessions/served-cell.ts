@@ -13,6 +13,7 @@ export class ServedCell {
   readonly stop = new AbortController();
   /** Added to the result. */
   readonly notices: string[] = [];
+  onNew?: (isRecorded: boolean) => Promise<string | undefined>;
   readonly #caller: Peer<CallerMethods>;
   readonly #dropped = { stdout: 0, stderr: 0 };
   #pause?: () => () => void;
@@ -34,10 +35,11 @@ export class ServedCell {
 
   readonly onValues: CellOrder["onValues"] = (values) => this.#caller.notify("values", values);
 
-  readonly call: CellOrder["call"] = async (request, { signal, pause, onSummary }) => {
-    // All the calls of a cell share these two.
+  readonly call: CellOrder["call"] = async (request, { signal, pause, onSummary, onNew }) => {
+    // All the calls of a cell share these.
     if (!this.#pause) signal.addEventListener("abort", () => this.#caller.notify("cancelCalls"));
     this.#pause = pause;
+    this.onNew = onNew;
     if (signal.aborted) return failed("failed", `${request.path.join(".")} was cancelled and did not run.`);
     try {
       const { outcome, summary } = await this.#caller.request("call", request);

@@ -1,5 +1,5 @@
 // A database is several files. One version of one with another of the next is a damaged database.
-import { type Change, differs, type Entry, foldersAbove, isSame, isUnder } from "../entry.ts";
+import { type Change, differs, type Entry, foldersAbove, isUnder } from "../entry.ts";
 import { mayBeDatabase } from "../store/source.ts";
 import type { ContentStore } from "../store/store.ts";
 import type { Draft } from "./draft.ts";
@@ -62,6 +62,13 @@ export function databaseUnit(
 ): Unit {
   const files = [...ENDINGS.map((ending) => root + ending), ...draft.subtree(root)];
   const holder = files.map((path) => context.holderOf(draft.at(path))).find(Boolean);
+  // Without a log, an idle connection sees by the header's counters that the file has changed, as after any commit.
+  const counters = (entry?: Entry) => context.store.read(entry, 40)?.toString("hex", 24);
+  const [from, to] = [draft.at(root), changes.find(({ path }) => path === root)?.before].map(counters);
+  const hasLog = ENDINGS.some(
+    (it) => draft.at(root + it) || changes.some((each) => each.path === root + it && each.before),
+  );
+  const inPlace = Boolean(holder?.isOwn && !hasLog && from && to && from !== to);
   const isAs = (side: "before" | "after") => {
     const entryAt = (path: string) => changes.find((change) => change.path === path)?.[side];
     const different = changes.filter(({ path, ...sides }) => {
@@ -75,14 +82,15 @@ export function databaseUnit(
       (Boolean(then) && then === digest(draft.at(root), draft.at(`${root}-wal`), context.store))
     );
   };
-  const isBack = changes.some(differs) && changes.every(({ path, before }) => isSame(before, draft.at(path)));
+  const isBack = changes.some(differs) && isAs("before");
 
   // A step of history's first format has no premises, so there a later log is known only by its time.
   const [main, log] = [changes.find(({ path }) => path === root)?.after, draft.at(`${root}-wal`)];
   const isLater = main?.kind === "file" && log?.kind === "file" && log.size > 0 && log.mtimeMs > main.mtimeMs;
   const isUnchanged = isAs("after") && !(isLater && changes.length === 1);
 
-  const obstacle = holder ? inUse(holder) : (doubt ?? (context.force || isUnchanged ? undefined : CHANGED_SINCE));
+  const obstacle =
+    holder && !inPlace ? inUse(holder) : (doubt ?? (context.force || isUnchanged ? undefined : CHANGED_SINCE));
   const removed =
     changes.some(({ path }) => path === `${root}-shm`) || !changes.some(differs) ? [] : [{ path: `${root}-shm` }];
   const has = (path: string) => isUnder(path, root) || ENDINGS.some((ending) => path === root + ending);
@@ -91,6 +99,7 @@ export function databaseUnit(
     name: root,
     obstacle: isBack ? undefined : obstacle,
     changes: wanted.map(({ path, before }) => ({ path, before, after: draft.at(path) })),
+    inPlace,
     needs: has,
     binds: has,
   };

@@ -61,13 +61,14 @@ export function repositoryUnit(
   const isNew = Boolean(head?.after && !head.before);
   const isGuarded = (path: string) => !isNew && context.isGuarded(path);
   const state = changes.filter(({ path }) => partOf(path) === "state" && !isGuarded(path));
-  const isAs = (side: "before" | "after") =>
-    state.every(({ path, ...sides }) => !matters({ path, before: sides[side], after: draft.at(path) }, context.store));
-  const isActive = state.some(differs) && !isAs("before");
+  const unlike = (side: "before" | "after") =>
+    state.find(({ path, ...sides }) => matters({ path, before: sides[side], after: draft.at(path) }, context.store));
+  const isActive = state.some(differs) && unlike("before") !== undefined;
 
   const wanted = [...(isActive ? state.filter(differs) : []), ...spareChanges(root, changes, isActive, draft)];
   const going = wanted.map(({ path, before }) => ({ path, before, after: draft.at(path) }));
-  const changedSince = isActive && !isAs("after") ? "the repository has changed since" : undefined;
+  const later = isActive ? unlike("after") : undefined;
+  const changedSince = later && `the repository has changed since, in ${later.path.slice(root.length + 1)}`;
   const isDeleted = Boolean(head?.before && !head.after);
   const workTree = isActive && !isDeleted ? workTreeFiles(root, changes, isNew, draft, context) : undefined;
   return {

@@ -31,6 +31,8 @@ export interface Unit {
   obstacle?: string;
   /** What to take back, in place of the step's own changes to its members. */
   changes: Change[];
+  /** Its file is written into, as the session has it open. */
+  inPlace?: boolean;
   /** It cannot go back without these paths. */
   needs(path: string): boolean;
   /** These paths stay if it does. */

@@ -61,6 +61,12 @@ export class Copier {
     return this.#urgent.size > 0;
   }
 
+  /** Whether a changed file of this kind is yet to be copied. */
+  isUrgent(isLike: (path: string) => unknown): boolean {
+    for (const path of this.#urgent.keys()) if (isLike(path)) return true;
+    return false;
+  }
+
   /** How many files are yet to be copied. */
   get waiting(): number {
     return this.#urgent.size + this.backlog.size;

@@ -14,6 +14,8 @@ export class ChangeLog {
   readonly beganMs: number;
   /** How many calls the cell had made at the last look, counting only the first of those that are open. */
   call = 0;
+  /** How many changes have been found. */
+  added = 0;
   /** Whether what is found now may be the work of a tool. */
   inTool = false;
   /** How many of its calls are with their tools, and how many wait for a person or a model. */
@@ -47,6 +49,7 @@ export class ChangeLog {
 
   /** Without `by`, the change is put down to whatever the cell was doing. */
   add({ path, before, after, moved, by = this.#author(path), call = this.call }: Change): void {
+    this.added++;
     const bornMs = after?.kind === "file" && after.bornMs;
     moved ??= (bornMs && bornMs < this.beganMs - CLOCK_SLACK_MS) || undefined;
     for (const list of [this.#changes, this.#news]) list.add({ path, before, after, by, call, moved });
