@@ -9,6 +9,7 @@ import { restore } from "./checkpoint/restore.ts";
 import { save } from "./checkpoint/save.ts";
 import { installToString } from "./compile/marks.ts";
 import { type Hello, type Reply, type Request, readFrames } from "./frames.ts";
+import { installGitDates } from "./git-dates.ts";
 import { exit } from "./given/finishing.ts";
 import { installGiven } from "./given/index.ts";
 import { setToolNames } from "./given/tools.ts";
@@ -59,6 +60,7 @@ async function start(frame: Hello): Promise<void> {
   installToString();
   installRandom(hello.seed);
   installUuids();
+  installGitDates();
   installWorkingFolder();
   installModules(hello.packages);
   installGiven(hello);

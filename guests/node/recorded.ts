@@ -11,6 +11,7 @@ const MAX_PER_SITE = 10_000;
 const MAX_LAG_MS = 30_000;
 
 const NativeDate = Date;
+const { now: liveNow } = Date;
 const { uptime } = process;
 
 /** One attempt at a cell. */
@@ -92,6 +93,11 @@ export function endValues(): void {
 /** Records and cassettes hold these names, so a place must keep its own. */
 export function siteName(kind: "t" | "u", place: string): string {
   return kind + [...place].reduce((hash, letter) => (hash * 65_599 + letter.charCodeAt(0)) % 4_294_967_291, 0);
+}
+
+/** The time for a command that commits. All share one site, as their caller may not be on the stack. */
+export function gitClock(): number | undefined {
+  return journal?.time("t0", liveNow());
 }
 
 /** Takes what `Date.now()`, `new Date()` or `Date()` gave, and gives what the code is to get. */

@@ -1,7 +1,8 @@
-import { spawn } from "node:child_process";
+import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ask, resume } from "../../src/agent/index.ts";
 import type { Cell, Language, RunEvent, RuntimeOptions } from "../../src/index.ts";
@@ -39,11 +40,12 @@ async function mailer(language: Language, options: RuntimeOptions = {}) {
     expect([next.error?.traceback, next.notices.filter((text) => text.includes("unused"))]).toEqual([undefined, []]);
     return next;
   }
-  async function replays() {
+  async function replays(prepare?: () => void) {
     const { runtime, session } = now;
     await session.close();
     writeFileSync(join(folder, "cassette.json"), exportCassette(stateDir, session.runId));
     for (const source of [session.runId, join(folder, "cassette.json")]) {
+      prepare?.();
       expect((await runtime.replay(source)).divergence).toBeUndefined();
     }
   }
@@ -83,6 +85,32 @@ const arrow = () => new Date;`,
       `const a = ${all};\nawait tools.send({ v: a });\nconst b = ${all};\nawait tools.send({ v: b });\nresult = [a, b, Date.now()]`,
     file: ["helper.cjs", 'module.exports = () => require("node:crypto").randomUUID();'],
   },
+};
+
+const NEW_REPOSITORY = "git init -qb main; git config user.name Ann; git config user.email ann@example.com; echo > f";
+const HISTORY = `set -e; git checkout -b side; echo side > g; git add g; git commit -F - <<'EOF'
+Don't mind this & that
+EOF
+git checkout main; echo main >> f; git -C . commit -am "R & D"; git merge --no-edit side; git tag -am one v1
+git checkout -b rebased side; git cherry-pick main^; git commit --amend -m picked; git rebase -f side; git checkout main
+echo more >> f; git stash`;
+const EVERY_START = {
+  python: `command = "git commit --allow-empty -m way"
+!git commit --allow-empty -m way
+subprocess.run(command.split(), check=True)
+subprocess.run(command, shell=True, env={"PATH": os.environ["PATH"]})
+subprocess.Popen(["sh", "-c", command]).wait()
+system(command)
+os.system(command.encode())
+await (await asyncio.create_subprocess_exec(*command.split())).wait()`,
+  javascript: `const command = "git commit --allow-empty -m way", args = command.split(" ").slice(1);
+execSync(command);
+cp.execSync(command, { env: { PATH: process.env.PATH } });
+cp.execFileSync("git", args);
+cp.spawnSync(command, { shell: true });
+await require("util").promisify(cp.exec)(command);
+await require("util").promisify(cp.execFile)("git", args);
+await require("events").once(cp.spawn("git", args), "exit");`,
 };
 
 describe.for(["python", "javascript"] as const)("in %s", (language) => {
@@ -129,6 +157,75 @@ describe.for(["python", "javascript"] as const)("in %s", (language) => {
     writeFileSync(join(workspace, "rounds"), "3");
     const resumedAt = Date.now();
     expect((await approveLater(cell)).result).toBeLessThan(resumedAt);
+  });
+
+  const sh = (command: string, options = "") =>
+    either(
+      `bash(${JSON.stringify(command)}${options}).stdout`,
+      `(await bash(${JSON.stringify(command)}${options})).stdout`,
+    );
+
+  test("commits, merges, tags and stashes have the same ids in a resume and a replay", async () => {
+    const { workspace, sent, run, approveLater, replays } = await mailer(language);
+    await run(
+      either(
+        "import asyncio, os, subprocess\nfrom os import system",
+        'import cp, { execSync } from "node:child_process"',
+      ),
+    );
+    const env = { PATH: process.env.PATH, GIT_AUTHOR_DATE: "@1000000000", GIT_COMMITTER_DATE: "@1000000000" };
+    const startAfresh = () =>
+      execSync(`rm -rf .git g; ${NEW_REPOSITORY}; git add f; git commit -m first`, { cwd: workspace, env });
+    startAfresh();
+    const cell = await run(`${sh(HISTORY)};\n${EVERY_START[language]}
+${either("tools.send(v=", "await tools.send({ v: ")}${sh("git show-ref")}${either(")", "})")}`);
+    await delay(1100);
+    expect((await approveLater(cell)).status).toBe("ok");
+    const git = (command: string) => execSync(`git ${command}`, { cwd: workspace, encoding: "utf8" });
+    expect(sent).toEqual([git("show-ref")]);
+    expect(sent[0]).toMatch(/refs\/stash.*refs\/tags\/v1/s);
+    expect(git("log --format=%s").match(/^way$/gm)).toHaveLength(7);
+    await replays(startAfresh);
+  });
+
+  test("git's dates and zones are what they would be outside a cell", async () => {
+    const { run } = await mailer(language);
+    const dates = async (command: string) =>
+      (await run(`result = ${sh(`(${command}) >/dev/null; git log -1 --date=raw --format='%ad,%cd'`)}`)).result;
+    const start = Math.floor(Date.now() / 1000);
+    const first = String(await dates(`${NEW_REPOSITORY}; git add f; TZ=IST-5:30 git commit -m first`));
+    expect(first).toMatch(/^(\d+ \+0530),\1\n$/);
+    expect(Number.parseInt(first, 10)).toBeGreaterThanOrEqual(start);
+    expect(Number.parseInt(first, 10)).toBeLessThanOrEqual(Date.now() / 1000);
+    for (const command of [
+      "git checkout -b side; echo >> f; git commit -am old --date='1000000000 -0700'",
+      "git commit --amend -m amended",
+      "git checkout main; git commit --allow-empty -m on; git checkout side; git rebase main",
+      "git checkout main; git cherry-pick side",
+    ]) {
+      const [author, committer] = String(await dates(command)).split(",");
+      expect([author, Number.parseInt(committer, 10) >= start]).toEqual(["1000000000 -0700", true]);
+    }
+    await run(`${either("import os; os.environ", "process.env")}["GIT_COMMITTER_DATE"] = "1100000000 +0100"`);
+    expect(await dates("git commit --allow-empty -m own")).toMatch(/,1100000000 \+0100\n$/);
+  });
+
+  test("only a command that commits in the foreground is given a date", async () => {
+    const { run, recorded } = await mailer(language);
+    const show = "env | grep -c '^GIT_.*_DATE'";
+    for (const command of [show, `git status; ${show}`, `: "git commit"; ${show}`, `git tag; ${show} & wait`]) {
+      expect((await run(`result = ${sh(command)}`)).result, command).toBe("0\n");
+    }
+    const job = await run(
+      either(
+        `job = bash("git tag 2>/dev/null; ${show}", background=True); job.wait(); result = job.output()`,
+        `const job = await bash("git tag 2>/dev/null; ${show}", { background: true }); await job.wait(); result = job.output()`,
+      ),
+    );
+    expect([job.result, recorded()]).toEqual(["0\n", []]);
+    expect((await run(`result = ${sh(`git tag -l 'a & b' 2>&- && :; ${show}`)}`)).result).toBe("2\n");
+    const own = await run(either("import os; result = list(os.environ)", "result = Object.keys(process.env)"));
+    expect(String(own.result)).not.toMatch(/GIT_\w+_DATE/);
   });
 
   test("secrets are never recorded", async () => {
@@ -191,6 +288,13 @@ result = made[0] * 1000`);
   writeFileSync(join(workspace, "rounds"), "50");
   const resumedAt = Date.now();
   expect((await approveLater(cell)).result).toBeGreaterThanOrEqual(resumedAt);
+});
+
+test("%%bash is given git's dates, unless it leaves something running", async () => {
+  const { run } = await mailer("python");
+  const count = async (end: string) =>
+    (await run(`%%bash\ngit tag -l 'a & b' 2>&-\nenv | grep -c '^GIT_.*_DATE' ${end}`)).stdout;
+  expect([await count(""), await count("& wait")]).toEqual(["2\n", "0\n"]);
 });
 
 test("a forked child does not repeat its parent's UUIDs", async () => {

@@ -66,8 +66,11 @@ class Journal:
         site = self._by_place.get(key)
         if site is None:
             name = f"{kind}{int.from_bytes(key[1].encode(errors='replace'), 'big') % _SITES}"
-            site = self._by_place[key] = self._sites.setdefault(name, _Site(self._earlier.get(name, [])))
+            site = self._by_place[key] = self.named_site(name)
         return site
+
+    def named_site(self, name: str) -> _Site:
+        return self._sites.get(name) or self._sites.setdefault(name, _Site(self._earlier.get(name, [])))
 
     def time_ns(self, site: _Site) -> int:
         if given := _next(site.earlier):
@@ -140,7 +143,7 @@ def end() -> None:
     ended, journal = journal, None
     if ended and ended._sites:
         ended.send()
-    if _blank._places:
+    if _blank._places or _blank._sites:
         _blank = Journal(None)
 
 
@@ -154,6 +157,12 @@ def clock(caller: FrameType | None) -> int | None:
     current = journal
     site = current and current.site("t", caller)
     return current.time_ns(site) if current and site else None
+
+
+def git_clock() -> int | None:
+    """The time for a command that commits. All share one site, as their caller may not be on the stack."""
+    current = journal
+    return current.time_ns(current.named_site("t0")) if current else None
 
 
 def uuid(caller: FrameType | None, fresh: str) -> str:

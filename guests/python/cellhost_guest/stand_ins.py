@@ -1,6 +1,6 @@
-"""Stands in for the functions that read the clock or make a UUID, so that their values can be recorded.
+"""Stands in for the functions that read the clock, make a UUID or start git, so that their values can be recorded.
 
-Each calls the original first, which checks the arguments and is what a library gets.
+Each that gives a value calls the original first, which checks the arguments and is what a library gets.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from sys import _getframe
 from time import localtime
@@ -28,6 +28,8 @@ def install() -> None:
     _adapt_time()
     imports.after_import("datetime", _adapt_datetime)
     imports.after_import("uuid", _adapt_uuid)
+    _adapt_system()
+    imports.after_import("subprocess", _adapt_subprocess)
 
 
 class builtin_function_or_method:
@@ -112,3 +114,39 @@ def _adapt_uuid(module: Any) -> None:
     for name in ("uuid1", "uuid4", "uuid6", "uuid7"):
         if hasattr(module, name):
             setattr(module, name, stand_in(getattr(module, name)))
+
+
+def _adapt_system() -> None:
+    original = os.system
+
+    def system(command: Any) -> int:
+        if dates := _git_dates(["sh", command], os.environ):
+            command = "".join(f"export {name}={date}; " for name, date in dates.items()) + os.fsdecode(command)
+        return original(command)
+
+    system.__module__, system.__qualname__, system.__doc__ = "os", "system", original.__doc__
+    os.system = system
+
+
+def _adapt_subprocess(module: Any) -> None:
+    """`bash`, `!`, asyncio and libraries all end in this method, which gets its arguments by position."""
+    original = module.Popen._execute_child
+
+    def _execute_child(self: object, args: Any, *given: Any) -> None:
+        before, (env, startupinfo, flags, shell, *after) = given[:5], given[5:]
+        argv = args if isinstance(args, (list, tuple)) else [args]
+        inherited = os.environ if env is None else env
+        if dates := _git_dates(["sh", *argv] if shell else argv, inherited):
+            env = {**inherited, **dates}
+        original(self, args, *before, env, startupinfo, flags, shell, *after)
+
+    module.Popen._execute_child = _execute_child
+
+
+def _git_dates(words: Sequence[Any], env: Mapping[Any, Any]) -> dict[str, str]:
+    argv = [os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))]
+    if not any("git" in word for word in argv):
+        return {}
+    from .git_dates import missing_dates
+
+    return missing_dates(argv, env)
