@@ -62,7 +62,7 @@ export class CatchUp {
     this.#isEnded = (calls) => !gated && calls + 1 === catchUp;
     this.#stall = new Stall(busyMs);
     this.#pending = pending.toSorted((a, b) => a.due - b.due);
-    for (const { path, after } of putBack) this.#expected.set(path, after);
+    for (const { path } of [...putBack, ...pending]) this.#expected.set(path, parts.index.tree.entries.get(path));
   }
 
   /** Whether the cell has yet to come as far as its earlier attempt. */
@@ -192,7 +192,7 @@ export class CatchUp {
       progress !== "cutShort" && isOwn(wanted.get(path) ?? { by: "other" }) && !isTouched(path);
     for (const { path } of listed(done.changes.filter(isSomeones))) this.#told.returned.add(path);
     const isUnexpected = ({ path, before }: Change) =>
-      !repositoryOf(path) && wanted.get(path)?.rule !== "merge" && !isSame(before, this.#expected.get(path));
+      !repositoryOf(path) && !isPersons(wanted.get(path)) && !isSame(before, this.#expected.get(path));
     if (progress !== "cutShort")
       for (const { path } of done.displaced.filter(isUnexpected)) this.#told.replaced.add(path);
     for (const [path, { entry }] of wanted) this.#expected.set(path, entry);
@@ -269,6 +269,10 @@ export class CatchUp {
       return root === undefined ? paths.has(path) : roots.has(root);
     };
   }
+}
+
+function isPersons(pending: Pending | undefined): boolean {
+  return pending?.rule === "merge" || pending?.rule === "reverted";
 }
 
 function isState({ path }: Change): boolean {

@@ -23,6 +23,8 @@ export interface Notes {
 
 /** Where every look is a scan, those around a cell's calls get this long, and a tenth of the cell's time. */
 const SCAN_ALLOWANCE_MS = 250;
+/** A larger file is not copied before each call, as a cell may add to it between thousands of them. */
+const CHEAP_BYTES = 1 << 18;
 
 /** Follows one cell's calls, to tell its own changes from those made while a tool ran or a gate was open. */
 export class CellCalls {
@@ -126,8 +128,10 @@ export class CellCalls {
       if (!isSkipped) {
         await this.#index.tree.refresh();
         this.#lookedMs += Date.now() - began;
-        // A resume returns what the tool left, and the commits that it saw, which the cell may be about to change.
-        if (log.inTool || this.#index.copier?.isUrgent(repositoryOf)) await this.#copy();
+        // A resume returns what the tool found and what it left, either of which may be about to change.
+        const { copier } = this.#index;
+        const isCheap = !copier?.isUrgent((_, { size }) => size > CHEAP_BYTES);
+        if (log.inTool || isCheap || copier?.isUrgent(repositoryOf)) await this.#copy();
       }
       // What is found after a look was skipped counts as the cell's own, so that a resume does not repeat it.
       Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.isResumable });

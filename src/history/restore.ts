@@ -41,12 +41,12 @@ export async function restore(
   const entries = entriesFor(index, asker, path);
   const source = choose(entries, asker, before, given);
   // Later entries may have changed other files of a folder.
-  const all = net(
-    entries
-      .slice(0, entries.indexOf(source) + 1)
-      .reverse()
-      .flatMap(({ changes }) => changes),
-  );
+  const since = entries
+    .slice(0, entries.indexOf(source) + 1)
+    .reverse()
+    .flatMap(({ changes }) => changes);
+  const changed = new Set(since.filter(differs).map((change) => change.path));
+  const all = net(since);
   await index.settle([...all.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
   const at = (each: string) => index.tree.entries.get(each);
   const unitOf = unitFinder(all, { at, store: index.store });
@@ -55,7 +55,7 @@ export async function restore(
     unit?.root === unitOf(each)?.root && (unit?.kind === "database" || partOf(each) === "object");
   const changes = all
     .filter((change) =>
-      isUnder(change.path, path) ? differs(change) || unitOf(change.path) : unit && isNeeded(change.path),
+      isUnder(change.path, path) ? changed.has(change.path) || unitOf(change.path) : unit && isNeeded(change.path),
     )
     // A whole repository goes back only if it has not changed since, or a later commit would leave its branch.
     .map((it) =>

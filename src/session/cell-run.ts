@@ -149,7 +149,7 @@ export class CellRun implements Suspension {
     return {
       ...empty,
       status: "suspended",
-      notices: [...this.work.notices, ...unusedAnswers(this.work.approvals), ...notices],
+      notices: [...this.work.notices, ...unusedAnswers(this.work.approvals, true), ...notices],
       stdout,
       stderr,
       truncated: stdout !== this.#printed.stdout || stderr !== this.#printed.stderr,
@@ -204,7 +204,7 @@ export class CellRun implements Suspension {
       ...ran.cell.notices,
       ...(died ? aftermath(calls) : []),
       ...(resumed && recording && !skipped ? unclaimedNotices(recording.unused()) : []),
-      ...unusedAnswers(this.work.approvals),
+      ...unusedAnswers(this.work.approvals, ran.cell.status === "ok"),
       ...[...this.#warnings].slice(0, 10),
     );
     const plain = { ...ran.cell, notices, calls };
@@ -279,11 +279,12 @@ export class CellRun implements Suspension {
   }
 }
 
-function unusedAnswers({ answers }: Approvals): string[] {
+/** A cell that failed has its own reason for not coming to a call. */
+function unusedAnswers({ answers }: Approvals, wentOn: boolean): string[] {
   if (answers.size === 0) return [];
   return [
-    `The cell ran again from its start, and has not made the call that ${[...answers.keys()].join(", ")} showed, so that answer is unused. ` +
-      `${WHAT_DIFFERS} Make such arguments in an earlier cell.`,
+    `The cell ran again from its start, and has not made the call that ${[...answers.keys()].join(", ")} showed, so that answer is unused.` +
+      (wentOn ? ` ${WHAT_DIFFERS} Make such arguments in an earlier cell.` : ""),
   ];
 }
 

@@ -200,3 +200,12 @@ test("a number that two sessions have used is not guessed at", async () => {
   await session.restore("a", { before: 2 });
   expect(read("a")).toBe("first");
 });
+
+test("a version comes back over a later edit, though cells have since changed the file and changed it back", async () => {
+  const { session, workspace } = await project({ a: "first" });
+  await ok(session, "write('a', 'second')");
+  await ok(session, "write('a', 'first')");
+  put(workspace, { a: "mine" });
+  await session.restore("a", { before: 1 });
+  expect(treeOf(workspace)).toEqual({ a: "file 644 first" });
+});

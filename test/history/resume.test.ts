@@ -243,6 +243,27 @@ db.executescript('insert into t values (4)'); db.execute('select n from t').fetc
   },
 );
 
+test("a commit that a person makes during a resume stays, also where only a tool had committed", async () => {
+  const { suspend, resume, run, workspace } = workspaceWith(`${REPOSITORY}; mkdir -p node_modules/hold`);
+  await suspend(
+    `write("node_modules/began", "")\n${HOLD}\ntools.run(command="git commit --allow-empty -m tool"); tools.deploy()`,
+  );
+  run("rm node_modules/began; touch node_modules/hold/x");
+  const resuming = resume();
+  await vi.waitUntil(() => existsSync(join(workspace, "node_modules/began")), 30_000);
+  run("git commit -q --allow-empty -m mine; rm node_modules/hold/x");
+  await resuming;
+  expect(run("git log -2 --format=%s")).toBe("mine\ntool");
+});
+
+test("an open database is no obstacle to returning a tool's files, and nothing is said to have come out otherwise", async () => {
+  const { suspend, resume, read } = workspaceWith();
+  await suspend(`import sqlite3; db = sqlite3.connect('a.db'); db.executescript('create table t (n)'); write('log', 'cell')
+tools.run(command="echo tool >> log"); tools.deploy(show="true")`);
+  const { status, notices } = await resume();
+  expect([status, read("log"), notices.join().includes("otherwise")]).toEqual(["ok", "celltool\n", false]);
+});
+
 /** Kills the host of a cell that has appended 0 and 1, and would go on to 2. */
 async function killed(where: ReturnType<typeof workspaceWith>) {
   where.run("mkdir -p node_modules/hold; touch node_modules/hold/x");

@@ -89,8 +89,8 @@ export function databaseUnit(
   const isLater = main?.kind === "file" && log?.kind === "file" && log.size > 0 && log.mtimeMs > main.mtimeMs;
   const isUnchanged = isAs("after") && !(isLater && changes.length === 1);
 
-  const obstacle =
-    holder && !inPlace ? inUse(holder) : (doubt ?? (context.force || isUnchanged ? undefined : CHANGED_SINCE));
+  const isBusy = holder && !inPlace && (changes.some(differs) || !isUnchanged);
+  const obstacle = isBusy ? inUse(holder) : (doubt ?? (context.force || isUnchanged ? undefined : CHANGED_SINCE));
   const removed =
     changes.some(({ path }) => path === `${root}-shm`) || !changes.some(differs) ? [] : [{ path: `${root}-shm` }];
   const has = (path: string) => isUnder(path, root) || ENDINGS.some((ending) => path === root + ending);

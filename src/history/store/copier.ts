@@ -62,8 +62,8 @@ export class Copier {
   }
 
   /** Whether a changed file of this kind is yet to be copied. */
-  isUrgent(isLike: (path: string) => unknown): boolean {
-    for (const path of this.#urgent.keys()) if (isLike(path)) return true;
+  isUrgent(isLike: (path: string, entry: FileEntry) => unknown): boolean {
+    for (const [path, entry] of this.#urgent) if (isLike(path, entry)) return true;
     return false;
   }
 
