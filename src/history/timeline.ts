@@ -154,9 +154,29 @@ export class Timeline {
     const state = this.#state;
     const last = state.steps.at(-1);
     if (line.t === "begin") {
-      const { t: _, again, changes, ...begun } = line;
-      const { calls = {}, from = line.from, cutOff, changes: standing = [] } = (again && state.steps.pop()) || {};
-      const step: Step = { ...begun, from, changes: [...(changes ?? standing)], calls, cutOff, open: true };
+      const { id, label, code, beganMs, early, pending, busyMs, catchUp, gated, lastCall } = line;
+      const earlier = line.again && state.steps.pop();
+      const { calls = {}, from = line.from, cutOff } = earlier || {};
+      const changes = [...(line.changes ?? earlier?.changes ?? [])];
+      // Spelled out, as a spread here would add a twentieth to a small cell.
+      const step: Step = {
+        id,
+        from,
+        label,
+        code,
+        changes,
+        calls,
+        beganMs,
+        endedMs: undefined,
+        busyMs,
+        open: true,
+        cutOff,
+        early,
+        catchUp,
+        gated,
+        lastCall,
+        pending,
+      };
       if (state.steps.push(step) > this.#cells) state.steps.shift();
       if (state.undone.length > 0) Object.assign(state, { notices: this.notices, undone: [] });
       state.intent = undefined;
@@ -169,9 +189,9 @@ export class Timeline {
         step.calls = { ...step.calls, [tool]: Math.max(made, Number(step.calls[tool]) || 0) };
       }
     } else if (line.t === "end") {
-      const { t: _, told, cutOff = last?.cutOff, ...ended } = line;
-      if (last) Object.assign(last, ended, reachOf(ended), { cutOff, open: undefined, pending: undefined });
-      if (told) state.notices = [];
+      const { changes, endedMs, cutOff = last?.cutOff } = line;
+      if (last) Object.assign(last, reachOf(line), { changes, endedMs, cutOff, open: undefined, pending: undefined });
+      if (line.told) state.notices = [];
     } else if (line.t === "reached") {
       if (last) last.pending = last.pending?.filter(({ due }) => due > line.call);
     } else if (line.t === "cancel") {
