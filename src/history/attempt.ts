@@ -145,7 +145,7 @@ export class Attempt implements Notes {
       if (index.store) await attempts?.save(() => (step && fields ? { ...step, ...fields } : undefined), index.store);
     } catch (error) {
       const notice = `A cell's changes to files were not stored (${messageOf(error)}), so resuming it on another worker would repeat them.`;
-      if (!timeline.notices.includes(notice)) timeline.add({ t: "notices", notices: [notice] });
+      timeline.tell([notice]);
     }
   }
 }

@@ -1,12 +1,12 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Undo } from "../core/undo.ts";
-import { type Change, differs, type Entry, isFolder, isSame, listed, repositoryOf } from "./entry.ts";
-import { byReason, keptNotice, leftNotices, list } from "./notices.ts";
+import { type Change, differs, type Entry, isSame, listed, repositoryOf } from "./entry.ts";
+import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
 import { matters, partOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
+import { ResumeReport } from "./resume-report.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { ALL_CALLS, type Step } from "./timeline.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
@@ -19,9 +19,13 @@ const QUIET = { ms: 150, rounds: 100 };
 export interface CatchUpParts {
   index: WorkspaceIndex;
   log: ChangeLog;
+  /** The cell's number, under which what is displaced is kept. */
+  id: number;
   options(): RewriteOptions;
   /** Hears that all which was due by this call has returned. */
   onReached?(call: number): void;
+  /** Hears what must be said so far, in case this attempt never gives a result. */
+  onNotices(notices: string[]): void;
 }
 
 /** How far the cell has shown that it did the same as before. */
@@ -38,13 +42,9 @@ export class CatchUp {
   readonly #gate: number;
   readonly #isEnded: (calls: number) => boolean;
   readonly #stall: Stall;
-  readonly #told = {
-    returned: new Set<string>(),
-    replaced: new Set<string>(),
-    remade: new Set<string>(),
-    early: [] as string[],
-  };
-  readonly #left: Undo["left"] = [];
+  readonly #report = new ResumeReport();
+  /** The paths that returned ahead of their calls. */
+  readonly #early: string[] = [];
   /** What the earlier attempt had in each path, as far as the cell has come. */
   readonly #expected = new Map<string, Entry | undefined>();
   #pending: Pending[];
@@ -109,44 +109,24 @@ export class CatchUp {
 
   /** Returns what seemed the cell's own and is still untouched, ahead of its call. */
   async returnEarly(call: number): Promise<void> {
-    const { returned, early } = this.#told;
+    const { returned } = this.#report;
     const [due, before] = [this.#pending.filter((each) => each.due <= call && isOwn(each)), new Set(returned)];
     const isTouched = this.#touched(due);
     await this.#return(
       due.filter(({ path }) => !isTouched(path)),
       "different",
     ).catch(() => {});
-    for (const path of returned) if (!before.has(path)) early.push(path);
+    for (const path of returned) if (!before.has(path)) this.#early.push(path);
   }
 
   /** What the cell's result must say of it all. */
-  notices({ changes = [], left = [], unsure = [] }: Partial<PutBack>, id: number): string[] {
-    const { returned, replaced, remade, early } = this.#told;
+  notices({ changes = [], left = [], unsure = [] }: Partial<PutBack> = {}): string[] {
     const isTouched = this.#touched([]);
-    const repeated = [...unsure, ...early].filter((path) => isTouched(path.replace(/\/$/, "")));
+    const repeated = [...unsure, ...this.#early].filter((path) => isTouched(path.replace(/\/$/, "")));
     const fresh = significant(this.#before ?? [], this.#view).filter(
       (it) => isOwn(it) && !this.#expected.has(it.path) && isState(it),
     );
-    const say = (lead: string, paths: Iterable<string>, more = "") => {
-      const all = [...paths];
-      return all.length > 0 ? [`${lead}: ${list(all)}.${more}`] : [];
-    };
-    const kept = ` ${keptNotice(id)}`;
-    const pathsOf = (all: Change[]) => listed(all).map(({ path }) => path);
-    return [
-      ...say("So that the cell could run again, these were taken back first", pathsOf(changes)),
-      ...say("The cell did not change these, so they are as they were before the resume", returned),
-      ...say(
-        "These came out otherwise this time, or were edited meanwhile, and are now as the earlier attempt left them",
-        replaced,
-        " `cellhost restore PATH --list` has the other versions.",
-      ),
-      ...say("These are now otherwise than the earlier attempt left them", remade, kept),
-      ...say("These changed while the cell ran again, and had not in its earlier attempt", pathsOf(fresh)),
-      ...say("These were not as the cell first found them, so it may have changed them twice", repeated),
-      ...leftNotices(left, "These were not put back before the cell ran again"),
-      ...leftNotices(this.#left, "These could not return to what they were before the resume").map((it) => it + kept),
-    ];
+    return this.#report.notices(this.#parts.id, { changes, left, fresh, repeated });
   }
 
   get #view() {
@@ -156,7 +136,10 @@ export class CatchUp {
 
   async #reach(call: number, progress: Progress, known?: ReadonlyMap<string, Entry>): Promise<void> {
     const due = this.#pending.filter((each) => each.due <= call);
-    if (due.length > 0) await this.#return(due, progress, known).finally(() => this.#parts.onReached?.(call));
+    await this.#return(due, progress, known).finally(() => {
+      if (due.length > 0) this.#parts.onReached?.(call);
+      this.#parts.onNotices(this.notices());
+    });
   }
 
   async #return(due: Pending[], progress: Progress, known?: ReadonlyMap<string, Entry>): Promise<void> {
@@ -190,14 +173,14 @@ export class CatchUp {
 
     const isSomeones = ({ path }: Change) =>
       progress !== "cutShort" && isOwn(wanted.get(path) ?? { by: "other" }) && !isTouched(path);
-    for (const { path } of listed(done.changes.filter(isSomeones))) this.#told.returned.add(path);
+    for (const { path } of listed(done.changes.filter(isSomeones))) this.#report.returned.add(path);
     const isUnexpected = ({ path, before }: Change) =>
       !repositoryOf(path) && !isPersons(wanted.get(path)) && !isSame(before, this.#expected.get(path));
     if (progress !== "cutShort")
-      for (const { path } of done.displaced.filter(isUnexpected)) this.#told.replaced.add(path);
+      for (const { path } of done.displaced.filter(isUnexpected)) this.#report.replaced.add(path);
     for (const [path, { entry }] of wanted) this.#expected.set(path, entry);
     const left = [...blocked, ...done.left];
-    this.#left.push(...left);
+    this.#report.left.push(...left);
     const fatal = left.filter(({ path }) => wanted.get(path)?.rule === undefined);
     if (fatal.length > 0)
       throw new Error(
@@ -228,9 +211,12 @@ export class CatchUp {
     const isLonger = (path: string) =>
       sizeOf(now.get(path)) > sizeOf(this.#expected.get(path), Number.POSITIVE_INFINITY);
     const busy = new Set(
-      due.flatMap(({ path }) => repositoryOf(path) ?? []).filter((root) => isLonger(`${root}/logs/HEAD`)),
+      due
+        .flatMap(({ path, rule }) => (!rule && repositoryOf(path)) || [])
+        .filter((root) => isLonger(`${root}/logs/HEAD`)),
     );
     const wanted = new Map<string, Pending>();
+    const passedOver = new Map<string, Entry | undefined>();
     for (const each of due) {
       const { path, entry, rule, base } = each;
       const isCells =
@@ -238,8 +224,9 @@ export class CatchUp {
       if (rule === "reverted" && now.has(path) && !isSame(now.get(path), base)) continue;
       if (!(isCells && rule !== "merge" && isTouched(path))) {
         if (!busy.has(keyOf(path))) wanted.set(path, each);
-      } else if (!isFolder(entry) && !isSame(entry, now.get(path)) && !unitOf(path)) this.#told.remade.add(path);
+      } else passedOver.set(path, entry);
     }
+    this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);
     this.#pending = this.#pending.filter(({ path }) => !busy.has(repositoryOf(path) ?? ""));
     const reason = "someone else has used it since the resume began";
     return { wanted, blocked: progress === "different" ? [] : [...busy].map((root) => ({ path: `${root}/`, reason })) };

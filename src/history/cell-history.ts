@@ -52,9 +52,9 @@ export class CellHistory {
     }
     if (ran.skipped) return ran;
 
-    if (resumed) before.push(...(attempt.catchUp?.notices(resumed, attempt.id) ?? []));
+    if (resumed) before.push(...(attempt.catchUp?.notices(resumed) ?? []));
     if (earlier?.cutOff) before.push(`The host stopped during the cell's earlier attempt. ${UNKNOWN_CHANGES}`);
-    ran.cell.notices.unshift(...before);
+    ran.cell.notices.unshift(...new Set(before));
     if (all.length === 0) return ran;
     const changes = net(all).filter(differs);
     if (index.store) ran.cell.notices.push(...coverageNotices(index, this.#told), ...lossNotices(index, changes));
@@ -100,7 +100,7 @@ export class CellHistory {
   }
 
   async #putBack(step: Step): Promise<Resumed> {
-    const { index, rewinder, baseline, timeline } = this.#parts;
+    const { kernel, index, rewinder, baseline, timeline } = this.#parts;
     const [{ putBack }, { CatchUp }] = await Promise.all([import("./put-back.ts"), import("./catch-up.ts")]);
     const options = rewinder.optionsFor("resume");
     const confirm = ({ changes }: { changes: Change[] }) =>
@@ -112,6 +112,8 @@ export class CellHistory {
       });
       const parts = {
         index,
+        id: kernel.step + 1,
+        onNotices: (notices: string[]) => timeline.tell(notices),
         options: () => rewinder.optionsFor("resume", options.entry.id),
         onReached: (call: number) => void timeline.add({ t: "reached", call }),
       };

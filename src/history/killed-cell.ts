@@ -37,7 +37,10 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
 
   // If it was a resume, what that had put back and not yet returned must not stay so.
   const options = () => rewinder.optionsFor("resume", step.id);
-  const catchUp = new CatchUp({ index, log, options }, step);
+  const catchUp = new CatchUp(
+    { index, log, id: step.id, options, onNotices: (notices) => timeline.tell(notices) },
+    step,
+  );
   const earlier = catchUp.isBehind && step.catchUp !== undefined ? reachOf(step) : undefined;
   index.authors.begin(log);
   await catchUp.end(0, false, left);
@@ -51,8 +54,6 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
     gated: position.in === "waiting" || undefined,
   };
   timeline.add({ t: "end", changes, ...(stopped ?? { cutOff: true }), ...earlier });
-  const notices = catchUp.notices({}, step.id);
-  if (notices.length > 0) timeline.add({ t: "notices", notices });
 }
 
 /** What a cell changed after its last note and before its host was killed, as far as the files' times can tell. */
@@ -80,7 +81,11 @@ async function lastChanges(index: WorkspaceIndex, known: Map<string, Entry>, pos
   }
 
   const changes = changesBetween(known, await index.snapshot()).sort(byPath);
-  for (const change of changes) authors.set(change.path, authorOf(change));
+  for (const change of changes) {
+    const author = authorOf(change);
+    // A commit that may be a person's must stay on its branch.
+    authors.set(change.path, author === "shared" && repositoryOf(change.path) ? "other" : author);
+  }
   return changes
     .map((change) => ({ ...change, by: authors.get(change.path), call }))
     .filter(({ by }) => by !== "other");

@@ -33,9 +33,10 @@ export interface Rewind {
   /** The repositories in the workspace that history does not cover. */
   uncovered: string[];
   dryRun?: boolean;
+  force?: boolean;
 }
 
-export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryRun }: Rewind): string[] {
+export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryRun, force }: Rewind): string[] {
   const undone = kind === "undo" ? steps : [];
   const [cutOff, early] = [undone.filter((step) => step.open ?? step.cutOff), undone.filter((step) => step.early)];
   const stay = new Set(files.left.map(({ path }) => path));
@@ -59,6 +60,7 @@ export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryR
     ...remainderNotices(files),
     kind === "undo" &&
       !dryRun &&
+      !force &&
       files.left.some(({ reason }) => /changed since|belongs with|may have|waited/.test(reason)) &&
       `To take one back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`, or redo and then undo with force.`,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
@@ -92,8 +94,10 @@ export function keptNotice(entry: number | string): string {
 
 function displacedNotices({ displaced, tips = [] }: Rewritten, entry: number | string): string[] {
   const paths = listed(displaced).map(({ path }) => path);
-  const branches = tips.length > 0 ? ` In git, ${list(tips)}.` : "";
-  return paths.length > 0 ? [`These were overwritten or removed: ${list(paths)}. ${keptNotice(entry)}${branches}`] : [];
+  return [
+    ...(paths.length > 0 ? [`These were overwritten or removed: ${list(paths)}. ${keptNotice(entry)}`] : []),
+    ...(tips.length > 0 ? [`In git, ${list(tips)}.`] : []),
+  ];
 }
 
 /** Of several changes to one file, the later can go back while an earlier one stays. */

@@ -3,7 +3,9 @@ import { CellhostError } from "../core/errors.ts";
 import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { restoreNotices } from "./notices.ts";
+import { logsOf } from "./plan/databases.ts";
 import { partOf } from "./plan/git.ts";
+import { movesPacked, refChanges } from "./plan/git-refs.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { hashOf } from "./store/contents.ts";
@@ -47,16 +49,20 @@ export async function restore(
     .flatMap(({ changes }) => changes);
   const changed = new Set(since.filter(differs).map((change) => change.path));
   const all = net(since);
-  await index.settle([...all.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
+  await index.settle([path, ...all.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
   const at = (each: string) => index.tree.entries.get(each);
   const unitOf = unitFinder(all, { at, store: index.store });
   const unit = unitOf(path);
   const isNeeded = (each: string) =>
     unit?.root === unitOf(each)?.root && (unit?.kind === "database" || partOf(each) === "object");
-  const changes = all
-    .filter((change) =>
-      isUnder(change.path, path) ? changed.has(change.path) || unitOf(change.path) : unit && isNeeded(change.path),
-    )
+  const own =
+    refChanges(path, all, { at, store: index.store }) ??
+    all.filter((it) => isUnder(it.path, path) && (changed.has(it.path) || unitOf(it.path)));
+  if (typeof own === "string") {
+    const refused = { changes: [], left: [{ path, reason: own }], merged: [], displaced: [] };
+    return { files: [], left: refused.left, notices: restoreNotices(path, source, refused, "") };
+  }
+  const changes = [...own, ...all.filter((it) => unit && !isUnder(it.path, path) && isNeeded(it.path))]
     // A whole repository goes back only if it has not changed since, or a later commit would leave its branch.
     .map((it) =>
       repositoryOf(it.path) && !repositoryOf(path) && partOf(it.path) === "state" ? it : { ...it, after: at(it.path) },
@@ -97,7 +103,9 @@ function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): 
     ),
   );
   const all = [...cells, ...index.ledger.all()].sort((a, b) => a.at - b.at).reverse();
-  return all.filter(({ changes }) => changes.some((change) => differs(change) && isUnder(change.path, path)));
+  const logs = logsOf(path);
+  const isAbout = (change: Change) => differs(change) && (isUnder(change.path, path) || logs.includes(change.path));
+  return all.filter(({ changes }) => changes.some(isAbout) || movesPacked(path, changes, index.store));
 }
 
 /** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */

@@ -105,7 +105,7 @@ export class Rewinder {
     const id = this.#kernel.step + 1;
     const uncovered = kind === "undo" ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
     const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => {
-      const notices = rewindNotices({ kind, id, steps, files, lacking: reached.notices, uncovered, dryRun });
+      const notices = rewindNotices({ kind, id, steps, files, lacking: reached.notices, uncovered, dryRun, force });
       return {
         id,
         state: reached.state,

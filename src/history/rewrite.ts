@@ -21,7 +21,7 @@ import { Folder, reasonOf } from "./folder.ts";
 import { pace } from "./pace.ts";
 import { applyStages } from "./plan/apply.ts";
 import type { Present } from "./plan/draft.ts";
-import { formerTips } from "./plan/git-objects.ts";
+import { formerTips } from "./plan/git-refs.ts";
 import { findHolders, type HoldersOf } from "./plan/open-files.ts";
 import { type Plan, planReversal } from "./plan/plan.ts";
 import { timesOf } from "./plan/times.ts";
@@ -83,15 +83,13 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
     const displaced = displacedBy(plan);
     if (options.dryRun) return { ...plan, displaced };
 
-    // A database's log can come back only beside the file that it had, so that is kept too.
+    // A database's log can come back only beside the file that it had, and a ref may be in `packed-refs`, so those are kept too.
     const premises = premisesOf(plan.changes, tree.entries, store);
     // And a branch can come back only with its commits, which git may prune. They stand in the entry as if removed.
     const changed = new Set(plan.changes.map(({ path }) => path));
     const added = plan.units.flatMap((unit) => unit.added ?? []).filter((path) => !changed.has(path));
     const objects = added.map((path): Change => ({ path, before: tree.entries.get(path) }));
-    const needed = options.entry
-      ? [...displaced, ...premises.filter(({ path }) => !repositoryOf(path)), ...objects]
-      : [];
+    const needed = options.entry ? [...displaced, ...premises, ...objects] : [];
     const plannedAt = performance.now();
     let hasFailed = false;
     for (const change of needed.filter(({ before }) => !kept.has(digestOf(before) ?? ""))) {
@@ -204,7 +202,7 @@ async function carryOut(
     left: [...left].map(([path, reason]): Undo["left"][number] => ({ path, reason })).sort(byPath),
     merged: plan.merged.filter((path) => changed.has(path)),
     displaced: plan.displaced.filter(({ path }) => changed.has(path)),
-    tips: formerTips(changes, store),
+    tips: formerTips(changes, (path) => tree.entries.get(path), store),
   };
 }
 

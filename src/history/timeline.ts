@@ -145,6 +145,12 @@ export class Timeline {
     }
   }
 
+  /** Adds those of these notices that the next result would not have. */
+  tell(notices: string[]): void {
+    const news = notices.filter((notice) => !this.notices.includes(notice));
+    if (news.length > 0) this.add({ t: "notices", notices: news });
+  }
+
   close(): void {
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { fileEntry } from "../../src/history/entry.ts";
 import { findHolders } from "../../src/history/plan/open-files.ts";
 import { root, scratch } from "../support/machine.ts";
-import { ok, project, put, treeOf } from "./support.ts";
+import { ok, paths, project, put, treeOf } from "./support.ts";
 
 const OPEN = "import os, sqlite3; db = sqlite3.connect('w.db', isolation_level=None)";
 const CREATE = `${OPEN}; db.executescript('pragma journal_mode = wal; create table t (n); insert into t values (1)')`;
@@ -165,4 +165,21 @@ os.execv(sys.argv[1], sys.argv[1:])`;
   execFileSync("python3", ["-c", `${CREATE}; db.close()`], { cwd: workspace });
   const args = ["-c", lockThenRun, process.execPath, "--input-type=module", "-e", program];
   expect(execFileSync("python3", args, { cwd: workspace, encoding: "utf8" })).toBe("true true\n");
+});
+
+test("a renamed database is not parted from a log that has been written since", async () => {
+  const { session, workspace } = await project();
+  await ok(session, `${CREATE}; db.close(); os.rename('w.db', 'old.db')`);
+  await ok(session, "os.rename('old.db', 'w.db')");
+  execFileSync("python3", ["-c", `${OPEN}; db.execute('insert into t values (2)'); os._exit(0)`], { cwd: workspace });
+  expect([paths((await session.undo()).left), rowsIn(workspace)]).toEqual([["w.db"], "ok [(1,), (2,)]"]);
+});
+
+test("a restore of a database takes back a cell that changed only its log", async () => {
+  const { session, workspace } = await project();
+  await ok(session, CREATE);
+  await ok(session, "db.execute('insert into t values (2)')");
+  await ok(session, "db.execute('delete from t')");
+  await ok(session, "db.close()");
+  expect([(await session.restore("w.db", { before: 3 })).left, rowsIn(workspace)]).toEqual([[], "ok [(1,), (2,)]"]);
 });

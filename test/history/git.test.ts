@@ -208,3 +208,45 @@ test("another kind of repository is named", async () => {
     [".hg"],
   ]);
 });
+
+test.each([
+  ["git switch -c other", "git fetch -q . +feat:main"],
+  ["git switch feat", "git branch -m main trunk"],
+  ["echo three > a.txt; git add a.txt", "git commit -qm mine"],
+])("after `%s`, the repository stays if its branch has moved by `%s`", async (command, later) => {
+  const { session, git, state } = await repository();
+  await sh(session, command);
+  git(later);
+  const before = state();
+  expect([paths((await session.undo()).left), state()]).toEqual([expect.arrayContaining([".git/"]), before]);
+});
+
+test.each([
+  ["git commit --allow-empty -m x; git gc", "refs/heads/main", "main"],
+  ["git tag v1; git gc", "refs/tags/v1", "v1"],
+  ["echo 1 > a.txt; git stash; echo 2 > a.txt; git stash", "refs/stash", "stash"],
+  ["git checkout --detach; git commit --allow-empty -m x", "HEAD", "HEAD"],
+])("the undo of `%s` names %s, which a restore brings back after a prune", async (command, ref, name) => {
+  const { session, git } = await repository();
+  await sh(session, command);
+  const tips = () => git(`git rev-parse ${ref} refs/heads/feat; git stash list; git fsck --no-dangling 2>&1`);
+  const before = tips();
+  expect((await session.undo()).notices.join()).toContain(`${name} was at ${before.slice(0, 10)}`);
+  git("git gc -q --prune=now");
+  expect([(await session.restore(`.git/${ref}`)).left, tips()]).toEqual([[], before]);
+});
+
+test("a restore brings back a packed branch alone, and names a packed commit that it takes off one", async () => {
+  const { session, git } = await repository("git gc -q");
+  const feat = git("git rev-parse feat");
+  await sh(session, "git branch -D feat; git commit --allow-empty -m cell");
+  const mine = git("git commit -q --allow-empty -m mine; git pack-refs --all; git rev-parse main");
+  await session.restore(".git/refs/heads/feat");
+  expect(git("git rev-parse feat main")).toBe(`${feat}\n${mine}`);
+  expect((await session.restore(".git/refs/heads/main")).notices).toContain(
+    `In git, main was at ${mine.slice(0, 10)}.`,
+  );
+  expect(git("git log -1 --format=%s main")).toBe("two");
+  await session.restore(".git/refs/heads/main");
+  expect(git("git rev-parse main")).toBe(mine);
+});

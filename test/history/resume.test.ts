@@ -1,57 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, existsSync, readFileSync, rmSync } from "node:fs";
+import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import type { Cell } from "../../src/index.ts";
-import { scratch } from "../support/machine.ts";
-import { openRuntime } from "../support/session.ts";
-import { byHand, ok, otherHost, paths, put, treeOf } from "./support.ts";
-
-const REPOSITORY = `git init -q -b main . && git config user.name Tester && git config user.email tester@example.com
-  echo main > site.txt && git add . && git commit -qm one && git checkout -qb feat && echo feat > site.txt && git commit -qam feat`;
-/** Waits in the first attempt only, until the test has done its part. */
-const HOLD = "import os, time\nwhile os.path.exists('node_modules/hold/x'): time.sleep(0.01)";
-
-function workspaceWith(setUp = "true") {
-  const where = scratch();
-  const run = (command: string) => byHand(where.workspace, command);
-  run(setUp);
-  const deployed: string[] = [];
-  const tools = {
-    deploy: { effects: ["deploy"], execute: ({ show = "cat site.txt" }) => deployed.push(run(show)) },
-    run: { execute: ({ command }) => run(command) },
-  };
-  const open = async () => {
-    const runtime = await openRuntime({
-      workspace: where.workspace,
-      stateDir: where.stateDir,
-      tools,
-      approve: "suspend",
-    });
-    return runtime.open({ name: "work" });
-  };
-  /** Runs a cell up to its gate, and closes its session. */
-  const suspend = async (code: string, meanwhile?: () => Promise<unknown>) => {
-    const session = await open();
-    const running = session.run(code);
-    await meanwhile?.();
-    expect((await running).status).toBe("suspended");
-    await session.close();
-  };
-  const resume = async (): Promise<Cell & { session: Awaited<ReturnType<typeof open>> }> => {
-    const session = await open();
-    const answers = Object.fromEntries((session.unfinished?.gates ?? []).map(({ id }) => [id, true]));
-    const cell = await session.resume({ answers }).catch(async (error) => {
-      await session.close();
-      throw error;
-    });
-    return { ...cell, session };
-  };
-  const read = (path: string) => readFileSync(join(where.workspace, path), "utf8");
-  return { ...where, run, deployed, open, suspend, resume, read };
-}
+import { HOLD, REPOSITORY, workspaceWith } from "./resuming.ts";
+import { paths, put, treeOf } from "./support.ts";
 
 test("a cell that checks out a branch deploys that branch, and is undone whole", async () => {
   const { suspend, resume, deployed, run } = workspaceWith(REPOSITORY);
@@ -264,67 +217,21 @@ tools.run(command="echo tool >> log"); tools.deploy(show="true")`);
   expect([status, read("log"), notices.join().includes("otherwise")]).toEqual(["ok", "celltool\n", false]);
 });
 
-/** Kills the host of a cell that has appended 0 and 1, and would go on to 2. */
-async function killed(where: ReturnType<typeof workspaceWith>) {
-  where.run("mkdir -p node_modules/hold; touch node_modules/hold/x");
-  const host = otherHost(where);
-  void host.run(
-    `import os\nos.remove("old")\nfor n in range(3):\n    with open("n", "a") as f: f.write(str(n))\n    if n == 1: exec(${JSON.stringify(HOLD)})`,
-  );
-  await vi.waitUntil(() => existsSync(join(where.workspace, "n")) && where.read("n") === "01", {
-    timeout: 30_000,
-    interval: 2,
-  });
-  await host.kill();
-  where.run("rm node_modules/hold/x");
-}
-
-test("after a killed host, appends do not repeat, and what a person saved since stays", async () => {
-  const where = workspaceWith("echo > old; echo old > notes.md");
-  await killed(where);
-  put(where.workspace, { "notes.md": "at once" });
-  const { status, session } = await where.resume();
-  expect([status, where.read("n"), where.read("notes.md")]).toEqual(["ok", "012", "at once"]);
-  expect([paths((await session.undo()).files), where.read("notes.md")]).toEqual([["n", "old"], "at once"]);
+test.each(["wal", "delete"])("an open database (%s) is named only if it has other rows this time", async (mode) => {
+  for (const isEdited of [false, true]) {
+    const { suspend, resume, run } = workspaceWith("echo 1 > in");
+    await suspend(`import sqlite3; db = sqlite3.connect('a.db', isolation_level=None); db.execute('pragma journal_mode = ${mode}')
+db.execute('create table t (n)'); db.execute('insert into t values (?)', [read('in')]); tools.deploy(show="true")`);
+    if (isEdited) run("echo 2 > in");
+    const { notices } = await resume();
+    expect(notices.join().includes("otherwise than the earlier attempt left them: a.db.")).toBe(isEdited);
+  }
 });
 
-test("a cell whose host was killed can be undone, without what came later", async () => {
-  const where = workspaceWith("echo > old");
-  await killed(where);
-  await delay(400);
-  put(where.workspace, { later: "mine" });
-  const { files } = await (await where.open()).undo();
-  expect([paths(files), where.read("later")]).toEqual([["n", "old"], "mine"]);
-});
-
-test("a kill while the cell catches up loses nothing that was put back", async () => {
-  const where = workspaceWith("echo old > notes.md; mkdir -p node_modules/hold; touch node_modules/hold/x");
-  const { workspace, read, run } = where;
-  const code = `with open("n", "a") as f: f.write("0")\n${HOLD}\ntools.pay()`;
-  const first = otherHost(where);
-  void first.run(code);
-  await vi.waitUntil(() => existsSync(join(workspace, "n")), 30_000);
-  run("echo mine > notes.md; rm node_modules/hold/x");
-  await vi.waitUntil(
-    () =>
-      Object.values(treeOf(join(where.stateDir, "runs")))
-        .join()
-        .includes("gate.opened"),
-    30_000,
-  );
-  await first.kill();
-
-  run("touch node_modules/hold/x");
-  const second = otherHost(where);
-  void second.resume();
-  await vi.waitUntil(() => existsSync(join(workspace, "n")) && read("notes.md") === "old\n", 30_000);
-  await second.kill();
-  run("rm node_modules/hold/x");
-  const tools = { pay: { effects: ["payment"], execute: () => "paid" } };
-  const session = await (await openRuntime({ workspace, stateDir: where.stateDir, tools, approve: () => true })).open({
-    name: "work",
-  });
-  expect(read("notes.md")).toBe("mine\n");
-  expect([(await session.resume()).status, read("n"), read("notes.md")]).toEqual(["ok", "0", "mine\n"]);
-  await ok(session, "1");
+test("what a resume had to say is in the result, though the cell stopped at a further gate", async () => {
+  const { suspend, resume, run } = workspaceWith("mkdir lib; touch lib/a");
+  await suspend('bash("cp -r lib dist"); tools.deploy(show="true"); tools.deploy(show="ls dist")');
+  run("touch lib/new");
+  await (await resume()).session.close();
+  expect((await resume()).notices.join()).toContain("had not in its earlier attempt: dist/new");
 });

@@ -40,7 +40,7 @@ describe.each(["this runtime", "another process"])("beside a session of %s", (wh
     expect([paths(files), paths(left), left[0]?.reason]).toEqual([
       ["gone"],
       ["edited", "theirs"],
-      "another session may have changed it",
+      "another session or a person may have changed it",
     ]);
     await session.redo();
     await session.undo({ force: true });

@@ -4,7 +4,7 @@ import { mayBeDatabase } from "../store/source.ts";
 import type { ContentStore } from "../store/store.ts";
 import type { Draft } from "./draft.ts";
 import { pagesDigest } from "./sqlite.ts";
-import { CHANGED_SINCE, type Context, inUse, type Unit } from "./unit.ts";
+import { CHANGED_SINCE, type Context, inUse, type Unit, type View } from "./unit.ts";
 
 /** SQLite's logs and the index of one, and DuckDB's log. */
 const ENDINGS = ["-wal", "-journal", "-shm", ".wal"];
@@ -48,8 +48,13 @@ export function isScratch({ path, before, after }: Change): boolean {
   return path.endsWith("-shm") || (ENDINGS.some((each) => path.endsWith(each)) && isEmpty(before) && isEmpty(after));
 }
 
+/** The logs that a database at this path would have. */
+export function logsOf(root: string): string[] {
+  return ENDINGS.filter((ending) => ending !== "-shm").map((ending) => root + ending);
+}
+
 export function databasePremises(root: string): string[] {
-  return ["", ...ENDINGS].map((ending) => root + ending).filter((path) => !path.endsWith("-shm"));
+  return [root, ...logsOf(root)];
 }
 
 /** `changes` are one step's to the database at `root`. `doubt` says why some may not be that step's own. */
@@ -103,6 +108,12 @@ export function databaseUnit(
     needs: has,
     binds: has,
   };
+}
+
+/** Whether a reader would find the same in both versions of the database at `root`. */
+export function hasSameRows(root: string, versions: [View["at"], View["at"]], store: ContentStore): boolean {
+  const [one, other] = versions.map((at) => digest(at(root), at(`${root}-wal`), store));
+  return one !== undefined && one === other;
 }
 
 function digest(database: Entry | undefined, log: Entry | undefined, store: ContentStore): string | undefined {

@@ -1,4 +1,5 @@
 import { byPath, type Change, type Entry, foldersAbove, isFolder, isSame, keysOf, repositoryOf } from "../entry.ts";
+import { logsOf } from "./databases.ts";
 import type { Draft } from "./draft.ts";
 import { isEditOf, MAX_MERGED_BYTES, mergeEntries } from "./merge.ts";
 import type { Context } from "./unit.ts";
@@ -29,6 +30,8 @@ export function findMoves(
     const [{ before, after: remains } = {} as Change, now] = [changes.get(from), draft.at(to)];
     if (from === to || !before || !after || now?.kind !== after.kind) return false;
     if (keysOf(from, remains)[0] === keysOf(to, after)[0]) return false; // It is a hard link.
+    // A database must not be parted from its log, or meet another's.
+    if (now.kind === "file" && [from, to].flatMap(logsOf).some((log) => draft.at(log))) return false;
     if (!isFolder(before) || !isFolder(after)) return isSame(now, after) || isEditOf(read(after), read(now));
     if ((after.kind === "opaque" && isSame(before, after)) || (after.bornMs && after.bornMs === before.bornMs))
       return true;

@@ -6,7 +6,7 @@ import { readIndex } from "./git-index.ts";
 
 export const MAX_READ_BYTES = 256 << 20;
 const NAMING = /\/(refs\/|logs\/|packed-refs$|HEAD$)/;
-const ID = "[\\da-f]{40}(?:[\\da-f]{24})?";
+export const ID = "[\\da-f]{40}(?:[\\da-f]{24})?";
 const SUBMODULE_MODE = `${0o160000} `;
 const FAN_OUT_AT = 8;
 const IDS_AT = FAN_OUT_AT + 256 * 4;
@@ -34,15 +34,6 @@ export function namesLostObject({ path, before, after }: Change, objects: Object
     missing = file ? missing.filter((id) => !isInPack(file.fd, Buffer.from(id, "hex"))) : [];
   }
   return missing.length > 0;
-}
-
-/** Each ref that these changes move or remove, with the start of the id that it had. */
-export function formerTips(changes: Change[], store: ContentStore): string[] {
-  return changes.flatMap(({ path, before }) => {
-    const [, ref] = /\.git\/refs\/((?:heads|tags)\/.+|stash)$/.exec(path) ?? [];
-    const [id] = ref ? idsIn(path, store.read(before, 1024)) : [];
-    return id ? `${ref?.replace(/^\w+\//, "")} was at ${id.slice(0, 10)}` : [];
-  });
 }
 
 function idsIn(path: string, bytes: Buffer | undefined): string[] {

@@ -17,7 +17,8 @@ import { pathWithin } from "../watch/coverage.ts";
 import type { Draft } from "./draft.ts";
 import { readIndex } from "./git-index.ts";
 import { MAX_READ_BYTES, namesLostObject } from "./git-objects.ts";
-import type { Context, Unit } from "./unit.ts";
+import { branchOf } from "./git-refs.ts";
+import type { Context, Unit, View } from "./unit.ts";
 
 const OBJECTS = /^(modules\/.+\/|lfs\/|annex\/)?objects(\/|$)/;
 /** What editors and background fetches rewrite, and nobody's work depends on. */
@@ -44,9 +45,16 @@ export function workTreeOf(root: string): string | undefined {
   return nameOf(root) === ".git" ? parentOf(root) : undefined;
 }
 
-/** What taking back a change of state relies on, beyond the changed paths: the branch checked out, and the packed refs. */
-export function gitPremises(root: string): string[] {
-  return [`${root}/HEAD`, `${root}/packed-refs`];
+/**
+ * What taking back these changes of state relies on, beyond the changed paths: what is checked out, the packed refs, and
+ * the branch that an index or a `HEAD` went with.
+ */
+export function gitPremises(root: string, changes: Change[], { at, store }: View): string[] {
+  const branches = changes.flatMap(({ path, before }) => {
+    const head = nameOf(path) === "HEAD" ? before : nameOf(path) === "index" ? at(`${parentOf(path)}/HEAD`) : undefined;
+    return (!path.includes("/refs/") && branchOf(parentOf(path), head, store)) || [];
+  });
+  return [`${root}/HEAD`, `${root}/packed-refs`, ...branches];
 }
 
 /** `changes` are one step's to the repository at `root`. `doubt` says why some may not be that step's own. */
@@ -61,8 +69,11 @@ export function repositoryUnit(
   const isNew = Boolean(head?.after && !head.before);
   const isGuarded = (path: string) => !isNew && context.isGuarded(path);
   const state = changes.filter(({ path }) => partOf(path) === "state" && !isGuarded(path));
+  // A branch that has moved says more than an index that has.
   const unlike = (side: "before" | "after") =>
-    state.find(({ path, ...sides }) => matters({ path, before: sides[side], after: draft.at(path) }, context.store));
+    state.findLast(({ path, ...sides }) =>
+      matters({ path, before: sides[side], after: draft.at(path) }, context.store),
+    );
   const isActive = state.some(differs) && unlike("before") !== undefined;
 
   const wanted = [...(isActive ? state.filter(differs) : []), ...spareChanges(root, changes, isActive, draft)];
@@ -105,9 +116,10 @@ function obstacleTo(root: string, going: Change[], draft: Draft, { store, force 
   if (!force && draft.at(lock) && !edits.has(lock)) return `git is at work in it, or has left ${lock} behind`;
 
   for (const linked of draft.children(`${root}/worktrees`)) {
-    const [, branch] = /^ref: (.+)/.exec(store.read(draft.at(`${linked}/HEAD`), 4096)?.toString() ?? "") ?? [];
+    const branch = branchOf(linked, draft.at(`${linked}/HEAD`), store) ?? "";
     const goesAlong = ["HEAD", "index", "logs/HEAD"].some((name) => edits.has(`${linked}/${name}`));
-    if (edits.has(`${root}/${branch}`) && !goesAlong) return `the worktree ${nameOf(linked)} has ${branch} checked out`;
+    if (edits.has(branch) && !goesAlong)
+      return `the worktree ${nameOf(linked)} has ${branch.slice(root.length + 1)} checked out`;
   }
 
   const at = (path: string) => (edits.has(path) ? edits.get(path) : draft.at(path));

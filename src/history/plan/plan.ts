@@ -21,7 +21,7 @@ export interface Plan {
 }
 
 const DOUBTS: Partial<Record<Author, string>> = {
-  shared: "another session may have changed it",
+  shared: "another session or a person may have changed it",
   waiting: "it changed while the cell waited for an approval",
   other: "the host or a person changed it while the cell ran",
 };

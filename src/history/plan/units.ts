@@ -61,7 +61,7 @@ export function premisesOf(changes: Change[], entries: ReadonlyMap<string, Entry
   const changed = new Set(changes.map(({ path }) => path));
   const paths = byUnit(changes.filter(differs), view).units.flatMap(({ root, kind, changes: own }) => {
     if (kind === "database") return entries.get(root)?.kind === "folder" ? [] : databasePremises(root);
-    return own.some(({ path }) => partOf(path) === "state") ? gitPremises(root) : [];
+    return own.some(({ path }) => partOf(path) === "state") ? gitPremises(root, own, view) : [];
   });
   return [...new Set(paths)].flatMap((path) =>
     changed.has(path) ? [] : { path, before: view.at(path), after: view.at(path) },

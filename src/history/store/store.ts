@@ -97,6 +97,7 @@ export class ContentStore {
   async keep({ file, isIntact }: Source, original: string | Buffer): Promise<string | undefined> {
     const { size, nlink, ino } = file.stats;
     const digest = await hashStart(file.fd, size);
+    if (nlink > 1 && fs.statSync(this.#placeOn("kept", digest), { throwIfNoEntry: false })?.ino === ino) return digest;
     if (size > PIECE_BYTES) this.room.look();
     try {
       if (size >= this.room.freeBytes) throw new Error("there is no room on the state folder's disk");

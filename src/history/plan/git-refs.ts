@@ -1,0 +1,94 @@
+// A ref is a file of its own or, failing that, a line of `packed-refs`, and `git gc` moves it from one to the other.
+import { type Change, differs, type Entry, isFolder, nameOf, parentOf, repositoryOf } from "../entry.ts";
+import type { ContentStore } from "../store/store.ts";
+import { ID, MAX_READ_BYTES } from "./git-objects.ts";
+import type { View } from "./unit.ts";
+
+const REF = /^(.*?\.git(?:\/modules\/.+?)?)\/(refs\/(?:(?:heads|tags)\/.+|stash))$/;
+
+/** The branch that a `HEAD` in this folder names, as the path of its file. */
+export function branchOf(folder: string, head: Entry | undefined, store: View["store"]): string | undefined {
+  const [, ref] = /^ref: (refs\/[^\n]+)/.exec(store?.read(head, 4096)?.toString() ?? "") ?? [];
+  return ref && `${folder.replace(/\/worktrees\/[^/]+$/, "")}/${ref}`;
+}
+
+/** Each branch, tag, stash and detached HEAD that these changes have moved or removed, with the start of its former id. */
+export function formerTips(changes: Change[], at: View["at"], store: ContentStore): string[] {
+  const moved = changes.filter((change) => repositoryOf(change.path) && differs(change));
+  const before = new Map(moved.map((change) => [change.path, change.before]));
+  const [was, is] = [
+    tipFinder((path) => (before.has(path) ? before.get(path) : at(path)), store),
+    tipFinder(at, store),
+  ];
+  const paths = moved.flatMap(({ path, before }) =>
+    nameOf(path) === "packed-refs" ? [...packedIn(path, before, store).keys()] : path,
+  );
+  return [...new Set(paths)].flatMap((path) => {
+    const id = (REF.test(path) || /(\.git|\/worktrees\/[^/]+)\/HEAD$/.test(path)) && was(path);
+    const name = path.replace(/^\.git\/(refs\/(heads\/|tags\/)?)?/, "");
+    return id && id !== is(path) ? `${name} was at ${id.slice(0, 10)}` : [];
+  });
+}
+
+/** Whether these changes moved the ref at this path within `packed-refs`. */
+export function movesPacked(path: string, changes: Change[], store: View["store"]): boolean {
+  const packed = changes.find((change) => change.path === packedRefsOf(path) && differs(change));
+  if (!packed) return false;
+  const [before, after] = [packed.before, packed.after].map((entry) => packedIn(packed.path, entry, store).get(path));
+  return before !== after;
+}
+
+/**
+ * What gives the ref at this path the id that it had before these changes, and leaves every other ref alone. Nothing if
+ * the path is no ref, and the reason if that cannot be done.
+ */
+export function refChanges(path: string, changes: Change[], { at, store }: View): Change[] | string | undefined {
+  const packedPath = packedRefsOf(path);
+  const [loose, packed] = [path, packedPath].map((each) => changes.find((change) => change.path === each));
+  if (!packedPath || !store || [at(path), loose?.before, loose?.after].some(isFolder)) return undefined;
+  // The earlier stashes are the lines of the latest one's log.
+  const log = changes.filter(
+    (it) => path.endsWith("/refs/stash") && it.path === path.replace(/refs\/stash$/, "logs/$&"),
+  );
+  if (loose?.before) return [loose, ...log];
+  if (packed?.before && !store.read(packed.before, MAX_READ_BYTES))
+    return "history has no copy of packed-refs from then";
+  const id = packedIn(packedPath, packed?.before, store).get(path);
+  if (!id) {
+    const isPacked = packedIn(packedPath, at(packedPath), store).has(path);
+    return isPacked ? "it did not exist then, and only git can remove it from packed-refs" : [{ path }, ...log];
+  }
+  const bytes = Buffer.from(`${id}\n`);
+  return [
+    {
+      path,
+      before: { ...(packed?.before as Entry & { kind: "file" }), size: bytes.length, digest: store.addBytes(bytes) },
+    },
+    ...log,
+  ];
+}
+
+function packedRefsOf(path: string): string | undefined {
+  const [, folder] = REF.exec(path) ?? [];
+  return folder && `${folder}/packed-refs`;
+}
+
+function tipFinder(at: View["at"], store: ContentStore): (path: string) => string | undefined {
+  const packed = new Map<string, Map<string, string>>();
+  return (path) => {
+    const list = packedRefsOf(path);
+    if (at(path) || !list) return new RegExp(`^${ID}`).exec(store.read(at(path), 1024)?.toString() ?? "")?.[0];
+    if (!packed.has(list)) packed.set(list, packedIn(list, at(list), store));
+    return packed.get(list)?.get(path);
+  };
+}
+
+/** The ids in a `packed-refs`, by the paths that their own files would have. */
+function packedIn(path: string, entry: Entry | undefined, store: View["store"]): Map<string, string> {
+  const lines =
+    store
+      ?.read(entry, MAX_READ_BYTES)
+      ?.toString()
+      .matchAll(new RegExp(`^(${ID}) (.+)$`, "gm")) ?? [];
+  return new Map([...lines].map(([, id = "", ref]) => [`${parentOf(path)}/${ref}`, id]));
+}
