@@ -29,8 +29,8 @@ export interface DispatcherOptions {
 export interface CallContext {
   cellId?: number;
   signal: AbortSignal;
-  /** Stops the cell's clocks until the returned function is called. Several pauses may overlap. */
-  pause?: () => () => void;
+  /** Stops the cell's clocks until the returned function has been called and awaited. Several pauses may overlap. */
+  pause?: () => () => unknown;
   /** Is awaited before a call that `recording` does not answer. It gives the reason if the call must not be made. */
   onNew?: (isRecorded: boolean) => Promise<string | undefined>;
   /** Earlier calls, which answer in place of the tools. */

@@ -135,15 +135,14 @@ export class CellCalls {
       }
       // What is found after a look was skipped counts as the cell's own, so that a resume does not repeat it.
       Object.assign(log, { call, inTool: inTool && !isSkipped && this.#notes.isResumable });
-      if (this.#gates === 0) log.waitedOn.clear();
       return this.#note();
     });
   }
 
   /** A quick tool is not worth two writes, and what it did before a kill returns once the cell has passed over it. */
   #note(isBeat = false): Promise<void> | undefined {
-    const { call, inTool, waitedOn } = this.#log;
-    const state = waitedOn.has("") ? "waiting" : inTool && (isBeat || this.#catchUp) ? "tool" : undefined;
+    const { call, inTool, isWaiting } = this.#log;
+    const state = isWaiting ? "waiting" : inTool && (isBeat || this.#catchUp) ? "tool" : undefined;
     return this.#notes.stands({ busyMs: this.busyMs, call, in: state }, isBeat);
   }
 
@@ -153,13 +152,14 @@ export class CellCalls {
   }
 
   /** A person who is asked for approval may well edit files before answering. */
-  #wait(context: Context, isGate: boolean): () => void {
+  #wait(context: Context, isGate: boolean): () => Promise<void> {
     const resume = context.pause();
     const { tree, watcher, authors } = this.#index;
-    const { waitedOn, calls, inTool } = this.#log;
+    const log = this.#log;
+    const { calls, inTool } = log;
     const doubtAll = () => {
       if (this.#gates === 0) return;
-      waitedOn.add("");
+      log.isWaiting = true;
       this.#note();
       void this.#copy(); // A file that the person edits can then be merged.
     };
@@ -170,11 +170,13 @@ export class CellCalls {
       if (inTool && calls.open === 1 && !watcher.scans) doubtAll();
       else void tree.refresh().then(doubtAll);
     }
-    return () => {
+    return async () => {
+      // An edit that was saved just before the answer may not have been heard of yet.
+      if (isGate) await tree.refresh();
       calls.waiting--;
       authors.publish();
-      if (isGate && --this.#gates === 0 && waitedOn.delete("")) {
-        for (const path of watcher.suspects()) waitedOn.add(path);
+      if (isGate && --this.#gates === 0 && log.isWaiting) {
+        log.isWaiting = false;
         this.#note();
       }
       resume();

@@ -70,6 +70,7 @@ export class CellHistory {
       if (stored.catchUp !== undefined) timeline.add({ t: "end", changes: stored.changes, ...reachOf(stored) });
     }
     const step = timeline.state.steps.at(-1);
+    if (step) kernel.step = Math.max(kernel.step, step.id);
     if (step?.open) await (await import("./killed-cell.ts")).endKilledCell(this.#parts, step);
   }
 

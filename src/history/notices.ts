@@ -12,6 +12,9 @@ const LIST_CHARS = 400;
 
 export const UNKNOWN_CHANGES = "What it did to files after its last tool call began, or with no call at all, stands.";
 
+/** It holds only until the next cell. */
+export const FORCE_ADVICE = "Or redo, and then undo with force.";
+
 export function labelOf(code: string): string {
   return oneLine(
     code
@@ -54,15 +57,16 @@ export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryR
   for (const [tool, made] of undone.flatMap((step) => Object.entries(step.calls))) {
     calls.set(tool, (calls.get(tool) ?? 0) + made);
   }
+  const canInsist =
+    kind === "undo" &&
+    !dryRun &&
+    files.left.some(({ reason }) => /changed since|belongs with|may have|waited/.test(reason));
   const standing = list([...calls].map(([tool, made]) => `${made} × ${tool}`));
   return [
     `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,
     ...remainderNotices(files),
-    kind === "undo" &&
-      !dryRun &&
-      !force &&
-      files.left.some(({ reason }) => /changed since|belongs with|may have|waited/.test(reason)) &&
-      `To take one back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`, or redo and then undo with force.`,
+    canInsist && `To take one back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`.`,
+    canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,

@@ -8,7 +8,6 @@ import { partOf } from "./plan/git.ts";
 import { movesPacked, refChanges } from "./plan/git-refs.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
-import { hashOf } from "./store/contents.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
 import { type HistoryEntry, Ledger } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
@@ -95,14 +94,10 @@ function pathOf({ settings: { workspace } }: WorkspaceIndex, given: string): str
 
 function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): HistoryEntry[] {
   const cells = [...timelines].flatMap(([session, { state }]) =>
-    [...state.steps, ...state.undone.flatMap(({ steps }) => steps)].map(
-      ({ id, beganMs = 0, endedMs = beganMs, changes }) => {
-        const key = `c${hashOf(`${session} ${id} ${beganMs}`).slice(0, 8)}`;
-        return { key, id, session, kind: "cell" as const, at: endedMs, changes: net(changes) };
-      },
-    ),
+    [...state.steps, ...state.undone.flatMap(({ steps }) => steps)].map((step) => Ledger.entryOf(session, step)),
   );
-  const all = [...cells, ...index.ledger.all()].sort((a, b) => a.at - b.at).reverse();
+  const byKey = new Map([...index.ledger.all(), ...cells].map((entry) => [entry.key, entry]));
+  const all = [...byKey.values()].sort((a, b) => a.at - b.at).reverse();
   const logs = logsOf(path);
   const isAbout = (change: Change) => differs(change) && (isUnder(change.path, path) || logs.includes(change.path));
   return all.filter(({ changes }) => changes.some(isAbout) || movesPacked(path, changes, index.store));
@@ -111,7 +106,7 @@ function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): 
 /** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */
 function choose(
   entries: HistoryEntry[],
-  { session }: Asker,
+  { session, timelines }: Asker,
   before: RestoreOptions["before"],
   given: string,
 ): HistoryEntry {
@@ -121,7 +116,11 @@ function choose(
   if (before === undefined && entries[0]) return entries[0];
   const exact =
     own.findLast(isNamed) ?? (new Set(others.map((entry) => entry.session)).size === 1 ? others.at(-1) : undefined);
-  const chosen = exact ?? (others.length === 0 ? own.findLast(({ id = 0 }) => id > Number(before)) : undefined);
+  // An entry that left the path alone found it as the next one did, if history reaches back that far.
+  const { steps = [], undone = [] } = timelines.get(session ?? "")?.state ?? {};
+  const isCovered = [...steps, ...undone.flatMap((each) => each.steps)].some(({ from }) => from < Number(before));
+  const chosen =
+    exact ?? (others.length === 0 && isCovered ? own.findLast(({ id = 0 }) => id > Number(before)) : undefined);
   if (chosen) return chosen;
 
   const advice = `\`cellhost restore ${given} --list\` shows its versions, each with a key to give in place of a number.`;

@@ -2,8 +2,8 @@ import { CellhostError, messageOf } from "../core/errors.ts";
 import { count } from "../core/text.ts";
 import type { Undo, UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
-import { type Change, listed, shareDigests } from "./entry.ts";
-import { leftNotices, rewindNotices } from "./notices.ts";
+import { type Change, isSame, listed, shareDigests } from "./entry.ts";
+import { FORCE_ADVICE, leftNotices, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
 import type { Intent, Step, Timeline } from "./timeline.ts";
@@ -117,7 +117,9 @@ export class Rewinder {
     };
     // The next cell never heard of an undo that is redone, so it is told only what the two have left different.
     const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) =>
-      kind === "undo" ? notices : [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
+      kind === "undo"
+        ? notices.filter((notice) => notice !== FORCE_ADVICE)
+        : [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
     const confirm = (plan: Rewritten) => {
       const notices = forNextCell(result(plan, { state, notices: [] }));
       this.intend({ kind, count: kind === "undo" ? steps.length : undefined, edits: plan.changes, notices });
@@ -127,6 +129,7 @@ export class Rewinder {
     try {
       const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind), dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });
+      if (kind === "undo") this.#keepCells(steps);
       const reached = await this.#kernel.goTo(to);
       const undo = result(files, reached);
       this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
@@ -134,6 +137,20 @@ export class Rewinder {
     } catch (error) {
       await this.abandon();
       throw error;
+    }
+  }
+
+  /** The next cell ends a redo. What these cells overwrote must outlast that, where the undo has not brought it back. */
+  #keepCells(steps: Step[]): void {
+    const { ledger, store, tree } = this.#index;
+    try {
+      for (const step of steps) {
+        ledger.write(Ledger.entryOf(this.#session, step));
+        for (const { path, before } of step.changes)
+          if (!isSame(before, tree.entries.get(path))) store?.keepCopy(before);
+      }
+    } catch {
+      // The disk is full. The undo has displaced none of it, and so goes on.
     }
   }
 

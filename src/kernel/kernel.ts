@@ -51,6 +51,8 @@ export interface Kernel {
 export interface RewindableKernel extends Kernel {
   /** Absent while it has no process. */
   readonly interpreter: InterpreterId | undefined;
+  /** Can be raised, to pass over the number of a cell that never ended. */
+  step: number;
   /** Names the states to hold on to, from now on. Call it as soon as a step has returned, and once after opening. */
   keepStates(steps: number[]): void;
   /** Whether that state is still held: exactly, or as a checkpoint. */

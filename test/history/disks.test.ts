@@ -57,7 +57,7 @@ test("on a small disk history leaves the room to the cell, and says so", async (
 
   // This takes all but 2 MB of what the disk would have without history.
   const fill =
-    "import time\nwith open('out', 'wb') as f:\n    for _ in range(63): f.write(bytes(2**20)); time.sleep(0.01)";
+    "import time\nwith open('out', 'wb') as f:\n    for _ in range(63): f.write(bytes(2**20)); time.sleep(0.03)";
   expect((await ok(session, fill)).notices.join()).toContain("history has dropped copies");
 });
 

@@ -80,6 +80,7 @@ test("it is kept for seven days, even while the workspace is away, and then goes
   use(here.workspace);
   expect(versions()).toEqual([
     { key: expect.any(String), id: 2, kind: "undo", at: expect.any(Number), change: "modified" },
+    expect.objectContaining({ id: 1, kind: "cell" }),
   ]);
   age(7.1);
   use(here.workspace);
@@ -208,4 +209,23 @@ test("a version comes back over a later edit, though cells have since changed th
   put(workspace, { a: "mine" });
   await session.restore("a", { before: 1 });
   expect(treeOf(workspace)).toEqual({ a: "file 644 first" });
+});
+
+test("what an undone cell overwrote can be restored after further cells, where the undo did not bring it back", async () => {
+  const { session, workspace } = await project({ a: "first", b: "first" }, SMALL);
+  await ok(session, "write('a', 'cell'); write('b', 'cell')");
+  put(workspace, { b: "between" });
+  await ok(session, "write('b', 'first')");
+  put(workspace, { a: "mine" });
+  await session.undo({ cells: 2 });
+  for (let n = 0; n < 6; n++) await ok(session, `write("churn", "${n}" * 400_000)`);
+  await session.restore("a", { before: 1 });
+  await session.restore("b", { before: 2 });
+  expect(treeOf(workspace)).toMatchObject({ a: "file 644 first", b: "file 644 between" });
+});
+
+test("the number of a cell that history no longer holds does not stand for a later one", async () => {
+  const { session } = await project({}, SMALL);
+  for (let n = 0; n < 5; n++) await ok(session, `write("a", "${n}")`);
+  await expect(session.restore("a", { before: 2 })).rejects.toMatchObject({ code: "not_found" });
 });

@@ -177,11 +177,11 @@ test.each([
   await first.run(`from concurrent.futures import ThreadPoolExecutor
 def work(seconds):
     tools.run(command=f"sleep {seconds}")
-    with open("ledger", "a") as ledger: print(seconds, file=ledger)
+    with open("ledger", "a") as ledger: print('paid', file=ledger)
 with ThreadPoolExecutor(2) as pool: ${rest}`);
-  await vi.waitFor(() => expect(read("ledger")).toBe("0\n0.2\n"), 30_000);
+  await vi.waitFor(() => expect(read("ledger")).toBe("paid\npaid\n"), 30_000);
   await first.close();
-  expect([(await resume()).status, deployed, read("ledger")]).toEqual(["ok", ["0\n0.2"], "0\n0.2\n"]);
+  expect([(await resume()).status, deployed, read("ledger")]).toEqual(["ok", ["paid\npaid"], "paid\npaid\n"]);
 });
 
 test.each(["", "db.close(); db = sqlite3.connect('a.db')"])(
@@ -234,4 +234,23 @@ test("what a resume had to say is in the result, though the cell stopped at a fu
   run("touch lib/new");
   await (await resume()).session.close();
   expect((await resume()).notices.join()).toContain("had not in its earlier attempt: dist/new");
+});
+
+test("a file that is saved just before the answer is the person's, and comes back if the cell then removes it", async () => {
+  const { open, run, workspace } = workspaceWith();
+  const session = await open();
+  const { gates } = await session.run('tools.deploy(show="true"); bash("rm mine")');
+  put(workspace, { mine: "hand" });
+  await session.resume({ answers: Object.fromEntries(gates.map(({ id }) => [id, true])) });
+  await session.undo();
+  expect(run("cat mine")).toBe("hand");
+});
+
+test("the undo of a cell that was left at its gate has a number of its own", async () => {
+  const { suspend, open, read, workspace } = workspaceWith();
+  await suspend('write("a", "cell"); tools.deploy()');
+  put(workspace, { a: "mine" });
+  const session = await open();
+  await session.restore("a", { before: (await session.undo({ force: true })).id });
+  expect(read("a")).toBe("mine");
 });

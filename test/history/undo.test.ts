@@ -291,7 +291,8 @@ test("a file that goes back only as far as a person's edit is not counted as bac
     "person",
     expect.stringContaining("the variables went back, with these exceptions"),
     expect.stringMatching(/only part of the way.*a\.txt/),
-    expect.stringMatching(/--before 1`, or redo and then undo with force/),
+    expect.stringContaining("--before 1`"),
+    "Or redo, and then undo with force.",
     expect.stringMatching(/overwritten or removed: a\.txt/),
   ]);
 });

@@ -3,7 +3,9 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { EntryKind } from "../../core/undo.ts";
 import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
-import { areChanges, type Change } from "../entry.ts";
+import { areChanges, type Change, net } from "../entry.ts";
+import type { Step } from "../timeline.ts";
+import { hashOf } from "./contents.ts";
 import { expire, filesIn } from "./layout.ts";
 
 const VERSION = 1;
@@ -21,7 +23,7 @@ export interface HistoryEntry {
   changes: Change[];
 }
 
-/** What history itself has done to a workspace's files, in any session. Each entry is a file, and lasts `KEEP_DAYS`. */
+/** What history itself has done to a workspace's files, in any session, and the cells that it has undone. Each entry is a file, and lasts `KEEP_DAYS`. */
 export class Ledger {
   readonly #folder: string;
 
@@ -31,6 +33,12 @@ export class Ledger {
 
   static newKey(): string {
     return `k${randomBytes(4).toString("hex")}`;
+  }
+
+  /** A cell as an entry. */
+  static entryOf(session: string, { id, beganMs = 0, endedMs = beganMs, changes }: Step): HistoryEntry {
+    const key = `c${hashOf(`${session} ${id} ${beganMs}`).slice(0, 8)}`;
+    return { key, id, session, kind: "cell", at: endedMs, changes: net(changes) };
   }
 
   /** Adds the entry, or replaces the one with its key. Throws if it cannot. */

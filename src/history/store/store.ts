@@ -113,6 +113,16 @@ export class ContentStore {
     }
   }
 
+  /** Keeps a copy that the store has for `KEEP_DAYS`, beyond the limits, unless the disk runs short. */
+  keepCopy(entry: Entry | undefined): void {
+    const digest = digestOf(entry);
+    const path = digest && this.pathOf(digest);
+    if (!path) return;
+    const place = this.#placeOn("large", digest);
+    if (!fs.existsSync(place)) fs.linkSync(path, place);
+    fs.utimesSync(place, new Date(), new Date());
+  }
+
   /** Copies are not flushed to the disk, so each is checked before it is used. */
   async copyTo(target: OpenFile, entry: Entry): Promise<void> {
     const digest = digestOf(entry) ?? "";

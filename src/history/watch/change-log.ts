@@ -1,6 +1,6 @@
 import { thisOwner } from "../../files/owner.ts";
 import type { InterpreterId } from "../../process/proc.ts";
-import { type Author, type Change, foldersAbove } from "../entry.ts";
+import type { Author, Change } from "../entry.ts";
 import type { Worker } from "./activity.ts";
 import type { Usage } from "./usage.ts";
 
@@ -20,8 +20,8 @@ export class ChangeLog {
   inTool = false;
   /** How many of its calls are with their tools, and how many wait for a person or a model. */
   readonly calls = { open: 0, waiting: 0 };
-  /** At and below these paths, what is found now changed while the cell waited for a person. */
-  readonly waitedOn = new Set<string>();
+  /** Whether what is found now changed while the cell waited for a person. */
+  isWaiting = false;
   /** How much the other running cells had done at the last look. */
   others = new Map<string, Usage | undefined>();
   /** Is called a few times a second, if the cell runs for that long. */
@@ -48,7 +48,7 @@ export class ChangeLog {
   }
 
   /** Without `by`, the change is put down to whatever the cell was doing. */
-  add({ path, before, after, moved, by = this.#author(path), call = this.call }: Change): void {
+  add({ path, before, after, moved, by = this.#author, call = this.call }: Change): void {
     this.added++;
     const bornMs = after?.kind === "file" && after.bornMs;
     moved ??= (bornMs && bornMs < this.beganMs - CLOCK_SLACK_MS) || undefined;
@@ -62,9 +62,8 @@ export class ChangeLog {
     return news;
   }
 
-  #author(path: string): Author | undefined {
-    const waited = this.waitedOn.size > 0 && [path, ...foldersAbove(path)].some((each) => this.waitedOn.has(each));
-    if (waited) return "waiting";
+  get #author(): Author | undefined {
+    if (this.isWaiting) return "waiting";
     return this.inTool ? "tool" : undefined;
   }
 }

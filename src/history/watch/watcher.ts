@@ -1,6 +1,5 @@
 import { type FSWatcher, readFileSync, statfsSync, watch } from "node:fs";
 import { codeOf } from "../../core/errors.ts";
-import { childOf } from "../entry.ts";
 import type { Folder } from "../folder.ts";
 
 /** The names to look at again, by folder. */
@@ -84,14 +83,6 @@ export class Watcher {
   hint(folder: string, name: string): void {
     const names = this.#hints.get(folder) ?? new Set();
     this.#hints.set(folder, names.add(names.size < MAX_NAMES ? name : WHOLE));
-  }
-
-  /** The paths at or below which something may have changed since the last `take`. */
-  suspects(): string[] {
-    if (this.#floods !== floods) return [""];
-    const paths = ([folder, names]: [string, Set<string>]) =>
-      [...names].map((name) => (name === WHOLE ? folder : childOf(folder, name)));
-    return [...this.#unwatched, ...[...this.#hints].flatMap(paths)];
   }
 
   take(): Hints {

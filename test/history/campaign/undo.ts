@@ -1,5 +1,6 @@
 import { unless } from "./host.ts";
 import { differences, type Snapshot } from "./observer.ts";
+import { LARGE } from "./project.ts";
 import type { Span, World } from "./world.ts";
 
 export type Outcome = { left: { path: string; reason: string }[]; notices: string[] };
@@ -55,7 +56,9 @@ async function rewind(
     const spans = spansOf(result);
     const [first] = spans;
     if (first && areUnbroken(spans, before)) {
-      const excused = first.epoch !== world.epoch || world.held;
+      // Cells write into other files, which can have grown past the limit, but only ever replace or remove this one.
+      const isPastLimit = result.left.some(({ path, reason }) => path !== LARGE && reason.includes("maxFileMb"));
+      const excused = first.epoch !== world.epoch || world.held || isPastLimit;
       world.demand(excused || result.left.length === 0, "nothing is left if nobody else acted", result.notices);
       if (result.left.length === 0) demandState(world, first.before, `with nothing left, the ${method} is exact`);
       if (result.left.length === 0) world.count(`exact ${method}`);
