@@ -46,12 +46,15 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
   const attempted = new Set(changes.filter(({ by }) => by !== "other").map(({ path }) => path));
   const states = new Map(net([...rewound]).map(({ path, before }) => [path, before]));
   const pending: Pending[] = [];
+  // Where one file of a unit has no copy from some call, the others must not return there without it.
+  const unknown = new Set<string>();
 
   for (const change of changes) {
     const { path, before, after, by, call = ALL_CALLS - 1 } = change;
     const unit = unitOf(path);
     const isLast = last.get(path) === change;
-    const entry = isLast && !unit ? at(path) : after;
+    // A change that was noted just before a kill has no digest yet.
+    const entry = isLast && (!unit || isSame(after, at(path))) ? at(path) : after;
     const add = (fields: Pick<Pending, "due" | "rule" | "base">, state = entry) => {
       // A database's files return together, so that none is left beside another version's log.
       const others = unit?.kind === "database" && at(unit.root)?.kind !== "folder" ? databasePremises(unit.root) : [];
@@ -68,6 +71,7 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
       if (!attempted.has(path)) add({ due, rule: "merge", base });
       else if (due > lastCall) add({ due, rule: "untouched" }, at(path));
       else if (entry?.kind !== "file" || entry.digest) add({ due });
+      else if (unit && due !== catchUp) unknown.add(`${due} ${unit.root}`);
     } else if (isLast && catchUp && !unit && !attempted.has(path)) {
       add({ due: catchUp, rule: "reverted", base: before });
     }
@@ -78,5 +82,7 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
       add({ due: catchUp }, at(path));
     }
   }
-  return pending.filter(({ entry }) => entry?.kind !== "opaque");
+  return pending.filter(
+    ({ path, entry, due }) => entry?.kind !== "opaque" && !unknown.has(`${due} ${unitOf(path)?.root}`),
+  );
 }

@@ -86,6 +86,19 @@ async function killedWithCommit(isBefore: boolean) {
   return { ...where, mine: early || commit() };
 }
 
+test("a commit that was made well before a call and a kill is made once", async () => {
+  const where = workspaceWith(`${REPOSITORY}; mkdir -p node_modules/hold; touch node_modules/hold/x`);
+  const host = otherHost(where);
+  void host.run(`bash("echo 2 > site.txt; git commit -am cell; sleep 0.3")
+try: tools.absent()
+except Exception: write("node_modules/began", "")\n${HOLD}`);
+  await vi.waitUntil(() => existsSync(join(where.workspace, "node_modules/began")), 30_000);
+  await host.kill();
+  const log = where.run("rm node_modules/hold/x; git log");
+  const { status, notices } = await where.resume();
+  expect([status, where.run("git log"), notices.join().includes("could not")]).toEqual(["ok", log, false]);
+});
+
 test("a commit that a person makes soon after a kill stays on its branch", async () => {
   const { resume, run, mine } = await killedWithCommit(false);
   await expect(resume()).rejects.toMatchObject({ code: "cannot_resume" });

@@ -79,7 +79,8 @@ export function repositoryUnit(
   const wanted = [...(isActive ? state.filter(differs) : []), ...spareChanges(root, changes, isActive, draft)];
   const going = wanted.map(({ path, before }) => ({ path, before, after: draft.at(path) }));
   const later = isActive ? unlike("after") : undefined;
-  const changedSince = later && `the repository has changed since, in ${later.path.slice(root.length + 1)}`;
+  const changedSince =
+    later && `the repository has changed since, in ${later.path.slice(root.length + 1) || "its folder"}`;
   const isDeleted = Boolean(head?.before && !head.after);
   const workTree = isActive && !isDeleted ? workTreeFiles(root, changes, isNew, draft, context) : undefined;
   return {
