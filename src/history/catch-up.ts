@@ -37,6 +37,8 @@ type Progress = "same" | "different" | "cutShort";
  * else's, and returns too.
  */
 export class CatchUp {
+  /** What there was to say when files last returned. */
+  said: string[] = [];
   readonly #parts: CatchUpParts;
   /** The call at whose gate the earlier attempt stopped. */
   readonly #gate: number;
@@ -138,7 +140,8 @@ export class CatchUp {
     const due = this.#pending.filter((each) => each.due <= call);
     await this.#return(due, progress, known).finally(() => {
       if (due.length > 0) this.#parts.onReached?.(call);
-      this.#parts.onNotices(this.notices());
+      this.said = this.notices();
+      this.#parts.onNotices(this.said);
     });
   }
 

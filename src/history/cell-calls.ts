@@ -1,6 +1,6 @@
 import type { CallSummary } from "../core/cell.ts";
 import { failed } from "../core/tool.ts";
-import type { CellOrder } from "../kernel/execute.ts";
+import type { CaughtUp, CellOrder } from "../kernel/execute.ts";
 import type { Position } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
 import { repositoryOf } from "./entry.ts";
@@ -96,11 +96,11 @@ export class CellCalls {
   };
 
   /** This does not hold up the looks, as the cell's other calls may have to go on meanwhile. */
-  readonly #onNew = async (isRecorded: boolean): Promise<string | undefined> => {
+  readonly #onNew = async (isRecorded: boolean): Promise<CaughtUp> => {
     const catchUp = this.#catchUp as CatchUp;
     this.#catchingUp = this.#catchingUp.then(() => this.#bring(catchUp.atNewCall(isRecorded, () => this.count)));
     await this.#catchingUp;
-    return this.#fault;
+    return { obstacle: this.#fault, notices: catchUp.said };
   };
 
   async #bring(files: Promise<void>): Promise<void> {

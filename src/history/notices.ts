@@ -60,7 +60,9 @@ export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryR
   const canInsist =
     kind === "undo" &&
     !dryRun &&
-    files.left.some(({ reason }) => /changed since|belongs with|may have|waited/.test(reason));
+    files.left.some(
+      ({ path, reason }) => !path.endsWith(".git/") && /changed since|belongs with|may have|waited/.test(reason),
+    );
   const standing = list([...calls].map(([tool, made]) => `${made} × ${tool}`));
   return [
     `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,

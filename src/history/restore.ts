@@ -48,7 +48,7 @@ export async function restore(
     .flatMap(({ changes }) => changes);
   const changed = new Set(since.filter(differs).map((change) => change.path));
   const all = net(since);
-  await index.settle([path, ...all.map((change) => change.path), ...foldersAbove(path).filter(Boolean)]);
+  await index.settle([path, ...all.map((change) => change.path), ...foldersAbove(path)]);
   const at = (each: string) => index.tree.entries.get(each);
   const unitOf = unitFinder(all, { at, store: index.store });
   const unit = unitOf(path);

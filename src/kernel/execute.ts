@@ -18,7 +18,7 @@ export interface CellOrder {
   onOutput(output: Output): void;
   /** Must not reject, and must answer promptly once `signal` aborts. `pause` stops the cell's clocks, and
    * `onSummary` hears of a call that reached its tool, in this attempt or an earlier one. `onNew` is awaited before a
-   * call that the record does not answer, and gives the reason if that must not be made.
+   * call that the record does not answer.
    */
   call(
     request: CallRequest,
@@ -26,7 +26,7 @@ export interface CellOrder {
       signal: AbortSignal;
       pause(): () => void;
       onSummary?(summary: CallSummary): void;
-      onNew?(isRecorded: boolean): Promise<string | undefined>;
+      onNew?(isRecorded: boolean): Promise<CaughtUp>;
     },
   ): Promise<Outcome>;
   /** The clock readings and UUIDs to give back to the cell. */
@@ -40,6 +40,13 @@ export interface CellOrder {
   suspension?: Suspension;
   /** It is a further attempt at the last cell, whose changes to files history first puts back. */
   resumes?: true;
+}
+
+/** What became of a resumed cell's files, up to a call that its record does not answer. */
+export interface CaughtUp {
+  /** Why that call must not be made. */
+  obstacle?: string;
+  notices: string[];
 }
 
 /** Lets a kernel take its process back from a cell that only waits at gates. */

@@ -7,7 +7,7 @@ import type { Masker } from "../core/dispatch-parts.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Limits } from "../core/options.ts";
 import { headOf } from "../core/text.ts";
-import type { CellOrder, Suspension } from "../kernel/execute.ts";
+import type { CaughtUp, CellOrder, Suspension } from "../kernel/execute.ts";
 import { type Kernel, neverRan, Parked, type Ran } from "../kernel/kernel.ts";
 import type { Run } from "../runs/runs.ts";
 import { maskCell, maskOutput } from "./masking.ts";
@@ -60,6 +60,7 @@ export class CellRun implements Suspension {
   #follower?: { options: RunOptions; suspend(cell: Cell): void };
   /** The async context of the latest `run` or `resume`. The kernel's callbacks come in that of whoever started the guest. */
   #context: AsyncResource;
+  #caughtUp?: CaughtUp;
   #openCalls = 0;
   #saved = false;
   #tried = false;
@@ -149,7 +150,12 @@ export class CellRun implements Suspension {
     return {
       ...empty,
       status: "suspended",
-      notices: [...this.work.notices, ...unusedAnswers(this.work.approvals, true), ...notices],
+      notices: [
+        ...this.work.notices,
+        ...(this.#caughtUp?.notices ?? []),
+        ...unusedAnswers(this.work.approvals, true),
+        ...notices,
+      ],
       stdout,
       stderr,
       truncated: stdout !== this.#printed.stdout || stderr !== this.#printed.stderr,
@@ -241,7 +247,7 @@ export class CellRun implements Suspension {
     return { ...cell, status: "crashed", state: "restored", error: { name: "CrashError", message, traceback: "" } };
   }
 
-  readonly #call: CellOrder["call"] = async (request, { onSummary, ...context }) => {
+  readonly #call: CellOrder["call"] = async (request, { onSummary, onNew, ...context }) => {
     const { dispatcher, limits, suspends } = this.#parts;
     const { recording, approvals } = this.work;
     if (this.#summaries.length >= limits.maxCallsPerCell) return tooManyCalls(limits.maxCallsPerCell);
@@ -252,6 +258,12 @@ export class CellRun implements Suspension {
       recording,
       approvals,
       ...context,
+      onNew:
+        onNew &&
+        (async (isRecorded) => {
+          this.#caughtUp = await onNew(isRecorded);
+          return this.#caughtUp.obstacle;
+        }),
     });
     this.#openCalls--;
     if (suspends) this.#watch();

@@ -250,3 +250,10 @@ test("a restore brings back a packed branch alone, and names a packed commit tha
   await session.restore(".git/refs/heads/main");
   expect(git("git rev-parse main")).toBe(mine);
 });
+
+test("the undo of a cell that made a repository names its branches before its many tags", async () => {
+  const { session, git } = await repository("for n in $(seq 60); do git tag a$n; done");
+  await sh(session, "git clone -q . v; git -C v switch -c work");
+  const id = git("git -C v rev-parse work").slice(0, 10);
+  expect((await session.undo()).notices.join()).toContain(`work was at ${id}`);
+});

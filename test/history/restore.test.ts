@@ -229,3 +229,16 @@ test("the number of a cell that history no longer holds does not stand for a lat
   for (let n = 0; n < 5; n++) await ok(session, `write("a", "${n}")`);
   await expect(session.restore("a", { before: 2 })).rejects.toMatchObject({ code: "not_found" });
 });
+
+test.each([".", "./", "sub/.."])(
+  "a restore of the whole workspace as %j works, and later cells are still followed",
+  async (path) => {
+    const { session, workspace } = await project({ a: "first", mine: "mine" });
+    const before = treeOf(workspace);
+    await ok(session, "write('a', 'cell'); write('new', '')");
+    expect([(await session.restore(path)).left, treeOf(workspace)]).toEqual([[], before]);
+    await sh(session, "rm mine");
+    await session.undo();
+    expect(treeOf(workspace)).toEqual(before);
+  },
+);

@@ -232,7 +232,9 @@ test("what a resume had to say is in the result, though the cell stopped at a fu
   const { suspend, resume, run } = workspaceWith("mkdir lib; touch lib/a");
   await suspend('bash("cp -r lib dist"); tools.deploy(show="true"); tools.deploy(show="ls dist")');
   run("touch lib/new");
-  await (await resume()).session.close();
+  const first = await resume();
+  expect([first.status, first.notices.join()]).toEqual(["suspended", expect.stringContaining("dist/new")]);
+  await first.session.close();
   expect((await resume()).notices.join()).toContain("had not in its earlier attempt: dist/new");
 });
 

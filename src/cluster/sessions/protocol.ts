@@ -6,7 +6,7 @@ import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
-import type { CellOrder } from "../../kernel/execute.ts";
+import type { CaughtUp, CellOrder } from "../../kernel/execute.ts";
 import type { Query, Ran } from "../../kernel/kernel.ts";
 import type { WorkspaceHost } from "../../runtime/workspace-host.ts";
 import type { KernelRequest } from "../../session/open-kernel.ts";
@@ -104,7 +104,7 @@ export interface SessionMethods {
   /** Stops the cell's clocks, or lets them go on. */
   pause(paused: boolean): void;
   /** A resumed cell's `onNew`. */
-  newCall(isRecorded: boolean): Promise<string | undefined>;
+  newCall(isRecorded: boolean): Promise<CaughtUp>;
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;
   checkpoint(): Promise<void>;

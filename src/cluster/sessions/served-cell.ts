@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Output } from "../../core/cell.ts";
 import { messageOf } from "../../core/errors.ts";
 import { failed } from "../../core/tool.ts";
-import type { CellOrder } from "../../kernel/execute.ts";
+import type { CaughtUp, CellOrder } from "../../kernel/execute.ts";
 import { LinkLost, type Peer } from "../wire/peer.ts";
 import type { CallerMethods } from "./protocol.ts";
 
@@ -13,7 +13,7 @@ export class ServedCell {
   readonly stop = new AbortController();
   /** Added to the result. */
   readonly notices: string[] = [];
-  onNew?: (isRecorded: boolean) => Promise<string | undefined>;
+  onNew?: (isRecorded: boolean) => Promise<CaughtUp>;
   readonly #caller: Peer<CallerMethods>;
   readonly #dropped = { stdout: 0, stderr: 0 };
   #pause?: () => () => void;

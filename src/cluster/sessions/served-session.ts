@@ -156,7 +156,8 @@ export class ServedSession implements SessionMethods {
     this.#cell?.pause(paused);
   }
 
-  readonly newCall: SessionMethods["newCall"] = async (isRecorded) => this.#cell?.onNew?.(isRecorded);
+  readonly newCall: SessionMethods["newCall"] = async (isRecorded) =>
+    this.#cell?.onNew?.(isRecorded) ?? { notices: [] };
   readonly query: SessionMethods["query"] = (query) => this.#kernel.query(query);
   readonly readOutput: SessionMethods["readOutput"] = (args) => this.#kernel.readOutput(args);
 

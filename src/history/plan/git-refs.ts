@@ -4,7 +4,7 @@ import type { ContentStore } from "../store/store.ts";
 import { ID, MAX_READ_BYTES } from "./git-objects.ts";
 import type { View } from "./unit.ts";
 
-const REF = /^(.*?\.git(?:\/modules\/.+?)?)\/(refs\/(?:(?:heads|tags)\/.+|stash))$/;
+const REF = /^(.*?\.git(?:\/modules\/.+?)?)\/(refs\/(?:(?:heads|tags|notes)\/.+|stash))$/;
 
 /** The branch that a `HEAD` in this folder names, as the path of its file. */
 export function branchOf(folder: string, head: Entry | undefined, store: View["store"]): string | undefined {
@@ -23,11 +23,15 @@ export function formerTips(changes: Change[], at: View["at"], store: ContentStor
   const paths = moved.flatMap(({ path, before }) =>
     nameOf(path) === "packed-refs" ? [...packedIn(path, before, store).keys()] : path,
   );
-  return [...new Set(paths)].flatMap((path) => {
-    const id = (REF.test(path) || /(\.git|\/worktrees\/[^/]+)\/HEAD$/.test(path)) && was(path);
-    const name = path.replace(/^\.git\/(refs\/(heads\/|tags\/)?)?/, "");
-    return id && id !== is(path) ? `${name} was at ${id.slice(0, 10)}` : [];
-  });
+  // A notice has room for only a few, and tags can be hundreds.
+  const isTag = (path: string) => Number(path.includes("/refs/tags/"));
+  return [...new Set(paths)]
+    .sort((a, b) => isTag(a) - isTag(b))
+    .flatMap((path) => {
+      const id = (REF.test(path) || /(\.git|\/worktrees\/[^/]+)\/HEAD$/.test(path)) && was(path);
+      const name = path.replace(/^\.git\/(refs\/(heads\/|tags\/)?)?/, "");
+      return id && id !== is(path) ? `${name} was at ${id.slice(0, 10)}` : [];
+    });
 }
 
 /** Whether these changes moved the ref at this path within `packed-refs`. */

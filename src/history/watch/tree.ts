@@ -91,7 +91,7 @@ export class Tree {
   hint(path: string, reread = false): void {
     const entry = this.entries.get(path);
     if (reread && entry?.kind === "file") this.recent.add(entry);
-    this.#watcher.hint(parentOf(path), nameOf(path));
+    if (path !== "") this.#watcher.hint(parentOf(path), nameOf(path)); // The root is in no folder.
   }
 
   async close(): Promise<void> {
