@@ -124,6 +124,7 @@ export class Attempt implements Notes {
       resumed ? [...resumed.standing, ...log.changes] : log.changes,
       index.tree.entries,
       index.store,
+      index.settings.workspace,
     );
     const ranNone = ran ? ran.skipped : !isParked && changes.length === 0;
     if (ranNone && !resumed) timeline.add({ t: "cancel" });

@@ -3,7 +3,7 @@ import type { CellOrder } from "../kernel/execute.ts";
 import { Parked, type Ran } from "../kernel/kernel.ts";
 import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
-import { coverageNotices, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
+import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
 import { hashOf } from "./store/contents.ts";
 import { reachOf, type Step } from "./timeline.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
@@ -53,6 +53,7 @@ export class CellHistory {
     if (ran.skipped) return ran;
 
     if (resumed) before.push(...(attempt.catchUp?.notices(resumed) ?? []));
+    if (resumed && index.settings.ignore.length > 0) before.push(IGNORED_REPEAT);
     if (earlier?.cutOff) before.push(`The host stopped during the cell's earlier attempt. ${UNKNOWN_CHANGES}`);
     ran.cell.notices.unshift(...new Set(before));
     if (all.length === 0) return ran;

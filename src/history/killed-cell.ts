@@ -46,7 +46,7 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
   await catchUp.end(0, false, left);
   index.authors.end(log);
 
-  const changes = completed(log.changes, known ?? index.tree.entries, index.store);
+  const changes = completed(log.changes, known ?? index.tree.entries, index.store, index.settings.workspace);
   const stopped = position && {
     endedMs: position.atMs,
     busyMs: position.busyMs,

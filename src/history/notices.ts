@@ -12,6 +12,9 @@ const LIST_CHARS = 400;
 
 export const UNKNOWN_CHANGES = "What it did to files after its last tool call began, or with no call at all, stands.";
 
+export const IGNORED_REPEAT =
+  "Paths that history.ignore matches were not put back, so what the cell does to them it has done twice.";
+
 /** It holds only until the next cell. */
 export const FORCE_ADVICE = "Or redo, and then undo with force.";
 

@@ -140,7 +140,7 @@ async function selectRewound(
       if (isReal || begun.has(key) || foldersAbove(path).some((above) => begun.has(above))) rewound.add(change);
     } else if (unit) {
       // A database's log cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
-      const canReturn = unit.kind === "database" ? !withLog.has(key) : by === "tool" || nameOf(path) === "index";
+      const canReturn = unit.kind === "database" ? !withLog.has(key) : by === "tool" || path === `${key}/index`;
       if (begun.has(key) && canReturn) rewound.add(change);
       else if (begun.has(key) && isState) interrupted.add(key);
     } else {

@@ -1,6 +1,6 @@
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { onPath } from "../../src/files/paths.ts";
 import type { RuntimeOptions } from "../../src/index.ts";
 import { scratch } from "../support/machine.ts";
@@ -256,4 +256,34 @@ test("the undo of a cell that made a repository names its branches before its ma
   await sh(session, "git clone -q . v; git -C v switch -c work");
   const id = git("git -C v rev-parse work").slice(0, 10);
   expect((await session.undo()).notices.join()).toContain(`work was at ${id}`);
+});
+
+test.each(["git worktree add -q ../wt -b side/one", ""])(
+  "work in an outside worktree during a cell stands: %j",
+  async (during) => {
+    const { session, git, workspace } = await repository(during ? "" : "git worktree add -q ../wt -b side/one");
+    const running = sh(
+      session,
+      "echo 3 > a.txt; git commit -qam cell; touch began; while test -e began; do sleep 0.01; done",
+    );
+    await vi.waitUntil(() => existsSync(join(workspace, "began")), 30_000);
+    git(`${during || "true"}; (cd ../wt; echo mine > b.txt; git commit -qam mine); rm began`);
+    await running;
+    expect([(await session.undo()).left, git("git log -1 --format=%s; git fsck --no-dangling 2>&1")]).toEqual([
+      [],
+      "two",
+    ]);
+    expect(git("cd ../wt; git status --short; git log -1 --format=%s")).toBe("mine");
+  },
+);
+
+test.each([
+  ["mv a.txt z.txt", "z.txt"],
+  ["gzip a.txt", "a.txt.gz"],
+])("after `%s`, the new file stays if the old one must stay deleted with its repository", async (command, path) => {
+  const { session, git, workspace } = await repository();
+  await sh(session, `echo 2 > b.txt; git add b.txt; ${command}`);
+  git("echo mine > c.txt; git add c.txt");
+  expect(paths((await session.undo()).left)).toContain(path);
+  expect(existsSync(join(workspace, path))).toBe(true);
 });

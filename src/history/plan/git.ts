@@ -1,4 +1,5 @@
 // A git repository is read as files. Running git here would run whatever a cell has put in its config.
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import {
   type Change,
@@ -55,6 +56,34 @@ export function gitPremises(root: string, changes: Change[], { at, store }: View
     return (!path.includes("/refs/") && branchOf(parentOf(path), head, store)) || [];
   });
   return [`${root}/HEAD`, `${root}/packed-refs`, ...branches];
+}
+
+/**
+ * Without the work that was done in linked worktrees outside the workspace: their own state, and the branches that they
+ * have checked out. History does not have their files, so it must not move those.
+ */
+export function withoutOutsideWork(changes: Change[], view: View, workspace: string): Change[] {
+  const folders = changes.flatMap(
+    ({ path }) => (repositoryOf(path) && /^.*\.git\/worktrees\/[^/]+/.exec(path)?.[0]) || [],
+  );
+  const theirs = [...new Set(folders)].flatMap((folder) => {
+    const link = linkOf(folder, view, workspace);
+    if (!link || pathWithin(workspace, link) !== undefined || !existsSync(link)) return [];
+    const head = changes.find(({ path }) => path === `${folder}/HEAD`)?.before;
+    const branches = [head, view.at(`${folder}/HEAD`)].flatMap((entry) => branchOf(folder, entry, view.store) ?? []);
+    return [folder, ...branches.flatMap((path) => [path, path.replace(".git/refs/", ".git/logs/refs/")])];
+  });
+  const isTheirs = (path: string) => theirs.some((each) => isUnder(path, each) || isUnder(each, path));
+  return changes.filter(({ path }) => !repositoryOf(path) || !isTheirs(path));
+}
+
+/** Where the `.git` file is of the linked worktree whose state is in this folder. */
+function linkOf(folder: string, { at, store }: View, workspace: string): string | undefined {
+  const link = store
+    ?.read(at(`${folder}/gitdir`), 4096)
+    ?.toString()
+    .trim();
+  return link && resolve(workspace, folder, link);
 }
 
 /** `changes` are one step's to the repository at `root`. `doubt` says why some may not be that step's own. */
@@ -143,12 +172,8 @@ function workTreeFiles(root: string, changes: Change[], isNew: boolean, draft: D
   const tracked = new Set(lists.flatMap((list) => list?.map(({ path }) => childOf(workTree ?? "", path)) ?? []));
   const folders = new Set([...new Set([...tracked].map(parentOf))].flatMap((path) => [path, ...foldersAbove(path)]));
   const linked = draft.children(`${root}/worktrees`).flatMap((folder) => {
-    const link = store
-      .read(draft.at(`${folder}/gitdir`), 4096)
-      ?.toString()
-      .trim();
-    const path =
-      link && changes.some((it) => isUnder(it.path, folder)) && pathWithin(workspace, resolve(workspace, folder, link));
+    const link = linkOf(folder, { at: (path) => draft.at(path), store }, workspace);
+    const path = link && changes.some((it) => isUnder(it.path, folder)) && pathWithin(workspace, link);
     return path ? parentOf(path) : [];
   });
   // A stash can hold files that are not tracked.

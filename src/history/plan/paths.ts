@@ -42,8 +42,12 @@ export function reversePaths(
     else wanted.set(change.path, target);
   }
 
+  const result = (path: string) => (wanted.has(path) ? wanted.get(path) : draft.at(path));
+  const isOrphan = (path: string) => parentOf(path) !== "" && result(parentOf(path))?.kind !== "folder";
+
   // As after `gzip`, a new file may be all that is left of a deleted one.
-  const lost = pending.find(({ path, before, after }) => !after && !repositoryOf(path) && context.lacks(before));
+  const deleted = pending.filter(({ path, before, after }) => before?.kind === "file" && !after && !repositoryOf(path));
+  const lost = deleted.find(({ path, before }) => context.lacks(before) || !result(path) || isOrphan(path));
   for (const { path, before, after } of lost && !context.force ? pending : []) {
     const isNew = !before && after?.kind === "file" && !repositoryOf(path) && wanted.has(path);
     if (isNew) stay(path, `it may be all that is left of ${lost?.path}`);
@@ -55,15 +59,13 @@ export function reversePaths(
     if (isFromOutside && wanted.has(path)) stay(path, "it was moved here from a place that history does not cover");
   }
 
-  const result = (path: string) => (wanted.has(path) ? wanted.get(path) : draft.at(path));
   for (const { path } of pending.toReversed()) {
     const isRemoved = wanted.has(path) && isFolder(draft.at(path)) && !isFolder(result(path));
     if (isRemoved && (draft.children(path).some(result) || draft.holdsMore(path)))
       stay(path, "it holds files that stay");
   }
   for (const { path } of pending) {
-    const parent = parentOf(path);
-    if (wanted.get(path) && parent && result(parent)?.kind !== "folder") stay(path, "its folder is no longer there");
+    if (wanted.get(path) && isOrphan(path)) stay(path, "its folder is no longer there");
   }
 
   for (const [path, entry] of wanted) draft.set(path, entry);

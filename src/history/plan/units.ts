@@ -1,6 +1,6 @@
 import { type Change, differs, type Entry, foldersAbove, isFolder, repositoryOf, shareDigests } from "../entry.ts";
 import { databaseFinder, databasePremises, isScratch } from "./databases.ts";
-import { gitPremises, matters, partOf } from "./git.ts";
+import { gitPremises, matters, partOf, withoutOutsideWork } from "./git.ts";
 import type { View } from "./unit.ts";
 
 export interface UnitId {
@@ -69,9 +69,15 @@ export function premisesOf(changes: Change[], entries: ReadonlyMap<string, Entry
 }
 
 /** A step's changes as they are kept: those that matter, and then their premises. `entries` is the workspace after them. */
-export function completed(all: Change[], entries: ReadonlyMap<string, Entry>, store: View["store"]): Change[] {
+export function completed(
+  all: Change[],
+  entries: ReadonlyMap<string, Entry>,
+  store: View["store"],
+  workspace: string,
+): Change[] {
   if (all.length === 0) return all;
   shareDigests(all);
-  const changes = significant(all, { at: (path) => entries.get(path), store });
+  const view = { at: (path: string) => entries.get(path), store };
+  const changes = withoutOutsideWork(significant(all, view), view, workspace);
   return store ? [...changes, ...premisesOf(changes, entries, store)] : changes;
 }
