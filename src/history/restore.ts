@@ -4,7 +4,7 @@ import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { restoreNotices } from "./notices.ts";
 import { logsOf } from "./plan/databases.ts";
-import { partOf } from "./plan/git.ts";
+import { matters, partOf } from "./plan/git.ts";
 import { movesPacked, refChanges } from "./plan/git-refs.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
@@ -47,7 +47,7 @@ export async function restore(
     .reverse()
     .flatMap(({ changes }) => changes);
   const changed = new Set(since.filter(differs).map((change) => change.path));
-  const all = net(since);
+  const all = net(untilGaps(since, index.store));
   await index.settle([path, ...all.map((change) => change.path), ...foldersAbove(path)]);
   const at = (each: string) => index.tree.entries.get(each);
   const unitOf = unitFinder(all, { at, store: index.store });
@@ -84,6 +84,21 @@ export async function restore(
       entry.key,
     ),
   };
+}
+
+/**
+ * Without a repository path's changes from the first that does not follow on from the one before. Someone has used git
+ * in between, and history does not know what else that changed.
+ */
+function untilGaps(changes: Change[], store: WorkspaceIndex["store"]): Change[] {
+  const [latest, broken] = [new Map<string, Change>(), new Set<string>()];
+  return changes.filter((change) => {
+    const { path, before } = change;
+    const earlier = repositoryOf(path) && latest.get(path);
+    if (earlier && matters({ path, before: earlier.after, after: before }, store)) broken.add(path);
+    latest.set(path, change);
+    return !broken.has(path);
+  });
 }
 
 function pathOf({ settings: { workspace } }: WorkspaceIndex, given: string): string {

@@ -287,3 +287,23 @@ test.each([
   expect(paths((await session.undo()).left)).toContain(path);
   expect(existsSync(join(workspace, path))).toBe(true);
 });
+
+test("a restore of a whole repository is refused if git has been used between the entries that it spans", async () => {
+  const { session, git, state } = await repository();
+  await sh(session, "git branch f");
+  const { id } = await session.undo();
+  git("git gc -q");
+  await session.restore(".git/refs/heads/f");
+  const before = state();
+  expect([paths((await session.restore(".git", { before: id })).left), state()]).toEqual([[".git/"], before]);
+});
+
+test("among many new branches, an undo names each that had a commit of its own", async () => {
+  const { session, git } = await repository();
+  await sh(
+    session,
+    "for n in $(seq 40); do git branch a$n; done; git commit --allow-empty -m x; git switch -c z; git commit --allow-empty -m y",
+  );
+  const [main, z] = git("git rev-parse --short=10 main; git rev-parse --short=10 z").split("\n");
+  expect((await session.undo()).notices.join()).toMatch(new RegExp(`main was at ${main}.*z was at ${z}`));
+});

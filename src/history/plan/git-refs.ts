@@ -23,15 +23,16 @@ export function formerTips(changes: Change[], at: View["at"], store: ContentStor
   const paths = moved.flatMap(({ path, before }) =>
     nameOf(path) === "packed-refs" ? [...packedIn(path, before, store).keys()] : path,
   );
-  // A notice has room for only a few, and tags can be hundreds.
-  const isTag = (path: string) => Number(path.includes("/refs/tags/"));
-  return [...new Set(paths)]
-    .sort((a, b) => isTag(a) - isTag(b))
-    .flatMap((path) => {
-      const id = (REF.test(path) || /(\.git|\/worktrees\/[^/]+)\/HEAD$/.test(path)) && was(path);
-      const name = path.replace(/^\.git\/(refs\/(heads\/|tags\/)?)?/, "");
-      return id && id !== is(path) ? `${name} was at ${id.slice(0, 10)}` : [];
-    });
+  const tips = [...new Set(paths)].flatMap((path) => {
+    const id = (REF.test(path) || /(\.git|\/worktrees\/[^/]+)\/HEAD$/.test(path)) && was(path);
+    return id && id !== is(path) ? { path, id, rank: path.includes("/refs/tags/") ? 2 : is(path) ? 0 : 1 } : [];
+  });
+  // A notice has room for only a few. Each commit is named once before any is named again, and tags come last.
+  tips.sort((a, b) => a.rank - b.rank);
+  const firsts = new Map(tips.toReversed().map((tip) => [tip.id, tip]));
+  return [...new Set([...tips.filter((tip) => firsts.get(tip.id) === tip), ...tips])].map(
+    ({ path, id }) => `${path.replace(/^\.git\/(refs\/(heads\/|tags\/)?)?/, "")} was at ${id.slice(0, 10)}`,
+  );
 }
 
 /** Whether these changes moved the ref at this path within `packed-refs`. */
