@@ -224,7 +224,14 @@ export class CatchUp {
       const { path, entry, rule, base } = each;
       const isCells =
         rule === "untouched" || progress === "different" || (isOpen.has(keyOf(path)) && !foreign.has(keyOf(path)));
-      if (rule === "reverted" && now.has(path) && !isSame(now.get(path), base)) continue;
+      if (
+        rule === "reverted" &&
+        now.has(path) &&
+        matters({ path, before: base, after: now.get(path) }, this.#view.store)
+      ) {
+        if (repositoryOf(path)) passedOver.set(path, entry);
+        continue;
+      }
       if (!(isCells && rule !== "merge" && isTouched(path))) {
         if (!busy.has(keyOf(path))) wanted.set(path, each);
       } else passedOver.set(path, entry);

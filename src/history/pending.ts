@@ -45,6 +45,7 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
   const last = new Map(changes.map((change) => [change.path, change]));
   const attempted = new Set(changes.filter(({ by }) => by !== "other").map(({ path }) => path));
   const states = new Map(net([...rewound]).map(({ path, before }) => [path, before]));
+  const found = new Map(net(changes).map(({ path, before }) => [path, before]));
   const pending: Pending[] = [];
   // Where one file of a unit has no copy from some call, the others must not return there without it.
   const unknown = new Set<string>();
@@ -74,6 +75,16 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
       else if (unit && due !== catchUp) unknown.add(`${due} ${unit.root}`);
     } else if (isLast && catchUp && !unit && !attempted.has(path)) {
       add({ due: catchUp, rule: "reverted", base: before });
+    } else if (
+      isLast &&
+      catchUp &&
+      unit?.kind === "repository" &&
+      partOf(path) === "state" &&
+      !isOwn(change) &&
+      by !== "tool"
+    ) {
+      // A git command that found nothing to do the first time may now take away a person's branch or stash.
+      add({ due: catchUp, rule: "reverted", base: found.get(path) }, at(path));
     }
     // What the cell wrote while a call was open passes for the tool's, and so is not put back, and is written twice.
     const isCovered =

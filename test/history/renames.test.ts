@@ -140,3 +140,21 @@ test("a left-out folder that a cell removed is named in its result and by the un
   expect([paths(left), read("app/main.py")]).toEqual([["app/node_modules"], "a\nb\n"]);
   expect(notices.join()).not.toContain("back as they were");
 });
+
+test("the undo of a rename names the edits that it carries back", async () => {
+  const { session, workspace } = await project({ "lib/a": "a", "lib/b": "b" });
+  await sh(session, "mv lib src");
+  put(workspace, { "src/a": "mine" });
+  const { notices } = await session.undo();
+  expect(notices).toContain("These files keep the edits that were made since: lib/a.");
+  expect(notices.join()).not.toContain("back as they were");
+});
+
+test("what a later cell did inside a renamed folder and cannot be undone is named by the folder's old name", async () => {
+  const { session } = await project({ "pkg/a": "a", "pkg/node_modules/x/i": "i" });
+  await sh(session, "mv pkg pkg2");
+  await sh(session, "rm -r pkg2/node_modules/x");
+  expect((await session.undo({ cells: 2 })).left).toMatchObject([
+    { path: expect.stringMatching(/^pkg\/node_modules/) },
+  ]);
+});

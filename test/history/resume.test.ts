@@ -256,3 +256,17 @@ test("the undo of a cell that was left at its gate has a number of its own", asy
   await session.restore("a", { before: (await session.undo({ force: true })).id });
   expect(read("a")).toBe("mine");
 });
+
+test.each([
+  ["git branch -D tmp || true", "git branch tmp $(git commit-tree -m mine HEAD^{tree})"],
+  ["git branch -f main main", "git branch -f main $(git commit-tree -m mine HEAD^{tree})"],
+  ["git stash clear", "echo mine >> site.txt; git stash -q"],
+  ["git reset -q", "echo mine > new; git add new"],
+])("`%s`, which found nothing to do, does not take away what `%s` made in the pause", async (command, later) => {
+  const { suspend, resume, run } = workspaceWith(REPOSITORY);
+  await suspend(`bash("${command.replace("main main", `main ${run("git rev-parse main")}`)}"); tools.deploy()`);
+  const state = () => run("git for-each-ref; git stash list; git status --short; git fsck --no-dangling 2>&1");
+  run(later);
+  const before = state();
+  expect([(await resume()).status, state()]).toEqual(["ok", before]);
+});

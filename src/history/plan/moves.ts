@@ -20,6 +20,8 @@ export interface MovedBack {
   rest: Change[];
   /** Why those that could not be renamed back stay where they are. */
   stuck: Map<string, string>;
+  /** The files that were edited or removed since, which their rename carries along. */
+  edited: string[];
 }
 
 /** Renames back what a step renamed, with all that it now holds, in a fork of the draft. */
@@ -41,6 +43,7 @@ class Mover {
   readonly #isBound: (path: string) => boolean;
   readonly #stuck = new Map<string, string>();
   readonly #tried = new Set<Entry | undefined>();
+  readonly #edited: string[] = [];
   readonly #temporary: string[] = [];
 
   constructor(changes: Change[], draft: Draft, context: Context, isBound: (path: string) => boolean) {
@@ -69,7 +72,7 @@ class Mover {
     }
     return this.#temporary.some((path) => draft.at(path))
       ? undefined
-      : { draft, rest: [...rest.values()], stuck: this.#stuck };
+      : { draft, rest: [...rest.values()], stuck: this.#stuck, edited: this.#edited };
   }
 
   /** In a chain such as `mv b c; mv a b`, each must leave before the next can return. Gives those that are still blocked. */
@@ -124,7 +127,10 @@ class Mover {
     for (const path of touched) Object.assign(rest.get(path) ?? {}, { after: undefined, moved: undefined });
     for (const [path, after] of as ? [] : afters) {
       const renamed = target + path.slice(source.length);
-      if (after) rest.set(renamed, { path: renamed, before: rest.get(renamed)?.before, after });
+      const before = rest.get(renamed)?.before;
+      if (after) rest.set(renamed, { path: renamed, before, after });
+      const isEdited = after && !isFolder(after) && isSame(before, after) && !isSame(draft.at(renamed), after);
+      if (isEdited && !repositoryOf(renamed)) this.#edited.push(renamed);
     }
     for (const path of isWhole ? touched : []) {
       if (!differs(rest.get(path) ?? { path }) || (as && isUnder(path, target))) rest.delete(path);

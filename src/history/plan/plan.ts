@@ -1,5 +1,5 @@
 import type { Undo } from "../../core/undo.ts";
-import { type Author, byPath, type Change, differs, isSame, net, repositoryOf } from "../entry.ts";
+import { type Author, byPath, type Change, differs, isSame, isUnder, net, repositoryOf } from "../entry.ts";
 import { databaseUnit } from "./databases.ts";
 import { Draft, type Present, type Stage } from "./draft.ts";
 import { partOf, repositoryUnit } from "./git.ts";
@@ -34,6 +34,14 @@ export function planReversal(steps: Change[][], present: Present, context: Conte
   const units: Unit[] = [];
   for (const changes of steps) {
     const step = reverseStep(changes, draft, context);
+    // What a later step had to leave goes along with its folder.
+    for (const stage of step.draft.stages.slice(draft.stages.length)) {
+      if ("edits" in stage) continue;
+      for (const [path, reason] of [...left].filter(([each]) => isUnder(each, stage.from))) {
+        left.delete(path);
+        left.set(stage.to + path.slice(stage.from.length), reason);
+      }
+    }
     draft = step.draft;
     for (const [path, reason] of step.left) if (!left.has(path)) left.set(path, reason);
     for (const path of step.merged) merged.add(path);
@@ -90,7 +98,7 @@ function reverseStep(changes: Change[], start: Draft, context: Context): Remaind
       if (!left.has(path) && !boundTo(path)) left.set(repository ? `${repository}/` : path, reason);
     }
     for (const [name, { reason }] of staying) left.set(name, reason);
-    return { draft, left, merged, units: going };
+    return { draft, left, merged: [...merged, ...moved.edited], units: going };
   }
 }
 
