@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Change, differs, type Entry, isSame, listed, repositoryOf } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
-import { matters, partOf } from "./plan/git.ts";
+import { isState, matters } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
@@ -270,10 +270,6 @@ export class CatchUp {
 
 function isPersons(pending: Pending | undefined): boolean {
   return pending?.rule === "merge" || pending?.rule === "reverted";
-}
-
-function isState({ path }: Change): boolean {
-  return !repositoryOf(path) || partOf(path) === "state";
 }
 
 function sizeOf(entry: Entry | undefined, otherwise = 0): number {

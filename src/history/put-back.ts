@@ -10,11 +10,10 @@ import {
   isSame,
   nameOf,
   net,
-  repositoryOf,
 } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending, pendingOf } from "./pending.ts";
-import { partOf, workTreeOf } from "./plan/git.ts";
+import { isState, partOf, workTreeOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { roleFinder } from "./plan/times.ts";
 import type { View } from "./plan/unit.ts";
@@ -104,7 +103,7 @@ function changesSince(step: Step, known: Map<string, Entry> | undefined, now: Re
 
 /** The files, databases and repositories that are as the attempt found them. */
 function asFound(step: Step, at: View["at"], keyOf: (path: string) => string): Set<string> {
-  const own = net(step.changes).filter(({ path }) => !repositoryOf(path) || partOf(path) === "state");
+  const own = net(step.changes).filter(isState);
   const changed = new Set(own.filter(({ path, before }) => !isSame(before, at(path))).map(({ path }) => keyOf(path)));
   return new Set(own.map(({ path }) => keyOf(path)).filter((key) => !changed.has(key)));
 }
@@ -130,19 +129,19 @@ async function selectRewound(
     const { path, before, after, by } = change;
     const unit = unitOf(path);
     const key = unit?.root ?? path;
-    const isState = unit?.kind !== "repository" || partOf(path) === "state";
+    const counts = unit?.kind !== "repository" || partOf(path) === "state";
     const isReal = differs(change) || isFolder(after);
     if (isOwn(change)) {
-      if (isReal && isState && interrupted.has(key))
+      if (isReal && counts && interrupted.has(key))
         throw refusal(`a tool or a person changed ${key} between the cell's own changes to it`);
-      if (isReal && (isState || !unit)) begun.add(key);
-      if (isReal && isState && unit?.kind === "repository") workTrees.add(workTreeOf(unit.root));
+      if (isReal && (counts || !unit)) begun.add(key);
+      if (isReal && counts && unit?.kind === "repository") workTrees.add(workTreeOf(unit.root));
       if (isReal || begun.has(key) || foldersAbove(path).some((above) => begun.has(above))) rewound.add(change);
     } else if (unit) {
       // A database's log cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
       const canReturn = unit.kind === "database" ? !withLog.has(key) : by === "tool" || path === `${key}/index`;
       if (begun.has(key) && canReturn) rewound.add(change);
-      else if (begun.has(key) && isState) interrupted.add(key);
+      else if (begun.has(key) && counts) interrupted.add(key);
     } else {
       const above = foldersAbove(path);
       const isOpaque = before?.kind === "opaque" || after?.kind === "opaque";

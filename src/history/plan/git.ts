@@ -33,6 +33,11 @@ export function partOf(path: string): "object" | "incidental" | "state" {
   return INCIDENTAL.test(inner) ? "incidental" : "state";
 }
 
+/** Whether this is no object or incidental file of a repository. Every path outside one counts. */
+export function isState({ path }: Pick<Change, "path">): boolean {
+  return !repositoryOf(path) || partOf(path) === "state";
+}
+
 /** Whether the change is more than an index written again with the same entries, as by an editor's `git status`. */
 export function matters(change: Change, store: ContentStore | undefined): boolean {
   if (!differs(change)) return false;

@@ -1,6 +1,6 @@
 import type { Undo } from "../../core/undo.ts";
 import { type Author, byPath, type Change, differs, isSame, isUnder, net, repositoryOf } from "../entry.ts";
-import { databaseUnit } from "./databases.ts";
+import { databaseUnit, logsOf } from "./databases.ts";
 import { Draft, type Present, type Stage } from "./draft.ts";
 import { partOf, repositoryUnit } from "./git.ts";
 import { moveBack } from "./moves.ts";
@@ -105,8 +105,7 @@ function reverseStep(changes: Change[], start: Draft, context: Context): Remaind
 function unitsOf(changes: Change[], doubts: Map<string, string>, draft: Draft, context: Context) {
   const { units, rest } = byUnit(changes, { at: (path) => draft.at(path), store: context.store });
   const planned = units.map(({ root, kind, changes: members }) => {
-    const isMember = (path: string) =>
-      path.startsWith(root) && /^($|\/|-wal$|-journal$|\.wal$)/.test(path.slice(root.length));
+    const isMember = (path: string) => isUnder(path, root) || logsOf(root).includes(path);
     const doubt = [...doubts].find(([path]) => isMember(path))?.[1];
     return (kind === "repository" ? repositoryUnit : databaseUnit)(root, members, doubt, draft, context);
   });
