@@ -4,8 +4,8 @@ import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { restoreNotices } from "./notices.ts";
 import { logsOf } from "./plan/databases.ts";
-import { matters, partOf } from "./plan/git.ts";
-import { movesPacked, refChanges } from "./plan/git-refs.ts";
+import { otherObjects, partOf, untilGaps } from "./plan/git.ts";
+import { altersRef, refChanges, stashOf } from "./plan/git-refs.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
@@ -73,7 +73,10 @@ export async function restore(
   );
 
   const entry = { key: Ledger.newKey(), kind: "restore", session: asker.session } as const;
-  const done = await rewrite(index, [[...folders, ...changes]], { entry, own: asker.own });
+  const done = await rewrite(index, [[...folders, ...changes, ...otherObjects(changes, index.tree.entries)]], {
+    entry,
+    own: asker.own,
+  });
   return {
     files: listed(done.changes),
     left: done.left,
@@ -86,24 +89,9 @@ export async function restore(
   };
 }
 
-/**
- * Without a repository path's changes from the first that does not follow on from the one before. Someone has used git
- * in between, and history does not know what else that changed.
- */
-function untilGaps(changes: Change[], store: WorkspaceIndex["store"]): Change[] {
-  const [latest, broken] = [new Map<string, Change>(), new Set<string>()];
-  return changes.filter((change) => {
-    const { path, before } = change;
-    const earlier = repositoryOf(path) && latest.get(path);
-    if (earlier && matters({ path, before: earlier.after, after: before }, store)) broken.add(path);
-    latest.set(path, change);
-    return !broken.has(path);
-  });
-}
-
 function pathOf({ settings: { workspace } }: WorkspaceIndex, given: string): string {
   const path = typeof given === "string" && given !== "" ? pathWithin(workspace, resolve(workspace, given)) : undefined;
-  if (path !== undefined) return path;
+  if (path !== undefined) return stashOf(path) ?? path;
   throw new CellhostError("invalid_argument", `${JSON.stringify(given)} is not a path in the workspace ${workspace}.`);
 }
 
@@ -115,7 +103,7 @@ function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): 
   const all = [...byKey.values()].sort((a, b) => a.at - b.at).reverse();
   const logs = logsOf(path);
   const isAbout = (change: Change) => differs(change) && (isUnder(change.path, path) || logs.includes(change.path));
-  return all.filter(({ changes }) => changes.some(isAbout) || movesPacked(path, changes, index.store));
+  return all.filter(({ changes }) => changes.some(isAbout) || altersRef(path, changes, index.store));
 }
 
 /** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */

@@ -307,3 +307,35 @@ test("among many new branches, an undo names each that had a commit of its own",
   const [main, z] = git("git rev-parse --short=10 main; git rev-parse --short=10 z").split("\n");
   expect((await session.undo()).notices.join()).toMatch(new RegExp(`main was at ${main}.*z was at ${z}`));
 });
+
+test.each([".git/refs/heads/main", ".git/HEAD"])(
+  "a person's commits that a restore of %s displaces outlast a prune",
+  async (ref) => {
+    const { session, git } = await repository();
+    await sh(session, `${ref.endsWith("HEAD") ? "git checkout --detach;" : ""} git commit --allow-empty -m cell`);
+    const mine = git("echo mine > m.txt; git add m.txt; git commit -qm mine; git gc -q; git rev-parse HEAD");
+    await session.restore(ref, { before: 1 });
+    git("git reset -q --hard; git reflog expire --expire=now --all; git gc -q --prune=now");
+    expect(git(`git cat-file -t ${mine} 2>/dev/null || echo pruned`)).toBe("pruned");
+    expect((await session.restore(ref)).left).toEqual([]);
+    expect(git("git fsck --no-dangling 2>&1; git show HEAD:m.txt; git rev-parse HEAD")).toBe(`mine\n${mine}`);
+  },
+);
+
+test.each([".git/refs/stash", ".git/logs/refs/stash"])("a restore of %s brings back an earlier stash", async (path) => {
+  const { session, git } = await repository("echo second > b.txt; git stash -q");
+  const stashes = () => git("git stash list --format=%H; git fsck --no-dangling 2>&1");
+  const before = stashes();
+  await sh(session, "git stash drop stash@{1}");
+  git("echo third > b.txt; git stash -q");
+  const later = stashes();
+  expect([(await session.restore(path, { before: 1 })).left, stashes()]).toEqual([[], before]);
+  git("git gc -q --prune=now");
+  expect([(await session.restore(path)).left, stashes()]).toEqual([[], later]);
+});
+
+test("the files of git-lfs are objects, which keep no repository from going back", async () => {
+  const { session, git } = await repository();
+  await sh(session, "mkdir -p .git/lfs/objects; echo a > .git/lfs/objects/a; git commit --allow-empty -m cell");
+  expect([(await session.undo()).left, git("git log -1 --format=%s")]).toEqual([[], "two"]);
+});

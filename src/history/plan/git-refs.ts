@@ -12,6 +12,13 @@ export function branchOf(folder: string, head: Entry | undefined, store: View["s
   return ref && `${folder.replace(/\/worktrees\/[^/]+$/, "")}/${ref}`;
 }
 
+/** The newest stash, if this path is its log, whose lines are the earlier ones. */
+export function stashOf(path: string): string | undefined {
+  return repositoryOf(path) && path.endsWith("/logs/refs/stash")
+    ? path.replace(/logs\/(?=refs\/stash$)/, "")
+    : undefined;
+}
+
 /** Each branch, tag, stash and detached HEAD that these changes have moved or removed, with the start of its former id. */
 export function formerTips(changes: Change[], at: View["at"], store: ContentStore): string[] {
   const moved = changes.filter((change) => repositoryOf(change.path) && differs(change));
@@ -35,8 +42,9 @@ export function formerTips(changes: Change[], at: View["at"], store: ContentStor
   );
 }
 
-/** Whether these changes moved the ref at this path within `packed-refs`. */
-export function movesPacked(path: string, changes: Change[], store: View["store"]): boolean {
+/** Whether these changes altered the ref at this path elsewhere: in `packed-refs`, or in the log of stashes. */
+export function altersRef(path: string, changes: Change[], store: View["store"]): boolean {
+  if (changes.some((change) => stashOf(change.path) === path && differs(change))) return true;
   const packed = changes.find((change) => change.path === packedRefsOf(path) && differs(change));
   if (!packed) return false;
   const [before, after] = [packed.before, packed.after].map((entry) => packedIn(packed.path, entry, store).get(path));
@@ -51,10 +59,7 @@ export function refChanges(path: string, changes: Change[], { at, store }: View)
   const packedPath = packedRefsOf(path);
   const [loose, packed] = [path, packedPath].map((each) => changes.find((change) => change.path === each));
   if (!packedPath || !store || [at(path), loose?.before, loose?.after].some(isFolder)) return undefined;
-  // The earlier stashes are the lines of the latest one's log.
-  const log = changes.filter(
-    (it) => path.endsWith("/refs/stash") && it.path === path.replace(/refs\/stash$/, "logs/$&"),
-  );
+  const log = changes.filter((change) => stashOf(change.path) === path);
   if (loose?.before) return [loose, ...log];
   if (packed?.before && !store.read(packed.before, MAX_READ_BYTES))
     return "history has no copy of packed-refs from then";

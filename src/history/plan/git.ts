@@ -5,6 +5,7 @@ import {
   type Change,
   childOf,
   differs,
+  type Entry,
   foldersAbove,
   isSame,
   isUnder,
@@ -18,10 +19,10 @@ import { pathWithin } from "../watch/coverage.ts";
 import type { Draft } from "./draft.ts";
 import { readIndex } from "./git-index.ts";
 import { MAX_READ_BYTES, namesLostObject } from "./git-objects.ts";
-import { branchOf } from "./git-refs.ts";
+import { branchOf, stashOf } from "./git-refs.ts";
 import type { Context, Unit, View } from "./unit.ts";
 
-const OBJECTS = /^(modules\/.+\/|lfs\/|annex\/)?objects(\/|$)/;
+const OBJECTS = /^(modules\/.+\/)?(objects|lfs|annex\/objects)(\/|$)|^annex$/;
 /** What editors and background fetches rewrite, and nobody's work depends on. */
 const INCIDENTAL =
   /\.lock$|(^|\/)(refs\/(remotes|prefetch)(\/|$)|FETCH_HEAD$|COMMIT_EDITMSG$|gc\.(log|pid)$|fsmonitor|info\/refs$)/;
@@ -52,13 +53,13 @@ export function workTreeOf(root: string): string | undefined {
 }
 
 /**
- * What taking back these changes of state relies on, beyond the changed paths: what is checked out, the packed refs, and
- * the branch that an index or a `HEAD` went with.
+ * What taking back these changes of state relies on, beyond the changed paths: what is checked out, the packed refs, the
+ * branch that an index or a `HEAD` went with, and the stash that a log of stashes ends in.
  */
 export function gitPremises(root: string, changes: Change[], { at, store }: View): string[] {
   const branches = changes.flatMap(({ path, before }) => {
     const head = nameOf(path) === "HEAD" ? before : nameOf(path) === "index" ? at(`${parentOf(path)}/HEAD`) : undefined;
-    return (!path.includes("/refs/") && branchOf(parentOf(path), head, store)) || [];
+    return stashOf(path) ?? ((!path.includes("/refs/") && branchOf(parentOf(path), head, store)) || []);
   });
   return [`${root}/HEAD`, `${root}/packed-refs`, ...branches];
 }
@@ -80,6 +81,33 @@ export function withoutOutsideWork(changes: Change[], view: View, workspace: str
   });
   const isTheirs = (path: string) => theirs.some((each) => isUnder(path, each) || isUnder(each, path));
   return changes.filter(({ path }) => !repositoryOf(path) || !isTheirs(path));
+}
+
+/**
+ * Without a repository path's changes from the first that does not follow on from the one before. Someone has used git
+ * in between, and history does not know what else that changed.
+ */
+export function untilGaps(changes: Change[], store: View["store"]): Change[] {
+  const [latest, broken] = [new Map<string, Change>(), new Set<string>()];
+  return changes.filter((change) => {
+    const { path, before } = change;
+    const earlier = repositoryOf(path) && latest.get(path);
+    if (earlier && matters({ path, before: earlier.after, after: before }, store)) broken.add(path);
+    latest.set(path, change);
+    return !broken.has(path);
+  });
+}
+
+/**
+ * The other objects of the repositories whose state these changes are about, as if they had added them too. A restore
+ * can displace commits of any age, and what counts as added is kept with what is displaced.
+ */
+export function otherObjects(changes: Change[], entries: ReadonlyMap<string, Entry>): Change[] {
+  const roots = new Set(changes.flatMap((change) => (isState(change) && repositoryOf(change.path)) || []));
+  const known = new Set(changes.map(({ path }) => path));
+  const isOther = (path: string) =>
+    roots.has(repositoryOf(path) ?? "") && partOf(path) === "object" && !known.has(path);
+  return roots.size === 0 ? [] : [...entries].flatMap(([path, after]) => (isOther(path) ? { path, after } : []));
 }
 
 /** Where the `.git` file is of the linked worktree whose state is in this folder. */
