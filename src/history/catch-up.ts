@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { type Change, differs, type Entry, isSame, listed, repositoryOf } from "./entry.ts";
+import { type Change, differs, type Entry, isSame, listed, net, repositoryOf } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
-import { isState, matters } from "./plan/git.ts";
+import { isState, matters, partOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
@@ -105,8 +105,8 @@ export class CatchUp {
 
   /** Whether the cell seems to wait for a file that was put back, such as one that a person had made for it. */
   isStalled(call: number, busyMs: number): boolean {
-    const isOwed = this.#pending.some((each) => each.due <= call && isOwn(each));
-    return isOwed && this.#stall.isStalled(busyMs, this.#parts.log.worker?.interpreter);
+    const isAwaited = this.#pending.some((each) => each.due <= call && isOwn(each));
+    return isAwaited && this.#stall.isStalled(busyMs, this.#parts.log.worker?.interpreter);
   }
 
   /** Returns what seemed the cell's own and is still untouched, ahead of its call. */
@@ -125,9 +125,10 @@ export class CatchUp {
   notices({ changes = [], left = [], unsure = [] }: Partial<PutBack> = {}): string[] {
     const isTouched = this.#touched([]);
     const repeated = [...unsure, ...this.#early].filter((path) => isTouched(path.replace(/\/$/, "")));
-    const fresh = significant(this.#before ?? [], this.#view).filter(
-      (it) => isOwn(it) && !this.#expected.has(it.path) && isState(it),
-    );
+    const unitOf = unitFinder(this.#before ?? [], this.#view);
+    const fresh = significant(this.#before ?? [], this.#view)
+      .filter((it) => isOwn(it) && !this.#expected.has(it.path) && isState(it))
+      .map((it) => (unitOf(it.path)?.kind === "database" ? { ...it, path: unitOf(it.path)?.root ?? it.path } : it));
     return this.#report.notices(this.#parts.id, { changes, left, fresh, repeated });
   }
 
@@ -158,21 +159,27 @@ export class CatchUp {
     const changes = [...wanted.values()].map(({ path, entry, rule, base }) => {
       return { path, before: entry, after: rule === "merge" ? base : now.get(path) };
     });
+    // A ref can return only with its commits, which this attempt may have pruned.
+    const roots = new Set(changes.filter(differs).flatMap(({ path }) => repositoryOf(path) ?? []));
+    const pruned = net(
+      log.changes.filter(({ path }) => roots.has(repositoryOf(path) ?? "") && !wanted.has(path)),
+    ).filter(({ path, before, after }) => partOf(path) === "object" && before && !after);
     const as = (change: Change): Change => {
       const pending = wanted.get(change.path);
       const isOthers = !pending || (isOwn(pending) && progress !== "cutShort" && !isTouched(change.path));
       return { ...change, by: isOthers ? "other" : pending.by, call: isOthers ? log.call : pending.call };
     };
     const isReal = changes.some(differs);
-    const done = await rewrite(index, isReal ? [changes] : [], { ...options(), onBehalf: { log, as } }).catch(
-      (error: Error) => {
-        return {
-          changes: [],
-          displaced: [],
-          left: listed(changes).map(({ path }) => ({ path, reason: error.message })),
-        };
-      },
-    );
+    const done = await rewrite(index, isReal ? [[...changes, ...pruned]] : [], {
+      ...options(),
+      onBehalf: { log, as },
+    }).catch((error: Error) => {
+      return {
+        changes: [],
+        displaced: [],
+        left: listed(changes).map(({ path }) => ({ path, reason: error.message })),
+      };
+    });
 
     const isSomeones = ({ path }: Change) =>
       progress !== "cutShort" && isOwn(wanted.get(path) ?? { by: "other" }) && !isTouched(path);
@@ -208,7 +215,8 @@ export class CatchUp {
       due.filter(({ path, entry }) => !isSame(entry, now.get(path))),
       keyOf,
     );
-    for (const each of due) if (isOwn(each) && isTouched(each.path)) this.#expected.set(each.path, each.entry);
+    for (const each of due)
+      if (isOwn(each) && !each.along && isTouched(each.path)) this.#expected.set(each.path, each.entry);
 
     // Each of git's steps adds a line to the reflog, so one that is longer than it was has a step of someone else's.
     const isLonger = (path: string) =>

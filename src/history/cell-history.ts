@@ -104,7 +104,7 @@ export class CellHistory {
   async #putBack(step: Step): Promise<Resumed> {
     const { kernel, index, rewinder, baseline, timeline } = this.#parts;
     const [{ putBack }, { CatchUp }] = await Promise.all([import("./put-back.ts"), import("./catch-up.ts")]);
-    const options = rewinder.optionsFor("resume");
+    const options = rewinder.optionsFor("resume", kernel.step + 1);
     const confirm = ({ changes }: { changes: Change[] }) =>
       rewinder.intend({ kind: "resume", edits: changes, notices: [] });
     try {
@@ -116,7 +116,7 @@ export class CellHistory {
         index,
         id: kernel.step + 1,
         onNotices: (notices: string[]) => timeline.tell(notices),
-        options: () => rewinder.optionsFor("resume", options.entry.id),
+        options: () => rewinder.optionsFor("resume"),
         onReached: (call: number) => void timeline.add({ t: "reached", call }),
       };
       const earlier = { ...reachOf(step), pending: back.pending };

@@ -36,7 +36,7 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
   }
 
   // If it was a resume, what that had put back and not yet returned must not stay so.
-  const options = () => rewinder.optionsFor("resume", step.id);
+  const options = () => rewinder.optionsFor("resume");
   const catchUp = new CatchUp(
     { index, log, id: step.id, options, onNotices: (notices) => timeline.tell(notices) },
     step,

@@ -70,7 +70,7 @@ export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryR
   return [
     `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,
     ...remainderNotices(files),
-    canInsist && `To take one back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`.`,
+    canInsist && `To take a file back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
@@ -87,7 +87,7 @@ export function restoreNotices(
   files: Rewritten,
   ownKey: string,
 ): string[] {
-  const source = `${kind} ${id ?? key}`;
+  const source = kind === "resume" && id === undefined ? `step ${key} within a resume` : `${kind} ${id ?? key}`;
   const isChanged = files.changes.some(differs);
   // History does not know what was done to a folder's other files between cells.
   const what = path.endsWith("/") ? `What history has seen change in ${list([path])}` : list([path]);

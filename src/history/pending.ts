@@ -18,6 +18,8 @@ export interface Pending {
    */
   rule?: "untouched" | "merge" | "reverted";
   base?: Entry;
+  /** It only goes along with another file of its database. */
+  along?: true;
 }
 
 /** Whether running the cell again makes this change again, if it was the cell's at all. */
@@ -61,7 +63,7 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
       const others = unit?.kind === "database" && at(unit.root)?.kind !== "folder" ? databasePremises(unit.root) : [];
       const stateOf = (other: string) => (fields.due === catchUp || !states.has(other) ? at(other) : states.get(other));
       for (const other of others)
-        if (other !== path) pending.push({ path: other, entry: stateOf(other), by, call, ...fields });
+        if (other !== path) pending.push({ path: other, entry: stateOf(other), by, call, ...fields, along: true });
       pending.push({ path, entry: state, by, call, ...fields });
     };
 

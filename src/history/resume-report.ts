@@ -54,16 +54,20 @@ export class ResumeReport {
     const kept = ` ${keptNotice(id)}`;
     const pathsOf = (all: Change[]) => listed(all).map(({ path }) => path);
     return [
-      ...say("So that the cell could run again, these were taken back first", pathsOf(changes)),
+      ...say(
+        "So that the cell could run again, these were taken back first",
+        pathsOf(changes),
+        " What others had changed in them returns as it catches up.",
+      ),
       ...say("The cell did not change these, so they are as they were before the resume", returned),
       ...say(
-        "These came out otherwise this time, or were edited meanwhile, and are now as the earlier attempt left them",
+        "These came out otherwise this time, or were edited meanwhile, and gave way to the version from before the resume",
         replaced,
         " `cellhost restore PATH --list` has the other versions.",
       ),
       ...say("These are now otherwise than the earlier attempt left them", remade, kept),
       ...say("Before the resume, in git", tips),
-      ...say("These changed while the cell ran again, and had not in its earlier attempt", pathsOf(fresh)),
+      ...say("These changed while the cell ran again, and had not in its earlier attempt", pathsOf(fresh), kept),
       ...say("These were not as the cell first found them, so it may have changed them twice", repeated),
       ...leftNotices(left, "These were not put back before the cell ran again"),
       ...leftNotices(this.left, "These could not return to what they were before the resume").map((it) => it + kept),

@@ -56,11 +56,8 @@ export class Rewinder {
     return this.#move({ kind: "redo", steps, changes: [edits], to: from, state, dryRun });
   }
 
-  /** How the session's next entry changes files. */
-  optionsFor(
-    kind: Intent["kind"],
-    id = this.#kernel.step + 1,
-  ): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
+  /** How an entry of the session's changes files. Without `id` it is a part of some work, and only its key names it. */
+  optionsFor(kind: Intent["kind"], id?: number): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
     const { interpreter } = this.#kernel;
     const entry = { key: Ledger.newKey(), id, kind, session: this.#session };
     return { entry, own: { interpreter, goesOn: kind === "resume" } };
@@ -93,9 +90,8 @@ export class Rewinder {
   async abandon(): Promise<Pick<Rewritten, "left">> {
     const { intent } = this.#timeline.state;
     if (!intent) return { left: [] };
-    const { entry, own } = this.optionsFor(intent.kind);
     const { rollBack } = await import("./rewrite.ts");
-    const done = await rollBack(this.#index, intent.edits, { entry: { ...entry, id: undefined }, own });
+    const done = await rollBack(this.#index, intent.edits, this.optionsFor(intent.kind));
     this.#timeline.add({ t: "outcome" });
     return done;
   }
@@ -127,7 +123,7 @@ export class Rewinder {
 
     const { rewrite } = await import("./rewrite.ts");
     try {
-      const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind), dryRun, force, confirm });
+      const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind, id), dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });
       if (kind === "undo") this.#keepCells(steps);
       const reached = await this.#kernel.goTo(to);

@@ -122,7 +122,7 @@ test("a file that comes out otherwise the second time stays as it was approved, 
   const { notices, session } = await resume();
   expect([deployed, notices.join()]).toEqual([
     [first],
-    expect.stringContaining("as the earlier attempt left them: token"),
+    expect.stringContaining("the version from before the resume: token"),
   ]);
   await session.restore("token", { before: (await session.versions("token"))[1]?.key });
   expect(read("token")).toMatch(new RegExp(`^(?!${first})[\\da-f]{64}$`));
@@ -269,4 +269,40 @@ test.each([
   run(later);
   const before = state();
   expect([(await resume()).status, state()]).toEqual(["ok", before]);
+});
+
+test("a restore by the resume's number never takes away what a person made in the pause", async () => {
+  const here = workspaceWith("echo x > site.txt");
+  await here.suspend("bash('rm -f *.tmp')\ntools.deploy()");
+  here.run("echo mine > n.tmp");
+  const { session } = await here.resume();
+  await expect(session.restore("n.tmp", { before: 2 })).rejects.toMatchObject({ code: "not_found" });
+  expect(here.read("n.tmp")).toBe("mine\n");
+});
+
+test("a branch from the pause returns with its commits, though the resumed cell pruned them", async () => {
+  const here = workspaceWith(REPOSITORY);
+  await here.suspend(
+    `bash("git branch --list 'tmp*' | xargs -r git branch -D; git gc -q --prune=now")\ntools.deploy()`,
+  );
+  const mine = here.run("git branch tmp $(git commit-tree -m mine -p HEAD HEAD^{tree}); git rev-parse tmp");
+  expect((await here.resume()).status).toBe("ok");
+  expect(here.run("git fsck --no-dangling 2>&1; git rev-parse tmp")).toBe(mine);
+});
+
+test("a resume says truly what became of a row that a person added in the pause", async () => {
+  const here = workspaceWith(
+    "echo x > site.txt; sqlite3 a.db 'create table t(x)'; sqlite3 b.db 'pragma journal_mode=wal; create table t(x)'",
+  );
+  await here.suspend(`import sqlite3
+a = sqlite3.connect("a.db"); a.execute("insert into t values ('cell')"); a.commit(); a.close()
+b = sqlite3.connect("b.db"); b.execute("delete from t where x = 'mine'"); b.commit()
+tools.deploy()
+b.close()`);
+  here.run(`for db in a.db b.db; do sqlite3 $db "insert into t values ('mine')"; done`);
+  const { session, notices } = await here.resume();
+  expect(notices.join("\n")).not.toContain("came out otherwise");
+  expect(notices.join("\n")).toMatch(/had not in its earlier attempt: b\.db\. .*--before 2/);
+  await session.restore("b.db", { before: 2 });
+  expect(here.run("for db in a.db b.db; do sqlite3 $db 'select x from t'; done")).toBe("cell\nmine\nmine");
 });
