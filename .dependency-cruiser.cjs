@@ -4,6 +4,7 @@ const layers = [
   ["files"],
   ["languages", "process", "sandbox", "calls", "runs", "config"],
   ["guest"],
+  ["states"],
   ["kernel"],
   ["history"],
   ["session", "tools", "models"],

@@ -7,26 +7,26 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
-import { type JobOrder, put, SEGMENT_BYTES, signal, signalSession, UNKNOWN_CODE } from "./jobs/folder.ts";
+import { type JobSpec, put, SEGMENT_BYTES, signal, signalSession, UNKNOWN_CODE } from "./jobs/folder.ts";
 
 const POLL_MS = 50;
 const folder = process.argv[2] ?? "";
-const order: JobOrder = JSON.parse(readFileSync(0, "utf8"));
+const spec: JobSpec = JSON.parse(readFileSync(0, "utf8"));
 let logged = 0;
 
-const { group, streams, exited } = order.group ? takeOver(order.group) : await start();
-put(folder, "job", { command: order.command, group, keeper: process.pid });
+const { group, streams, exited } = spec.group ? takeOver(spec.group) : await start();
+put(folder, "job", { command: spec.command, group, keeper: process.pid });
 for (const fd of [1, 2]) closeSync(fd);
 const drained = Promise.all(streams.map((stream) => once(stream.on("data", log), "close").catch(() => {})));
-if (order.timeout) setTimeout(timeOut, Math.min(order.timeout * 1000, 2 ** 31 - 1)).unref();
+if (spec.timeout) setTimeout(timeOut, Math.min(spec.timeout * 1000, 2 ** 31 - 1)).unref();
 const [code] = await Promise.all([exited, drained]);
 while (signal(-group)) await delay(POLL_MS);
 put(folder, "returncode", code);
 
 async function start() {
   const stdio = [openSync(join(folder, "input"), "r"), "pipe" as const, "pipe" as const];
-  const args = ["--norc", "-c", `exec 2>&1; ${order.command}`];
-  const shell = spawn("/bin/bash", args, { cwd: order.cwd, env: order.env, stdio, detached: true });
+  const args = ["--norc", "-c", `exec 2>&1; ${spec.command}`];
+  const shell = spawn("/bin/bash", args, { cwd: spec.cwd, env: spec.env, stdio, detached: true });
   await once(shell, "spawn");
   const exited = once(shell, "exit").then(([code, name]) => code ?? 128 + constants.signals[name as NodeJS.Signals]);
   return { group: Number(shell.pid), streams: [shell.stdout, shell.stderr] as Readable[], exited };
@@ -40,7 +40,7 @@ function takeOver(group: number) {
 
 function timeOut(): void {
   signalSession(group, "SIGKILL");
-  log(Buffer.from(`\n[The job timed out after ${order.timeout} s and was killed.]\n`));
+  log(Buffer.from(`\n[The job timed out after ${spec.timeout} s and was killed.]\n`));
 }
 
 function log(data: Buffer): void {

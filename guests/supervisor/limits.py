@@ -12,7 +12,7 @@ import tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from guest_orders import Guests
+    from guests import Guests
 
 BUSY_SECONDS = 0.025
 IDLE_SECONDS = 1.0

@@ -16,7 +16,7 @@ import sys
 
 import tree
 from drains import Drains
-from guest_orders import Guests
+from guests import Guests
 from limits import Limits
 
 MAIN, SIDE, CONTROL = 3, 4, 5

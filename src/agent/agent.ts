@@ -78,7 +78,7 @@ export async function runAgent(tree: Tree, task: AgentTask): Promise<Conclusion 
     conclusion = await runLoop({
       ...{ ...cells, language, schema, maxTurns, maxOutputTokens, outputChars, signal, status, emit },
       task: prompt,
-      historyChars: usableChars(model) - system.length - prompt.length,
+      transcriptChars: usableChars(model) - system.length - prompt.length,
       reply: turnTaker({ run, gates, masker, budget, model, system, depth, signal, recording }),
       problemsOf: schema ? schemaValidator(schema, refuseSchema) : () => [],
     });

@@ -4,10 +4,10 @@ import { clipBytes } from "../core/text.ts";
 import type { Failed } from "../core/tool.ts";
 import type { Message, ModelReply } from "../models/model.ts";
 import { accept, act } from "./act.ts";
-import { History } from "./history.ts";
 import { closingPrompt } from "./prompt.ts";
 import type { AgentStep, AskResult } from "./public.ts";
 import { parseReply } from "./reply.ts";
+import { Transcript } from "./transcript.ts";
 
 export type Conclusion = Pick<AskResult, "answer" | "ending" | "bestEffort" | "reason">;
 
@@ -19,7 +19,7 @@ export interface Loop {
   maxTurns: number;
   maxOutputTokens: number;
   /** How many characters of turns fit in the model's window. */
-  historyChars: number;
+  transcriptChars: number;
   /** How much of a turn's output the model is shown. */
   outputChars: number;
   signal: AbortSignal;
@@ -41,21 +41,21 @@ const OVERFLOW = /context.{0,20}(length|window|size)|prompt is too long|input to
 
 /** Asks the model for cells until it has an answer, or has run out of turns or budget. */
 export async function runLoop(loop: Loop): Promise<Conclusion> {
-  const history = new History(loop.task);
-  let room = Math.max(loop.historyChars, LEAST_HISTORY_CHARS);
+  const transcript = new Transcript(loop.task);
+  let room = Math.max(loop.transcriptChars, LEAST_HISTORY_CHARS);
   let lastTurn = loop.maxTurns;
   /** Set once a limit has been met. Any answer is then a best effort. */
   let closing: { ending: "budget" | "maxTurns"; reason: string; after: number } | undefined;
 
   async function nextReply(): Promise<ModelReply | Failed> {
-    if (history.size > room) {
+    if (transcript.size > room) {
       // Well under the limit, so that the provider's cache serves the next few turns.
-      history.compact(room / 2);
+      transcript.compact(room / 2);
       loop.emit({ type: "compacted" });
     }
-    const reply = await loop.reply(history.messages(), closing?.after);
-    if (!("kind" in reply) || !OVERFLOW.test(reply.message) || history.size <= LEAST_HISTORY_CHARS) return reply;
-    room = history.size - 1; // The window is smaller than was assumed.
+    const reply = await loop.reply(transcript.messages(), closing?.after);
+    if (!("kind" in reply) || !OVERFLOW.test(reply.message) || transcript.size <= LEAST_HISTORY_CHARS) return reply;
+    room = transcript.size - 1; // The window is smaller than was assumed.
     return nextReply();
   }
 
@@ -81,7 +81,7 @@ export async function runLoop(loop: Loop): Promise<Conclusion> {
     }
     const parts = [clipBytes(acted.feedback, Math.min(loop.outputChars, room / 2)), await loop.status(lastTurn - turn)];
     if (closing) parts.push(closingPrompt(closing.reason, turn < lastTurn, loop.schema));
-    history.add(reply.text, parts.join("\n\n"));
+    transcript.add(reply.text, parts.join("\n\n"));
   }
 }
 

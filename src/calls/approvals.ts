@@ -7,7 +7,7 @@ export class Approvals {
   /** Answers that came before their gates, which an earlier attempt at the cell opened. */
   readonly answers = new Map<string, Approval>();
   /** The cell is going to disk, so its gates outlive their calls. */
-  parked = false;
+  unloaded = false;
   onChange?: () => void;
   /** For each scope, the tools that are allowed, with the gate whose answer allowed each. */
   readonly allowed: Record<ApprovalScope, Map<string, string>>;

@@ -109,7 +109,7 @@ export class Dispatcher {
     const drift = call.changing && !earlier && (await context.recording?.refuseDrift(tool.name, call.signal));
     if (drift) return drift;
 
-    const gated = decision.kind === "ask" && !(await call.wait(this.#waived(tool, args, call.id)));
+    const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
     if (beforeEffect && (gated || call.changing)) await call.wait(beforeEffect().catch(() => {}));
     let allowedBy: string | undefined;
     if (gated) {
@@ -126,9 +126,11 @@ export class Dispatcher {
     return tool.source === "model" || tool.pausesClocks ? paused(context, invoke) : invoke();
   }
 
-  async #waived(tool: Tool, args: JsonObject, callId: string): Promise<boolean> {
+  async #skipsApproval(tool: Tool, args: JsonObject, callId: string): Promise<boolean> {
     const policyAsks = decide({ ...tool, asks: undefined }, this.#options.policies).kind === "ask";
-    return !policyAsks && tool.waives !== undefined && tool.waives(args, callId, this.#options.asker?.context);
+    return (
+      !policyAsks && tool.skipsApproval !== undefined && tool.skipsApproval(args, callId, this.#options.asker?.context)
+    );
   }
 
   async #invoke(call: Call, tool: Tool, args: JsonObject, allowedBy?: string): Promise<Outcome> {

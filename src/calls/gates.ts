@@ -140,8 +140,8 @@ export class Gates {
       approvals.open.delete(id);
       clearTimeout(expiry);
       asking.abort();
-      if (approvals.parked && !asker?.resumableWhile) retractGate(stateDir, id);
-      if (approvals.parked) return; // The gate stays open in the record, and keeps any answer that it has just had.
+      if (approvals.unloaded && !asker?.resumableWhile) retractGate(stateDir, id);
+      if (approvals.unloaded) return; // The gate stays open in the record, and keeps any answer that it has just had.
       run.append({ type: "gate.closed", gateId: id, decision, scope });
       if (this.#posts || question.earlier) retractGate(stateDir, id);
       closed({ decision, why });

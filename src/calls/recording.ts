@@ -67,14 +67,14 @@ export class Recording {
   readonly #unused: Set<RecordedCall>;
   readonly #byKey = new Map<string, { calls: RecordedCall[]; next: number }>();
   /** Changing calls that reached their tools and have not been claimed. */
-  readonly #owed: Set<RecordedCall>;
+  readonly #unclaimedEffects: Set<RecordedCall>;
   #drifted = false;
 
   constructor(mode: "resume" | "replay", calls: RecordedCall[], valuesOf: Recording["valuesOf"] = () => undefined) {
     this.mode = mode;
     this.valuesOf = valuesOf;
     this.#unused = new Set(calls);
-    this.#owed = new Set(calls.filter((call) => call.invoked && call.started.changing));
+    this.#unclaimedEffects = new Set(calls.filter((call) => call.invoked && call.started.changing));
     for (const call of calls) {
       const key = keyOf(call.started);
       const same = this.#byKey.get(key);
@@ -89,7 +89,7 @@ export class Recording {
     const call = same?.calls[same.next++];
     if (call) {
       this.#unused.delete(call);
-      this.#owed.delete(call);
+      this.#unclaimedEffects.delete(call);
     } else if (this.mode === "replay") {
       this.unexpected.push(asked);
     }
@@ -103,17 +103,17 @@ export class Recording {
   /** Refuses a changing call that the record lacks if it may be a recorded one with other arguments. */
   async refuseDrift(tool: string, signal: AbortSignal): Promise<Outcome | undefined> {
     let quietMs = 0;
-    while (this.#owed.size > 0 && !this.#drifted) {
+    while (this.#unclaimedEffects.size > 0 && !this.#drifted) {
       const before = this.#unused.size;
       await delay(10, undefined, { signal });
       quietMs = this.#unused.size === before ? quietMs + 10 : 0;
       this.#drifted ||= quietMs >= PATIENCE_MS;
     }
-    const [owed] = this.#owed;
-    if (!owed) return undefined;
+    const [unclaimedEffects] = this.#unclaimedEffects;
+    if (!unclaimedEffects) return undefined;
     return failed(
       "diverged",
-      `${tool} was not called. Before the restart this cell called ${describeCall(owed.started)}, and this time ` +
+      `${tool} was not called. Before the restart this cell called ${describeCall(unclaimedEffects.started)}, and this time ` +
         `it has not, so the new call could repeat that effect. ${WHAT_DIFFERS} Check what was done, and do the rest ` +
         "in a new cell.",
     );

@@ -1,9 +1,9 @@
 import type { ClusterOptions } from "../core/cluster-options.ts";
 import type { WorkerFacts } from "./sessions/protocol.ts";
 import { Bus } from "./wire/bus.ts";
-import { type Advert, discover } from "./wire/discovery.ts";
+import { type Announcement, discover } from "./wire/discovery.ts";
 
-type Member = Omit<Advert, "facts">;
+type Member = Omit<Announcement, "facts">;
 
 export interface ClusterStatus {
   workers: (Member & WorkerFacts)[];
@@ -16,8 +16,8 @@ const UNKNOWN: WorkerFacts = { sessions: 0, capacity: 0, draining: false, sandbo
 export async function clusterStatus(options: ClusterOptions): Promise<ClusterStatus> {
   const bus = await Bus.connect(options, "caller");
   const members = async (kind: "worker" | "host") => {
-    const adverts = await discover(bus, kind, { windowMs: 500, patienceMs: 3000 });
-    return adverts.sort((a, b) => a.name.localeCompare(b.name));
+    const announcements = await discover(bus, kind, { windowMs: 500, patienceMs: 3000 });
+    return announcements.sort((a, b) => a.name.localeCompare(b.name));
   };
   const [workers, hosts] = await Promise.all([members("worker"), members("host")]).finally(() => bus.close());
   return {

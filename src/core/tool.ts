@@ -63,7 +63,7 @@ export interface Tool extends ToolInfo {
   /** Says what is wrong with the arguments, with the signature, or nothing if they are right. */
   check?(args: Json): Promise<string | undefined> | string | undefined;
   /** Whether this call can do without the approval that `asks` calls for. A policy's "ask" still holds. */
-  waives?(args: JsonObject, callId: string, context?: unknown): Promise<boolean>;
+  skipsApproval?(args: JsonObject, callId: string, context?: unknown): Promise<boolean>;
   /** The `PROVIDER/NAME` of the model that would answer. Never throws. */
   modelOf?(args: Json): string | undefined;
   /** The cell's clocks stop while it runs, as they do for a model. */

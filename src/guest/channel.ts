@@ -38,3 +38,17 @@ function parse(text: string): unknown {
     return undefined; // A guest that was killed in the middle of a write.
   }
 }
+
+/** The given fields of each object in a guest's list, as short strings. */
+export function records<Key extends string>(
+  list: Json | undefined,
+  keys: Key[],
+  maxChars = 1000,
+): Record<Key, string>[] {
+  if (!Array.isArray(list)) return [];
+  return list.filter(isObject).map((item) => {
+    const record = {} as Record<Key, string>;
+    for (const key of keys) record[key] = typeof item[key] === "string" ? item[key].slice(0, maxChars) : "";
+    return record;
+  });
+}

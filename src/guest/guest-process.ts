@@ -81,7 +81,7 @@ export class GuestProcess {
     main.write("\n");
   }
 
-  sendAside(frame: SideFrame): void {
+  sendOnSideChannel(frame: SideFrame): void {
     if (this.#side?.writable) this.#side.write(lineOf(frame));
   }
 

@@ -129,7 +129,7 @@ export class Guest {
       this.#pid = 0;
       this.death = undefined;
       this.#process.fence(token);
-      return this.#greet(this.#process.supervisor.order(`restart ${token}`), signal);
+      return this.#greet(this.#process.supervisor.command(`restart ${token}`), signal);
     });
   }
 
@@ -137,7 +137,7 @@ export class Guest {
   request(frame: Request, listeners: Listeners = {}): Promise<GuestReply> {
     return this.#queue.run(async () => {
       if (this.#standbyDue || this.#leaving) await this.settled();
-      if (!this.#process.supervisor.hasProc) await this.#process.supervisor.order("mark");
+      if (!this.#process.supervisor.hasProc) await this.#process.supervisor.command("mark");
       if (this.death) return this.#dead.then(() => ({ kind: "died", death: this.death as Death }));
       const id = ++this.#ids;
       const line = lineOf({ ...this.#lighten(frame), id });
@@ -191,7 +191,7 @@ export class Guest {
   /** Interrupts the running cell, and the processes that it started. */
   async interrupt(): Promise<void> {
     this.#tellWatchdog("interrupt");
-    await this.#orderForCell("interrupt");
+    await this.#commandForCell("interrupt");
   }
 
   /** Ends the interpreter and what its running cell started. Standbys and earlier cells' processes live on. */
@@ -226,7 +226,7 @@ export class Guest {
       this.#standbys.promoted(standby, step);
       this.#expectStandby();
       const ready = this.#await({ timeoutMs: 6 * UNRESPONSIVE_MS }, 0);
-      await this.#process.supervisor.order(`promote ${standby.pid}`);
+      await this.#process.supervisor.command(`promote ${standby.pid}`);
       this.#process.fence(token);
       this.takeoverNotices = warningsOf(await ready);
       return !this.death;
@@ -260,7 +260,7 @@ export class Guest {
     let isWatched = false;
     const watch = () => {
       isWatched = true;
-      void this.#orderForCell("watch");
+      void this.#commandForCell("watch");
       watching = setTimeout(watch, WATCH_MS.again);
     };
     let watching = setTimeout(watch, id === 0 ? WATCH_MS.again : WATCH_MS.first);
@@ -270,7 +270,7 @@ export class Guest {
         clearTimeout(watching);
         signal?.removeEventListener("abort", abort);
         this.#pending = undefined;
-        if (isWatched) void this.#orderForCell("watch");
+        if (isWatched) void this.#commandForCell("watch");
         this.#process.drain();
         resolve(reply);
       };
@@ -296,11 +296,11 @@ export class Guest {
     }
   }
 
-  /** An order that tells the supervisor when the running request began, if there is one. */
-  #orderForCell(verb: "watch" | "interrupt" | "kill"): Promise<unknown> {
+  /** A command that tells the supervisor when the running request began, if there is one. */
+  #commandForCell(verb: "watch" | "interrupt" | "kill"): Promise<unknown> {
     const { lastPid, sentAt = 0 } = this.#pending ?? {};
     const since = lastPid === undefined ? "" : ` ${Math.ceil(performance.now() - sentAt)} ${lastPid}`;
-    return this.#process.supervisor.order(verb + since);
+    return this.#process.supervisor.command(verb + since);
   }
 
   #lighten(frame: Request): Request {
@@ -311,7 +311,7 @@ export class Guest {
 
   #tellWatchdog(t: "interrupt" | "nudge"): void {
     const id = this.#pending?.id;
-    if (id && languageOf(this.hello.language).hasWatchdog) this.#process.sendAside({ t, id });
+    if (id && languageOf(this.hello.language).hasWatchdog) this.#process.sendOnSideChannel({ t, id });
   }
 
   #expectStandby(): void {
@@ -324,7 +324,7 @@ export class Guest {
     this.death = death;
     this.throttle(false);
     this.#dead = (async () => {
-      if (kill) await this.#orderForCell("kill");
+      if (kill) await this.#commandForCell("kill");
       // The supervisor's word can overtake the guest's last frames, and two turns of the event loop bring those in.
       await twoTurns();
       await this.#standbys.sweep();

@@ -19,7 +19,7 @@ import { Guest } from "./guest.ts";
 import { GuestProcess } from "./guest-process.ts";
 
 /** Where guests run, and with what. */
-export interface Site {
+export interface LaunchContext {
   workspace: string;
   sandbox: Sandbox;
   interpreter(language: Language): Promise<Interpreter>;
@@ -28,7 +28,7 @@ export interface Site {
   preload(language: Language): string[];
 }
 
-export interface GuestOrder {
+export interface GuestSpec {
   language: Language;
   standby: boolean;
   /** Default: a new one. */
@@ -39,40 +39,43 @@ export interface GuestOrder {
   signal?: AbortSignal;
 }
 
-export type Launch = (order: GuestOrder) => Promise<{ guest: Guest; warnings: string[] }>;
+export type Launch = (spec: GuestSpec) => Promise<{ guest: Guest; warnings: string[] }>;
 
 /** The kernel's limit must leave room for the newest standby, the older ones and a checkpoint's writer. */
 const CGROUP_TIMES = 4;
 
 /** Starts a guest in the sandbox, and waits until it is ready. */
-export async function launchGuest(site: Site, order: GuestOrder): ReturnType<Launch> {
-  const { replacing, signal } = order;
+export async function launchGuest(context: LaunchContext, spec: GuestSpec): ReturnType<Launch> {
+  const { replacing, signal } = spec;
   if (replacing) {
     const { language, standby, seed } = replacing.hello;
-    const fits = language === order.language && standby === order.standby && seed === (order.seed ?? seed);
+    const fits = language === spec.language && standby === spec.standby && seed === (spec.seed ?? seed);
     const warnings = fits ? await replacing.restart(signal) : [];
     if (fits && !replacing.death) return { guest: replacing, warnings };
     await replacing.close();
   }
   signal?.throwIfAborted();
-  const guest = await spawnGuest(site, order);
+  const guest = await spawnGuest(context, spec);
   const [warnings, unlimited] = await Promise.all([guest.start(signal), limitWarnings()]);
   if (!guest.death) return { guest, warnings: [...warnings, ...unlimited] };
-  const cause = describeDeath(guest.death, site.limits);
+  const cause = describeDeath(guest.death, context.limits);
   await guest.close();
   signal?.throwIfAborted();
   throw new CellhostError(
     "guest_failed",
-    `The ${order.language} interpreter ${cause} before it was ready. \`cellhost doctor\` checks the set-up.\n${guest.diagnostics}`.trim(),
+    `The ${spec.language} interpreter ${cause} before it was ready. \`cellhost doctor\` checks the set-up.\n${guest.diagnostics}`.trim(),
   );
 }
 
-async function spawnGuest(site: Site, { language, standby, seed = randomInt(1, 2 ** 31) }: GuestOrder): Promise<Guest> {
-  const { workspace, limits, toolboxDir } = site;
-  const interpreter = await site.interpreter(language);
+async function spawnGuest(
+  context: LaunchContext,
+  { language, standby, seed = randomInt(1, 2 ** 31) }: GuestSpec,
+): Promise<Guest> {
+  const { workspace, limits, toolboxDir } = context;
+  const interpreter = await context.interpreter(language);
   const traits = languageOf(language);
-  if (traits.interpreter === "python") precompile("guest", interpreter.base, site.sandbox.writable);
-  precompile("supervisor", site.sandbox.python(), site.sandbox.writable);
+  if (traits.interpreter === "python") precompile("guest", interpreter.base, context.sandbox.writable);
+  precompile("supervisor", context.sandbox.python(), context.sandbox.writable);
   const toolbox = toolboxDir ? toolboxFiles(toolboxDir, traits.toolboxFile) : [];
 
   // The guest may write in these two but not beside them, so it cannot swap either for a link.
@@ -83,7 +86,7 @@ async function spawnGuest(site: Site, { language, standby, seed = randomInt(1, 2
   try {
     for (const folder of [tempDir, spool]) mkdirSync(folder);
     const read = toolboxDir ? [toolboxDir] : [];
-    const confinement = await site.sandbox.confine({ interpreter, tempDir, read, write: [spool] });
+    const confinement = await context.sandbox.confine({ interpreter, tempDir, read, write: [spool] });
     releases.push(confinement.release);
     const cgroup = limits.memoryMb ? makeCgroup(CGROUP_TIMES * limits.memoryMb * 2 ** 20) : undefined;
     if (cgroup) releases.push(cgroup.remove);
@@ -98,7 +101,7 @@ async function spawnGuest(site: Site, { language, standby, seed = randomInt(1, 2
     const options = [
       `memory=${Math.ceil(limits.memoryMb)}`,
       `processes=${Math.ceil(limits.maxProcesses)}`,
-      ...foldersInMemory(site.sandbox).map((folder) => `tmpfs=${folder}`),
+      ...foldersInMemory(context.sandbox).map((folder) => `tmpfs=${folder}`),
       `exits=${exits}`,
       `remove=${scratch}`,
     ];
@@ -112,7 +115,7 @@ async function spawnGuest(site: Site, { language, standby, seed = randomInt(1, 2
       toolbox,
       functions: HOST_FUNCTIONS,
       packages: packagesFolder(workspace),
-      preload: site.preload(language),
+      preload: context.preload(language),
       memoryMb: limits.memoryMb,
     };
     return new Guest(new GuestProcess(job, options, fifos, release), hello);

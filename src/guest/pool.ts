@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { GuestOrder, Launch } from "./launcher.ts";
+import type { GuestSpec, Launch } from "./launcher.ts";
 
 /** Starting a guest holds up the host, so the refill waits until the session that took one has had its first result. */
 const REFILL_DELAY_MS = 25;
@@ -7,15 +7,15 @@ const REFILL_DELAY_MS = 25;
 /** Guests started ahead of need. Each is handed out once. */
 export class Pool {
   readonly #start: Launch;
-  readonly #order: GuestOrder;
+  readonly #spec: GuestSpec;
   readonly #size: number;
   readonly #guests: ReturnType<Launch>[] = [];
   #refill?: NodeJS.Timeout;
   readonly #closing = new AbortController();
 
-  constructor(start: Launch, order: GuestOrder, size: number) {
+  constructor(start: Launch, spec: GuestSpec, size: number) {
     this.#start = start;
-    this.#order = order;
+    this.#spec = spec;
     this.#size = size;
     setMaxListeners(0, this.#closing.signal);
   }
@@ -23,15 +23,15 @@ export class Pool {
   async fill(): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted && this.#guests.length < this.#size)
-      this.#guests.push(this.#start({ ...this.#order, signal }));
+      this.#guests.push(this.#start({ ...this.#spec, signal }));
     await Promise.all(this.#guests);
   }
 
-  readonly launch: Launch = async (order) => {
-    const { language, standby } = this.#order;
-    const fits = order.language === language && order.standby === standby && order.seed === undefined;
-    const waiting = fits && !order.replacing ? this.#guests.shift() : undefined;
-    if (!waiting) return this.#start(order);
+  readonly launch: Launch = async (spec) => {
+    const { language, standby } = this.#spec;
+    const fits = spec.language === language && spec.standby === standby && spec.seed === undefined;
+    const waiting = fits && !spec.replacing ? this.#guests.shift() : undefined;
+    if (!waiting) return this.#start(spec);
 
     this.#refill ??= setTimeout(() => {
       this.#refill = undefined;
@@ -39,7 +39,7 @@ export class Pool {
     }, REFILL_DELAY_MS);
     // One that is still starting goes back to the pool if its taker gives up.
     const launched = await new Promise<Awaited<typeof waiting> | undefined>((resolve, reject) => {
-      const { signal } = order;
+      const { signal } = spec;
       const giveUp = () => {
         this.#guests.unshift(waiting);
         reject(signal?.reason);
@@ -55,7 +55,7 @@ export class Pool {
     });
     if (launched && !launched.guest.death) return launched;
     await launched?.guest.close();
-    return this.#start(order);
+    return this.#start(spec);
   };
 
   async close(): Promise<void> {

@@ -65,14 +65,14 @@ export class Standbys {
   }
 
   /** Takes in a `standby` frame. */
-  announce({ pid, step, unsafe, lastResort }: JsonObject): void {
+  announce({ pid, step, unsafe, unreliable }: JsonObject): void {
     const reason = typeof unsafe === "string" ? unsafe.slice(0, 200) : undefined;
     const inherited = this.list.filter((each) => each.pid === COMING && each.step !== step).map((each) => each.step);
     const tookOver = this.isComing;
     const isCopy = typeof pid === "number" && Number.isInteger(pid) && pid > 0 && typeof step === "number";
     const fresh = isCopy ? [...inherited, step].map((each) => ({ pid, step: each, unsafe: reason })) : [];
     this.#setList([...this.list.filter((each) => each.pid !== COMING && each.step !== step), ...fresh]);
-    this.newest = lastResort ? undefined : fresh.at(-1);
+    this.newest = unreliable ? undefined : fresh.at(-1);
     this.whyNone = this.newest ? undefined : reason;
     this.#latestPid = fresh[0]?.pid;
     if (!tookOver) this.#prune();
@@ -97,7 +97,7 @@ export class Standbys {
   /** After the guest's death: ends the writers, and any copy that it did not live to announce. */
   async sweep(): Promise<void> {
     this.lose(COMING, "its standby process could not take over");
-    await this.#process.supervisor.order(`end-others ${this.pids.join(" ")}`);
+    await this.#process.supervisor.command(`end-others ${this.pids.join(" ")}`);
     for (const resolve of this.#saves.values()) resolve(GONE);
   }
 
@@ -133,14 +133,14 @@ export class Standbys {
       const awake = await new Promise<boolean>((resolve) => {
         this.#waking = { id, pid, resolve };
         timer = setTimeout(resolve, WAKE_MS, false);
-        this.#process.sendAside({ ...request, id, to: pid, step: step ?? standby.step });
-        void this.#process.supervisor.order(`wake ${pid}`).then((answer) => answer === "yes" || resolve(false));
+        this.#process.sendOnSideChannel({ ...request, id, to: pid, step: step ?? standby.step });
+        void this.#process.supervisor.command(`wake ${pid}`).then((answer) => answer === "yes" || resolve(false));
       });
       clearTimeout(timer);
       this.#waking = undefined;
       if (awake) return standby;
       this.lose(pid, "its standby process was killed");
-      await this.#process.supervisor.order(`end ${pid}`);
+      await this.#process.supervisor.command(`end ${pid}`);
       return undefined;
     });
   }
@@ -169,7 +169,7 @@ export class Standbys {
     for (const { pid } of list) dropped.delete(pid);
     this.list = list.sort((a, b) => a.step - b.step);
     if (dropped.size === 0 || this.#ending.push(...dropped) > dropped.size) return;
-    const end = () => this.#process.supervisor.order(`end ${this.#ending.splice(0).join(" ")}`);
+    const end = () => this.#process.supervisor.command(`end ${this.#ending.splice(0).join(" ")}`);
     setTimeout(() => void this.#turns.run(end), DELAY_MS.end).unref();
   }
 

@@ -1,5 +1,5 @@
 import { messageOf } from "../core/errors.ts";
-import type { CellOrder } from "../kernel/execute.ts";
+import type { CellSpec } from "../kernel/execute.ts";
 import type { Ran, RewindableKernel } from "../kernel/kernel.ts";
 import type { Baseline } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
@@ -50,7 +50,7 @@ export class Attempt implements Notes {
   #marked: Partial<Standing> = { call: 0 };
 
   /** `code` is the digest by which a further attempt knows this one. */
-  constructor(parts: HistoryParts, order: CellOrder, code: string | undefined, resumed: Resumed | undefined) {
+  constructor(parts: HistoryParts, spec: CellSpec, code: string | undefined, resumed: Resumed | undefined) {
     const { kernel, index, timeline, baseline } = parts;
     const log = new ChangeLog(() => kernel.interpreter);
     const { beganMs } = log;
@@ -59,7 +59,7 @@ export class Attempt implements Notes {
     this.catchUp = resumed?.catchUp(log);
     this.#parts = parts;
     this.#resumed = resumed;
-    this.calls = new CellCalls(order, index, log, this, this.catchUp);
+    this.calls = new CellCalls(spec, index, log, this, this.catchUp);
 
     baseline?.update(index.tree.entries);
     baseline?.mark({ beganMs, atMs: beganMs, busyMs: 0, call: 0 });
@@ -75,7 +75,7 @@ export class Attempt implements Notes {
       t: "begin",
       id,
       from: kernel.stateStep,
-      label: labelOf(order.code),
+      label: labelOf(spec.code),
       code,
       beganMs,
       early,
@@ -106,13 +106,13 @@ export class Attempt implements Notes {
     return this.#share({ ...reachOf({ busyMs: standing.busyMs, ...stop }), pending: undefined });
   }
 
-  /** Ends the step and gives its changes. There is no `ran` if the kernel threw, as it does for a cell that `isParked`. */
-  async end(ran: Ran | undefined, isParked: boolean, waiter: Waiter): Promise<Change[]> {
+  /** Ends the step and gives its changes. There is no `ran` if the kernel threw, as it does for a cell that `isUnloaded`. */
+  async end(ran: Ran | undefined, isUnloaded: boolean, waiter: Waiter): Promise<Change[]> {
     const { index, timeline, attempts } = this.#parts;
     const [{ log, calls, catchUp }, resumed] = [this, this.#resumed];
     const { busyMs } = calls;
     const status = ran && !ran.skipped ? ran.cell.status : undefined;
-    const hasFinished = status === "ok" || status === "error" || isParked;
+    const hasFinished = status === "ok" || status === "error" || isUnloaded;
     if (catchUp) await calls.settled;
     const isBehind = !hasFinished && catchUp?.isBehind;
     await catchUp?.end(calls.count, hasFinished);
@@ -126,10 +126,10 @@ export class Attempt implements Notes {
       index.store,
       index.settings.workspace,
     );
-    const ranNone = ran ? ran.skipped : !isParked && changes.length === 0;
+    const ranNone = ran ? ran.skipped : !isUnloaded && changes.length === 0;
     if (ranNone && !resumed) timeline.add({ t: "cancel" });
     else {
-      const stop: Reach = isParked ? { catchUp: calls.latest, gated: true } : { catchUp: calls.count + 1 };
+      const stop: Reach = isUnloaded ? { catchUp: calls.latest, gated: true } : { catchUp: calls.count + 1 };
       const reach = resumed && (ranNone || isBehind) ? reachOf(resumed.step) : { busyMs, ...stop };
       timeline.add({ t: "end", changes, endedMs: Date.now(), ...reach, told: status && true });
     }

@@ -1,6 +1,6 @@
 import type { CallSummary } from "../core/cell.ts";
 import { failed } from "../core/tool.ts";
-import type { CaughtUp, CellOrder } from "../kernel/execute.ts";
+import type { CaughtUp, CellSpec } from "../kernel/execute.ts";
 import type { Position } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
 import { repositoryOf } from "./entry.ts";
@@ -8,7 +8,7 @@ import { within } from "./pace.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { COPY_WAIT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
-type Context = Parameters<CellOrder["call"]>[1];
+type Context = Parameters<CellSpec["call"]>[1];
 
 export type Standing = Pick<Position, "busyMs" | "call" | "in">;
 
@@ -32,7 +32,7 @@ export class CellCalls {
   count = 0;
   /** The first of the calls that were open last. */
   latest = 0;
-  readonly #order: CellOrder;
+  readonly #spec: CellSpec;
   readonly #index: WorkspaceIndex;
   readonly #log: ChangeLog;
   readonly #notes: Notes;
@@ -47,8 +47,8 @@ export class CellCalls {
   #busyMs = 0;
   #busySince?: number = performance.now();
 
-  constructor(order: CellOrder, index: WorkspaceIndex, log: ChangeLog, notes: Notes, catchUp?: CatchUp) {
-    this.#order = order;
+  constructor(spec: CellSpec, index: WorkspaceIndex, log: ChangeLog, notes: Notes, catchUp?: CatchUp) {
+    this.#spec = spec;
     this.#index = index;
     this.#log = log;
     this.#notes = notes;
@@ -71,7 +71,7 @@ export class CellCalls {
     return Promise.all([this.#looking, this.#catchingUp]);
   }
 
-  readonly call: CellOrder["call"] = async (request, context) => {
+  readonly call: CellSpec["call"] = async (request, context) => {
     const { calls } = this.#log;
     const number = ++this.count;
     const { isResumable } = this.#notes;
@@ -88,7 +88,7 @@ export class CellCalls {
     await this.#looking;
     const outcome = this.#fault
       ? failed("diverged", this.#fault)
-      : await this.#order.call(request, { ...context, onSummary: this.#count, onNew: catchUp && this.#onNew, pause });
+      : await this.#spec.call(request, { ...context, onSummary: this.#count, onNew: catchUp && this.#onNew, pause });
     if ((--calls.open === 0 && isResumable) || gated) this.#look(calls.open > 0, gated);
     await this.#looking;
     if (calls.open === 0) this.#busySince ??= performance.now();
@@ -148,7 +148,7 @@ export class CellCalls {
 
   async #copy(): Promise<void> {
     const { copier } = this.#index;
-    if (copier?.hasUrgent) await within(copier.copyUrgent(), COPY_WAIT_MS, this.#order.signal);
+    if (copier?.hasUrgent) await within(copier.copyUrgent(), COPY_WAIT_MS, this.#spec.signal);
   }
 
   /** A person who is asked for approval may well edit files before answering. */

@@ -1,5 +1,5 @@
 import type { FileVersions } from "../core/undo.ts";
-import type { CellOrder } from "../kernel/execute.ts";
+import type { CellSpec } from "../kernel/execute.ts";
 import { Parked, type Ran } from "../kernel/kernel.ts";
 import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
@@ -25,29 +25,29 @@ export class CellHistory {
   }
 
   /** With `resumes`, it is a further attempt at the last cell. Throws `cannot_resume` if that cannot start afresh. */
-  async run(order: CellOrder): Promise<Ran> {
+  async run(spec: CellSpec): Promise<Ran> {
     const { kernel, index, timeline, baseline } = this.#parts;
-    const onProgress = (text: string) => order.onOutput({ stream: "stderr", text: `${text}\n` });
-    const waiter = { signal: order.signal, onProgress };
+    const onProgress = (text: string) => spec.onOutput({ stream: "stderr", text: `${text}\n` });
+    const waiter = { signal: spec.signal, onProgress };
     await index.prepare(waiter);
-    const code = baseline && hashOf(order.code).slice(0, 16);
-    const earlier = order.resumes && this.#earlierAttempt(code, order.code);
+    const code = baseline && hashOf(spec.code).slice(0, 16);
+    const earlier = spec.resumes && this.#earlierAttempt(code, spec.code);
     const resumed = earlier && (await this.#putBack(earlier));
-    const attempt = new Attempt(this.#parts, order, code, resumed);
+    const attempt = new Attempt(this.#parts, spec, code, resumed);
     const before = [...timeline.notices, ...coverageNotices(index, this.#told)];
 
     let ran: Ran | undefined;
     let all: Change[];
-    let isParked = false;
+    let isUnloaded = false;
     this.#running = attempt;
     try {
-      ran = await kernel.run({ ...order, call: attempt.calls.call });
+      ran = await kernel.run({ ...spec, call: attempt.calls.call });
       this.#onRan();
     } catch (error) {
-      isParked = error instanceof Parked;
+      isUnloaded = error instanceof Parked;
       throw error;
     } finally {
-      all = await attempt.end(ran, isParked, waiter);
+      all = await attempt.end(ran, isUnloaded, waiter);
       this.#running = undefined;
     }
     if (ran.skipped) return ran;

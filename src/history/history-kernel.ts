@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
-import type { CellOrder } from "../kernel/execute.ts";
+import type { CellSpec } from "../kernel/execute.ts";
 import type { Kernel, Query, Ran, RewindableKernel } from "../kernel/kernel.ts";
 import type { AttemptStore } from "./attempt.ts";
 import { Baseline } from "./baseline.ts";
@@ -78,8 +78,8 @@ export class HistoryKernel implements Kernel {
     return this.#kernel.stateStep;
   }
 
-  run(order: CellOrder): Promise<Ran> {
-    return this.#cells.run(order);
+  run(spec: CellSpec): Promise<Ran> {
+    return this.#cells.run(spec);
   }
 
   async set(...given: Parameters<Kernel["set"]>): ReturnType<Kernel["set"]> {

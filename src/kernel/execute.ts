@@ -9,7 +9,7 @@ import { Parked } from "./kernel.ts";
 import type { SessionOutput } from "./output/session-output.ts";
 
 /** A cell to run, and the caller's part in it. */
-export interface CellOrder {
+export interface CellSpec {
   code: string;
   timeoutMs: number;
   silenceMs: number;
@@ -51,11 +51,11 @@ export interface CaughtUp {
 
 /** Lets a kernel take its process back from a cell that only waits at gates. */
 export interface Suspension {
-  readonly parkable: boolean;
+  readonly canUnload: boolean;
   /** Set by the kernel. */
-  onParkable?: () => void;
+  onCanUnload?: () => void;
   /** Aborts the cell's signal with `Parked`, which `run` then throws. */
-  park(): void;
+  unload(): void;
 }
 
 export type Stop = "timeout" | "silence" | "aborted";
@@ -73,7 +73,7 @@ const MAX_OPEN_CALLS = 4096;
 export async function execute(
   guest: Guest,
   frame: { step: number; toolNames?: string[][]; saving: boolean },
-  cell: CellOrder,
+  cell: CellSpec,
   { output, graceMs, clocks }: { output: SessionOutput; graceMs: number; clocks: Clocks },
 ): Promise<Execution> {
   clocks.onExpire = requestStop;
@@ -144,7 +144,7 @@ export async function execute(
   const reply = await guest.request(run, { started: begin, call, values });
   cell.signal.removeEventListener("abort", abort);
   // A cell that only waits at its gates loses nothing with its guest.
-  if (reply.kind === "died" && cell.suspension?.parkable) cell.suspension.park();
+  if (reply.kind === "died" && cell.suspension?.canUnload) cell.suspension.unload();
   clocks.stop();
   clearTimeout(grace);
   await interrupted; // A late signal must not land in the next cell.

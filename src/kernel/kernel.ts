@@ -4,7 +4,7 @@ import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { FileVersions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type { InterpreterId } from "../process/proc.ts";
-import type { CellOrder } from "./execute.ts";
+import type { CellSpec } from "./execute.ts";
 
 export type Query = { t: "get"; name: string } | { t: "variables" } | { t: "complete"; code: string };
 
@@ -30,7 +30,7 @@ export interface Kernel {
   readonly step: number;
   /** The step after which the variables are as they are. 0 when there are none. */
   readonly stateStep: number;
-  run(cell: CellOrder): Promise<Ran>;
+  run(cell: CellSpec): Promise<Ran>;
   set(name: string, value: Json, encoding?: "base64"): Promise<void>;
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;

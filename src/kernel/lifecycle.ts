@@ -2,19 +2,19 @@ import { join } from "node:path";
 import type { Language } from "../core/cell.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import type { HistoryOptions, Limits } from "../core/options.ts";
+import { PendingNotices } from "../core/pending-notices.ts";
 import { Queue } from "../core/queue.ts";
 import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Launch } from "../guest/launcher.ts";
 import { languageOf } from "../languages/index.ts";
-import { Checkpoints, type CheckpointsOptions } from "./checkpoints/checkpoints.ts";
-import { Journal, UNDO } from "./checkpoints/journal.ts";
-import { restoreFirst } from "./checkpoints/restore.ts";
-import type { Stored } from "./checkpoints/store.ts";
+import { Checkpoints, type CheckpointsOptions } from "../states/checkpoints.ts";
+import { Journal, UNDO } from "../states/journal.ts";
+import { restoreFirst } from "../states/restore.ts";
+import type { Stored } from "../states/store.ts";
 import type { LiveSession, LiveSessions } from "./live-sessions.ts";
 import { SessionOutput } from "./output/session-output.ts";
-import { PendingNotices } from "./pending-notices.ts";
 
 export interface KernelOptions {
   language: Language;
@@ -25,7 +25,7 @@ export interface KernelOptions {
   history?: HistoryOptions | false;
   stateDir: string;
   /** A named session's folder, and the others that it competes with for a process. */
-  home?: { folder: string; liveSessions: LiveSessions; mirror?: CheckpointsOptions["mirror"] };
+  named?: { folder: string; liveSessions: LiveSessions; replicate?: CheckpointsOptions["replicate"] };
   seed?: number;
   /** A folder that `exportCheckpoint` wrote. */
   startFrom?: string;
@@ -33,10 +33,10 @@ export interface KernelOptions {
   signal?: AbortSignal;
 }
 
-/** A cell, as far as the limit on live sessions must know it. One that is `idle` can be parked. */
+/** A cell, as far as the limit on live sessions must know it. One that is `idle` can be unloaded. */
 export interface CellActivity {
   readonly activity: LiveSession["activity"];
-  park(): void;
+  unload(): void;
 }
 
 /**
@@ -77,16 +77,16 @@ export class Lifecycle implements LiveSession {
   #saveTimer?: NodeJS.Timeout;
 
   constructor(options: KernelOptions) {
-    const { home, checkpoints, history, limits, stateDir } = options;
+    const { named, checkpoints, history, limits, stateDir } = options;
     const scratch = join(stateDir, "tmp");
     const maxEarlierBytes = ((history ? history.maxMb : undefined) ?? DEFAULT_HISTORY_MB) * 2 ** 20;
     this.#options = options;
     this.seed = options.seed ?? 0;
     this.output = new SessionOutput(limits.maxOutputBytes, scratch);
-    this.#journal = new Journal(home && join(home.folder, "steps"));
+    this.#journal = new Journal(named && join(named.folder, "steps"));
     this.step = this.#journal.last;
     const timeoutMs = 2 * checkpoints.timeoutMs;
-    this.#checkpoints = new Checkpoints({ ...home, scratch, timeoutMs, maxEarlierBytes }, this.notices);
+    this.#checkpoints = new Checkpoints({ ...named, scratch, timeoutMs, maxEarlierBytes }, this.notices);
   }
 
   get activity(): LiveSession["activity"] {
@@ -126,13 +126,17 @@ export class Lifecycle implements LiveSession {
     const state = this.#state;
     if ("guest" in state) return state.guest;
     if (state.name === "closed") throw new CellhostError("closed", "The session is closed.");
-    await this.#options.home?.liveSessions.admit(this, timeoutMs, [signal, this.#options.signal, this.#closing.signal]);
+    await this.#options.named?.liveSessions.admit(this, timeoutMs, [
+      signal,
+      this.#options.signal,
+      this.#closing.signal,
+    ]);
     return this.#wake();
   }
 
   /** With `resumable`, the state from before the cell is saved first if it could not be saved during the cell. */
   async running<T>(guest: Guest, cell: CellActivity, resumable: boolean, work: () => Promise<T>): Promise<T> {
-    if (resumable && this.#options.home && !guest.standby) await this.#saveInGuest(guest);
+    if (resumable && this.#options.named && !guest.standby) await this.#saveInGuest(guest);
     this.#current = { name: "running", guest, cell };
     try {
       return await work();
@@ -143,7 +147,7 @@ export class Lifecycle implements LiveSession {
 
   /** Call when a running cell's activity has changed. */
   update(): void {
-    this.#options.home?.liveSessions.update(this);
+    this.#options.named?.liveSessions.update(this);
   }
 
   /** The result goes back at once. The fork or the save that follows it only holds up the next request. */
@@ -198,15 +202,15 @@ export class Lifecycle implements LiveSession {
       // A redo needs the state that is being left.
       if (!guest.standby && this.#recoverable) await this.#saveInGuest(guest);
       // Saved first, since a death just after the switch would otherwise bring back the state that is being left.
-      if (this.#options.home && this.#stateAt(from) === "rolledBack") {
+      if (this.#options.named && this.#stateAt(from) === "rolledBack") {
         await checkpoints.takeEarlier(guest, from).catch(() => {}); // The save after the switch reports it.
       }
       const exact = this.#stateAt(from) === "rolledBack" && (await guest.switchTo(from, step));
       const notices = exact ? [...guest.takeoverNotices] : await this.#restoreAs(guest, from, step);
       this.step = this.stateStep = step;
       this.#journal.add(step, UNDO);
-      if (this.#options.home || !exact) await checkpoints.copy(from, step);
-      if (this.#options.home) await this.#flush(await this.live()).catch((error) => notices.push(messageOf(error)));
+      if (this.#options.named || !exact) await checkpoints.copy(from, step);
+      if (this.#options.named) await this.#flush(await this.live()).catch((error) => notices.push(messageOf(error)));
       return { state: exact ? "rolledBack" : "restored", notices };
     });
   }
@@ -223,7 +227,7 @@ export class Lifecycle implements LiveSession {
   }
 
   sleep(): Promise<void> {
-    if (this.#current.name === "running") this.#current.cell.park();
+    if (this.#current.name === "running") this.#current.cell.unload();
     return this.#queue.run(async () => {
       const saved = await this.#saveAll().then(() => true, this.#checkpoints.report);
       // A live guest that cannot be saved stays, so that nothing is lost.
@@ -234,7 +238,7 @@ export class Lifecycle implements LiveSession {
   close(): Promise<void> {
     this.#closing.abort(new CellhostError("closed", "The session is closed."));
     return this.#queue.run(async () => {
-      if (this.#options.home) await this.#saveAll().catch((error) => process.emitWarning(messageOf(error)));
+      if (this.#options.named) await this.#saveAll().catch((error) => process.emitWarning(messageOf(error)));
       await this.retire();
       await this.#checkpoints.close();
       this.#current = { name: "closed" };
@@ -250,7 +254,7 @@ export class Lifecycle implements LiveSession {
     this.#saveTimer = undefined;
     if ("guest" in state) await state.guest.close();
     await this.#checkpoints.alone(async () => this.output.spills.close());
-    this.#options.home?.liveSessions.leave(this);
+    this.#options.named?.liveSessions.leave(this);
   };
 
   get #state(): State {
@@ -259,7 +263,7 @@ export class Lifecycle implements LiveSession {
   }
 
   get #recoverable(): boolean {
-    return this.#options.rollback || this.#options.home !== undefined;
+    return this.#options.rollback || this.#options.named !== undefined;
   }
 
   #noteDeath(dead: Guest): Guest {
@@ -305,7 +309,7 @@ export class Lifecycle implements LiveSession {
 
   /** Gives a new interpreter the first of `candidates` that restores. `replacing` leaves it its jobs and standbys. */
   async #start(candidates: Stored[], replacing: Guest | undefined, setsAside = true): ReturnType<typeof restoreFirst> {
-    const { language, launch, limits, checkpoints, home } = this.#options;
+    const { language, launch, limits, checkpoints, named } = this.#options;
     const standby = this.#recoverable && languageOf(language).keepsStandby();
     const { signal } = this.#closing;
     let last = replacing;
@@ -332,7 +336,7 @@ export class Lifecycle implements LiveSession {
         limits,
         signal,
         timeoutMs: checkpoints.timeoutMs,
-        named: setsAside && home !== undefined,
+        named: setsAside && named !== undefined,
       };
       const started = await this.#checkpoints.alone(() => restoreFirst(candidates, how));
       started.guest.onOutput = this.output.add;
@@ -385,7 +389,7 @@ export class Lifecycle implements LiveSession {
     if (checkpoints.holds(wanted)) return;
     try {
       await Promise.resolve(guest && checkpoints.take(guest, wanted)).finally(() => checkpoints.commit());
-      const saved = this.#options.home ? checkpoints.holds(wanted) : checkpoints.step >= wanted;
+      const saved = this.#options.named ? checkpoints.holds(wanted) : checkpoints.step >= wanted;
       if (!saved) throw new Error("the interpreter is busy or gone");
     } catch (error) {
       throw checkpoints.failure(error);
@@ -418,13 +422,13 @@ export class Lifecycle implements LiveSession {
   /** Newest first. */
   #unsavedStandbys(): number[] {
     const standbys = this.guest?.standbys ?? [];
-    const steps = standbys.slice(0, this.#options.home ? -1 : -EXACT_STATES).map(({ step }) => step);
+    const steps = standbys.slice(0, this.#options.named ? -1 : -EXACT_STATES).map(({ step }) => step);
     return steps.filter((step) => step > 0 && this.#kept.includes(step) && !this.#checkpoints.at(step)).reverse();
   }
 
   #behind(guest: Guest): boolean {
     const { committed, step } = this.#checkpoints;
-    return this.#options.home
+    return this.#options.named
       ? committed < this.stateStep
       : this.#recoverable && !guest.standby && step < this.stateStep;
   }
@@ -471,10 +475,10 @@ export class Lifecycle implements LiveSession {
   }
 
   #rest(): void {
-    const { home, limits } = this.#options;
+    const { named, limits } = this.#options;
     clearTimeout(this.#idleTimer);
     this.update();
-    if (!home || !("guest" in this.#current) || !limits.idleMs) return;
+    if (!named || !("guest" in this.#current) || !limits.idleMs) return;
     this.#idleTimer = setTimeout(() => this.#queue.idle && void this.sleep(), limits.idleMs).unref();
   }
 }

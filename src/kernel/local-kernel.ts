@@ -6,7 +6,7 @@ import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { InterpreterId } from "../process/proc.ts";
 import { Clocks } from "./clocks.ts";
-import { type CellOrder, type Execution, execute } from "./execute.ts";
+import { type CellSpec, type Execution, execute } from "./execute.ts";
 import { neverRan, Parked, type Query, type Ran, type RewindableKernel } from "./kernel.ts";
 import { type CellActivity, type KernelOptions, Lifecycle } from "./lifecycle.ts";
 import { NoRoom } from "./live-sessions.ts";
@@ -32,7 +32,7 @@ export class LocalKernel implements RewindableKernel {
 
   private constructor(options: KernelOptions) {
     this.#limits = options.limits;
-    this.#named = options.home !== undefined;
+    this.#named = options.named !== undefined;
     this.#life = new Lifecycle(options);
   }
 
@@ -57,14 +57,14 @@ export class LocalKernel implements RewindableKernel {
     return this.#life.guest?.interpreter;
   }
 
-  async run(order: CellOrder): Promise<Ran> {
+  async run(spec: CellSpec): Promise<Ran> {
     const life = this.#life;
     const step = life.step + 1;
     try {
-      return await life.withGuest((guest) => this.#run(guest, order, step), order.signal, order.timeoutMs);
+      return await life.withGuest((guest) => this.#run(guest, spec, step), spec.signal, spec.timeoutMs);
     } catch (error) {
       if (error instanceof Parked) throw error;
-      if (order.signal.aborted) return { cell: neverRan(), skipped: true };
+      if (spec.signal.aborted) return { cell: neverRan(), skipped: true };
       if (!(error instanceof NoRoom)) throw error;
       const message = `The cell did not run. ${error.message}`;
       return {
@@ -99,30 +99,30 @@ export class LocalKernel implements RewindableKernel {
   readonly reset = (): Promise<void> => this.#life.reset();
   readonly close = (): Promise<void> => this.#life.close();
 
-  async #run(first: Guest, order: CellOrder, step: number): Promise<Ran> {
+  async #run(first: Guest, spec: CellSpec, step: number): Promise<Ran> {
     const life = this.#life;
     let guest = first;
-    let attempt = await this.#attempt(guest, order, step);
+    let attempt = await this.#attempt(guest, spec, step);
     // A guest that was found dead or hung only now has run none of the cell, so its successor may.
     if (!attempt.started && !attempt.stop) {
       guest = await life.live();
-      attempt = await this.#attempt(guest, order, step);
+      attempt = await this.#attempt(guest, spec, step);
     }
 
     const { variables, moreVariables, mapped, notices, ...report } = takeReport(
       attempt,
-      order,
+      spec,
       this.#limits,
       life.output,
     );
-    if (order.signal.reason instanceof Parked) {
+    if (spec.signal.reason instanceof Parked) {
       await life.saveEarlier(guest);
       await life.retire();
-      throw order.signal.reason;
+      throw spec.signal.reason;
     }
     const died = attempt.reply.kind === "died";
     if (died) await life.afterCrash(guest);
-    else life.finishStep(guest, order.code);
+    else life.finishStep(guest, spec.code);
     const pending = life.notices.take();
     const cell = {
       ...report,
@@ -134,25 +134,25 @@ export class LocalKernel implements RewindableKernel {
     return { cell, variables, moreVariables, mapped, died };
   }
 
-  #attempt(guest: Guest, order: CellOrder, step: number): Promise<Execution & { began: number }> {
+  #attempt(guest: Guest, spec: CellSpec, step: number): Promise<Execution & { began: number }> {
     const life = this.#life;
-    const clocks = new Clocks(order.timeoutMs, order.silenceMs, () => life.update());
+    const clocks = new Clocks(spec.timeoutMs, spec.silenceMs, () => life.update());
     const cell: CellActivity = {
       get activity() {
-        if (order.suspension?.parkable) return "idle";
+        if (spec.suspension?.canUnload) return "idle";
         return clocks.waiting ? "waiting" : "busy";
       },
-      park: () => order.suspension?.park(),
+      unload: () => spec.suspension?.unload(),
     };
-    if (order.suspension) order.suspension.onParkable = () => life.update();
-    return life.running(guest, cell, order.mayCall, async () => {
+    if (spec.suspension) spec.suspension.onCanUnload = () => life.update();
+    return life.running(guest, cell, spec.mayCall, async () => {
       life.step = step;
       const began = performance.now();
-      const known = this.#sent?.launches === life.launches && this.#sent.toolNames === order.toolNames;
-      this.#sent = { toolNames: order.toolNames, launches: life.launches };
-      const frame = { step, toolNames: known ? undefined : order.toolNames, saving: this.#named };
+      const known = this.#sent?.launches === life.launches && this.#sent.toolNames === spec.toolNames;
+      this.#sent = { toolNames: spec.toolNames, launches: life.launches };
+      const frame = { step, toolNames: known ? undefined : spec.toolNames, saving: this.#named };
       const how = { output: life.output, graceMs: this.#limits.graceMs, clocks };
-      return { ...(await execute(guest, frame, order, how)), began };
+      return { ...(await execute(guest, frame, spec, how)), began };
     });
   }
 

@@ -2,8 +2,9 @@ import type { Cell, CellError, Variable } from "../core/cell.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import type { Limits } from "../core/options.ts";
 import { clipBytes } from "../core/text.ts";
+import { records } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
-import type { CellOrder, Execution } from "./execute.ts";
+import type { CellSpec, Execution } from "./execute.ts";
 import type { MarkedDisplay } from "./output/placements.ts";
 import type { CellOutput, SessionOutput } from "./output/session-output.ts";
 
@@ -20,7 +21,7 @@ const MAX_MAPPED = 65_536;
 /** What came of a cell, with all that it printed. This ends the cell's share of `output`. */
 export function takeReport(
   execution: Execution,
-  cell: CellOrder,
+  cell: CellSpec,
   limits: Limits,
   output: SessionOutput,
 ): Report & CellOutput {
@@ -30,7 +31,7 @@ export function takeReport(
 }
 
 /** The guest's word is not trusted for shape or size. */
-function reportOf({ reply, stop }: Execution, cell: CellOrder, limits: Limits): Report {
+function reportOf({ reply, stop }: Execution, cell: CellSpec, limits: Limits): Report {
   const report = parseReport(reply.kind === "done" ? reply.value : null, limits.maxOutputBytes);
   const fail = (status: Cell["status"], name: string, message: string): Report => {
     // An interrupt's traceback shows where the cell was, under a last line that would only confuse.
@@ -59,20 +60,6 @@ function reportOf({ reply, stop }: Execution, cell: CellOrder, limits: Limits): 
   if (reply.kind === "refused")
     return fail("error", "ResultError", `The cell ran, but its result is lost: ${reply.reason}`);
   return report;
-}
-
-/** The given fields of each object in a guest's list, as short strings. */
-export function records<Key extends string>(
-  list: Json | undefined,
-  keys: Key[],
-  maxChars = 1000,
-): Record<Key, string>[] {
-  if (!Array.isArray(list)) return [];
-  return list.filter(isObject).map((item) => {
-    const record = {} as Record<Key, string>;
-    for (const key of keys) record[key] = typeof item[key] === "string" ? item[key].slice(0, maxChars) : "";
-    return record;
-  });
 }
 
 function parseReport(value: Json, maxBytes: number): Report {

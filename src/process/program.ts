@@ -38,7 +38,7 @@ export function startProgram(job: ProgramSpec): Program {
     },
     exited,
     async stop(graceMs) {
-      void supervisor.order("terminate");
+      void supervisor.command("terminate");
       const timer = setTimeout(() => void supervisor.close(), graceMs);
       return exited.finally(() => clearTimeout(timer));
     },

@@ -88,17 +88,17 @@ export class Supervisor {
     return this.#control?.writable === true;
   }
 
-  /** Resolves when the order has been carried out, with the word that follows `ok`. docs/protocol.md lists them. */
-  order(line: string): Promise<string> {
+  /** Resolves when the command has been carried out, with the word that follows `ok`. docs/protocol.md lists them. */
+  command(line: string): Promise<string> {
     if (!this.isOpen) return Promise.resolve("");
     this.#control?.write(`${line}\n`);
     return new Promise((resolve) => this.#waiting.push(resolve));
   }
 
-  /** Whether these standbys hold more than `bytes` that the program does not share. Other orders go on meanwhile. */
+  /** Whether these standbys hold more than `bytes` that the program does not share. Other commands go on meanwhile. */
   outweighs(bytes: number, pids: number[]): Promise<boolean> {
     if (!this.isOpen) return Promise.resolve(false);
-    void this.order(`weigh ${Math.floor(bytes)} ${pids.join(" ")}`);
+    void this.command(`weigh ${Math.floor(bytes)} ${pids.join(" ")}`);
     return new Promise((resolve) => this.#weighing.push(resolve));
   }
 

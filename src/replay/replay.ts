@@ -19,7 +19,7 @@ import { openWorkspace, type WorkspaceHost } from "../runtime/workspace-host.ts"
 import type { OpenSession } from "../session/session.ts";
 import { replayCell } from "./cell.ts";
 import { moving } from "./move.ts";
-import { type Step, stepsOf } from "./steps.ts";
+import { type Action, stepsOf } from "./steps.ts";
 
 /** Runs the cells of a run or a cassette again, with every call answered from the record. */
 export async function replay(services: Services, source: string, options: ReplayOptions): Promise<Replay> {
@@ -101,7 +101,7 @@ function recordOf(stateDir: string, source: string): Cassette {
 }
 
 async function replaySteps(
-  steps: Step[],
+  steps: Action[],
   how: Parameters<typeof replayCell>[1],
 ): Promise<Omit<Replay, "runId" | "matched">> {
   const { session, move, signal } = how;
@@ -128,7 +128,7 @@ async function replaySteps(
 }
 
 /** Only a run that undid something needs history. */
-function historyFor(steps: Step[], { history, rollback }: Settings): Pick<Settings, "history" | "rollback"> {
+function historyFor(steps: Action[], { history, rollback }: Settings): Pick<Settings, "history" | "rollback"> {
   const cells = steps.reduce((sum, step) => sum + (step.type === "undo" ? step.cells : 0), 0);
   return cells > 0 ? { history: { ...history, cells }, rollback: true } : { history: false, rollback };
 }

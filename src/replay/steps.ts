@@ -14,15 +14,15 @@ export interface RecordedCell {
 }
 
 /** One thing that a replay does. */
-export type Step =
+export type Action =
   | ({ type: "cell" } & RecordedCell)
   | { type: "undo"; cells: number; force?: boolean }
   | { type: "redo" }
   | Extract<RunEvent, { type: "variable.set" | "session.reset" }>;
 
 /** What a record's session did, up to its last cell. Throws if that cannot be done again. */
-export function stepsOf(runId: string, events: RunEvent[]): { steps: Step[]; warnings: string[] } {
-  const steps: Step[] = [];
+export function stepsOf(runId: string, events: RunEvent[]): { steps: Action[]; warnings: string[] } {
+  const steps: Action[] = [];
   /** Cells that never ended. A resumed attempt takes the place of the one before it. */
   const unfinished = new Set<number>();
   /** How many steps each undo that stands took back. */

@@ -51,7 +51,7 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
   const hostAt = (path: string) =>
     remote?.workspaceHost?.(path, settings) ?? openWorkspace(path, settings, liveSessions);
   const workspaceHosts = new WorkspaceHosts(hostAt);
-  const { host: home } = await workspaceHosts.hold(workspace);
+  const { host: main } = await workspaceHosts.hold(workspace);
   const underWay = new Set<Promise<unknown>>();
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
@@ -65,12 +65,12 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
     catalogue = createCatalogue({
       ...settings,
       python,
-      verify: home.verify,
+      verify: main.verify,
       onSecrets: (values) => secrets.add(values),
     });
     remote?.addTools(catalogue);
   } catch (error) {
-    await home.close();
+    await main.close();
     throw error;
   }
 
@@ -129,7 +129,7 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
     },
     async instructions(language = "python") {
       checkOptions({ language }, "open");
-      const scope = { language, workspaceHost: home, catalogue, policies: [settings.policy ?? {}] };
+      const scope = { language, workspaceHost: main, catalogue, policies: [settings.policy ?? {}] };
       return services.whileOpen(() => guideOf(scope, services));
     },
     gates: () => services.gates.list(),

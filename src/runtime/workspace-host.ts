@@ -3,8 +3,9 @@ import type { Language } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { Limits } from "../core/options.ts";
 import type { Tool } from "../core/tool.ts";
+import { records } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
-import { type Launch, launchGuest, type Site } from "../guest/launcher.ts";
+import { type Launch, type LaunchContext, launchGuest } from "../guest/launcher.ts";
 import { Pool } from "../guest/pool.ts";
 import {
   copyWorkspace,
@@ -16,7 +17,6 @@ import {
 } from "../history/index.ts";
 import type { LiveSessions } from "../kernel/live-sessions.ts";
 import type { LocalKernel } from "../kernel/local-kernel.ts";
-import { records } from "../kernel/report.ts";
 import { languageOf } from "../languages/index.ts";
 import { findNode, findPython, type Interpreter } from "../sandbox/interpreters.ts";
 import { narrowSandbox } from "../sandbox/narrow.ts";
@@ -50,7 +50,7 @@ export interface HostedKernel {
 }
 
 /** One workspace on this machine, with its sandbox and its guests. */
-export interface LocalWorkspace extends WorkspaceHost, Site {
+export interface LocalWorkspace extends WorkspaceHost, LaunchContext {
   history?: WorkspaceHistory;
   /** How one session starts its guests, and which history it has. */
   prepare(
@@ -79,7 +79,7 @@ export async function openWorkspace(
   if (configPath) sandbox.verify(configPath);
 
   let python: Interpreter | undefined;
-  const site: Site = {
+  const context: LaunchContext = {
     workspace,
     sandbox,
     limits,
@@ -92,8 +92,8 @@ export async function openWorkspace(
     },
   };
 
-  const order = { language: pooled, standby: settings.rollback && languageOf(pooled).keepsStandby() };
-  const pool = new Pool((each) => launchGuest(site, each), order, workspace === settings.workspace ? size : 0);
+  const spec = { language: pooled, standby: settings.rollback && languageOf(pooled).keepsStandby() };
+  const pool = new Pool((each) => launchGuest(context, each), spec, workspace === settings.workspace ? size : 0);
   const isGuarded = (path: string) => sandbox.isPinned(`${workspace}/${path}`);
   const historyOf = (keepCopies: boolean) =>
     settings.history === false
@@ -123,7 +123,7 @@ export async function openWorkspace(
     const pooled = !confined && JSON.stringify(own) === JSON.stringify(limits);
     const launch: Launch = pooled
       ? pool.launch
-      : (each) => launchGuest({ ...site, limits: own, sandbox: confined || sandbox }, each);
+      : (each) => launchGuest({ ...context, limits: own, sandbox: confined || sandbox }, each);
     return { launch, history, release: async () => void (confined && (await confined.close())) };
   };
 
@@ -149,18 +149,18 @@ export async function openWorkspace(
 
   const toolboxes: Partial<Record<Language, ReturnType<WorkspaceHost["toolbox"]>>> = {};
   const toolbox = (language: Language) =>
-    (toolboxes[language] ??= listToolbox(site, language).catch((error) => {
+    (toolboxes[language] ??= listToolbox(context, language).catch((error) => {
       delete toolboxes[language];
       throw error;
     }));
   return {
-    ...site,
+    ...context,
     prepare,
     history: histories.full,
     openKernel: open,
     toolbox,
     functions: (language) => [
-      packagesTool({ language, workspace, sandbox, interpreter: () => site.interpreter(language) }),
+      packagesTool({ language, workspace, sandbox, interpreter: () => context.interpreter(language) }),
     ],
     verify: sandbox.verify,
     close,
@@ -168,12 +168,12 @@ export async function openWorkspace(
 }
 
 /** Only a guest can load the user's files, and the session's own is busy with the cell that asks. */
-async function listToolbox(site: Site, language: Language): ReturnType<WorkspaceHost["toolbox"]> {
-  const { guest } = await launchGuest({ ...site, preload: () => [] }, { language, standby: false });
+async function listToolbox(context: LaunchContext, language: Language): ReturnType<WorkspaceHost["toolbox"]> {
+  const { guest } = await launchGuest({ ...context, preload: () => [] }, { language, standby: false });
   const reply = await guest.request({ t: "toolbox" }, { timeoutMs: 30_000 });
   await guest.close();
   if (reply.kind !== "done") {
-    const why = reply.kind === "died" ? `the interpreter ${describeDeath(reply.death, site.limits)}` : reply.reason;
+    const why = reply.kind === "died" ? `the interpreter ${describeDeath(reply.death, context.limits)}` : reply.reason;
     throw new CellhostError("guest_failed", `The toolbox could not be listed: ${why}. Check the files in toolboxDir.`);
   }
   return records(reply.value, ["name", "signature", "description"]);

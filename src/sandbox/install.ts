@@ -26,7 +26,7 @@ export interface Installation {
   signal: AbortSignal;
 }
 
-interface Step extends Partial<Pick<ConfineRequest, "read" | "network">> {
+interface Phase extends Partial<Pick<ConfineRequest, "read" | "network">> {
   label: string;
   interpreter: Interpreter;
   argv: string[];
@@ -105,7 +105,7 @@ function safePython({ interpreter, sandbox }: Installation): Interpreter {
   return python;
 }
 
-async function run({ sandbox, signal }: Installation, step: Step, tempDir: string, cwd: string): Promise<string> {
+async function run({ sandbox, signal }: Installation, step: Phase, tempDir: string, cwd: string): Promise<string> {
   const { label, interpreter, argv, read = [], network } = step;
   const confinement = await sandbox.confine({ interpreter, tempDir, read, write: [], network });
   try {

@@ -7,7 +7,7 @@ import type { Masker } from "../core/dispatch-parts.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Limits } from "../core/options.ts";
 import { headOf } from "../core/text.ts";
-import type { CaughtUp, CellOrder, Suspension } from "../kernel/execute.ts";
+import type { CaughtUp, CellSpec, Suspension } from "../kernel/execute.ts";
 import { type Kernel, neverRan, Parked, type Ran } from "../kernel/kernel.ts";
 import type { Run } from "../runs/runs.ts";
 import { maskCell, maskOutput } from "./masking.ts";
@@ -28,7 +28,7 @@ export interface CellParts {
   /** Whether a cell returns when it only waits at gates. */
   suspends: boolean;
   /** Whether the session has tools, and the paths of all of them for a guest that cannot ask. */
-  tools(): Promise<Pick<CellOrder, "mayCall" | "toolNames">> | Pick<CellOrder, "mayCall" | "toolNames">;
+  tools(): Promise<Pick<CellSpec, "mayCall" | "toolNames">> | Pick<CellSpec, "mayCall" | "toolNames">;
 }
 
 /** A cell's code, and what answers its calls and gates. */
@@ -48,9 +48,9 @@ const SETTLE_MS = 50;
 export class CellRun implements Suspension {
   readonly id: number;
   readonly work: Work;
-  /** Gives nothing if the cell was parked. */
+  /** Gives nothing if the cell was unloaded. */
   readonly ended: Promise<Cell | undefined>;
-  onParkable?: () => void;
+  onCanUnload?: () => void;
   readonly #parts: CellParts;
   readonly #stop = new AbortController();
   readonly #summaries: (CallSummary | undefined)[] = [];
@@ -76,7 +76,7 @@ export class CellRun implements Suspension {
     this.ended.catch(() => {}); // A suspended cell has nobody to tell until it is resumed.
   }
 
-  get parkable(): boolean {
+  get canUnload(): boolean {
     return this.#saved && !this.#follower && this.#onlyWaits;
   }
 
@@ -102,10 +102,10 @@ export class CellRun implements Suspension {
   }
 
   /** Ends the attempt and leaves its gates open, so that it can be resumed from the record. */
-  park(): void {
+  unload(): void {
     if (this.#stop.signal.aborted) return;
     this.#follower?.suspend(this.#soFar());
-    this.work.approvals.parked = true;
+    this.work.approvals.unloaded = true;
     this.#stop.abort(new Parked());
   }
 
@@ -119,9 +119,9 @@ export class CellRun implements Suspension {
     if (!this.#onlyWaits && !this.#stop.signal.aborted) this.#saved = this.#tried = false;
     // A cell that went on with nobody following it must be saved again at its next gate.
     if (this.#onlyWaits && (this.#follower || !this.#tried)) this.#timer = setTimeout(this.#suspend, SETTLE_MS);
-    if (!this.parkable) return;
-    if (idleMs) this.#timer = setTimeout(() => this.park(), idleMs).unref();
-    this.onParkable?.();
+    if (!this.canUnload) return;
+    if (idleMs) this.#timer = setTimeout(() => this.unload(), idleMs).unref();
+    this.onCanUnload?.();
   };
 
   readonly #suspend = async (): Promise<void> => {
@@ -191,13 +191,13 @@ export class CellRun implements Suspension {
         suspension: suspends && resumption ? this : undefined,
       });
     } catch (error) {
-      const parked = this.work.approvals.parked;
+      const unloaded = this.work.approvals.unloaded;
       const fault = { name: "CellhostError", message: messageOf(error), traceback: "" };
       const cell: Cell = { ...neverRan(), status: "crashed", error: fault };
-      if (!parked) run.append({ type: "cell.finished", cellId, cell, skipped: true });
-      if (parked || resumed) resumption?.lookAgain(run, kernel.stateStep);
-      if (parked && !this.#saved) await resumption?.share().catch(() => {});
-      if (parked) return undefined;
+      if (!unloaded) run.append({ type: "cell.finished", cellId, cell, skipped: true });
+      if (unloaded || resumed) resumption?.lookAgain(run, kernel.stateStep);
+      if (unloaded && !this.#saved) await resumption?.share().catch(() => {});
+      if (unloaded) return undefined;
       throw error;
     }
     masked?.end();
@@ -247,7 +247,7 @@ export class CellRun implements Suspension {
     return { ...cell, status: "crashed", state: "restored", error: { name: "CrashError", message, traceback: "" } };
   }
 
-  readonly #call: CellOrder["call"] = async (request, { onSummary, onNew, ...context }) => {
+  readonly #call: CellSpec["call"] = async (request, { onSummary, onNew, ...context }) => {
     const { dispatcher, limits, suspends } = this.#parts;
     const { recording, approvals } = this.work;
     if (this.#summaries.length >= limits.maxCallsPerCell) return tooManyCalls(limits.maxCallsPerCell);

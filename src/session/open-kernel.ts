@@ -60,13 +60,19 @@ export async function openKernel(
     const language = languageFor(request, known);
     const seed = known?.seed ?? request.seed;
     // A checkpoint in a folder that was deleted and made again needs the rest of the session beside it.
-    const mirror = async () => {
+    const replicate = async () => {
       if (!kernel || existsSync(join(folder, "session.json"))) return;
       release();
       await lockSession(folder, name);
       writeIdentity(folder, { name, workspace, language, seed: kernel.seed });
     };
-    kernel = await LocalKernel.open({ ...settings, language, seed, startFrom, home: { folder, liveSessions, mirror } });
+    kernel = await LocalKernel.open({
+      ...settings,
+      language,
+      seed,
+      startFrom,
+      named: { folder, liveSessions, replicate },
+    });
     if (!known) writeIdentity(folder, { name, workspace, language, seed: kernel.seed });
     return { kernel, language, folder, release };
   } catch (error) {

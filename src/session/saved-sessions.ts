@@ -5,8 +5,8 @@ import { retractGatesOf } from "../calls/posted-gates.ts";
 import { CellhostError } from "../core/errors.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { usageOf } from "../files/usage.ts";
-import { type Checkpoint, CheckpointStore } from "../kernel/checkpoints/store.ts";
 import { unpinSession } from "../runs/prune.ts";
+import { type Checkpoint, CheckpointStore } from "../states/store.ts";
 import { liveOwners, lockSession, readIdentity, sessionFolder, sessionsFolder } from "./named.ts";
 import { pointedRuns } from "./resume.ts";
 

@@ -90,9 +90,9 @@ export class OpenSession implements Session {
     checkOptions({ answers }, "resume");
     return this.#enqueue(options, async () => {
       const cell = this.#cell;
-      // This finds out whether the cell's worker is still there. If it is not, the cell is parked.
-      const unreachable = cell?.parkable && (await this.#parts.resumption?.share().catch((error) => nextTurn(error)));
-      if (!cell || cell.work.approvals.parked) return this.#resumeFromRecord(answers, options);
+      // This finds out whether the cell's worker is still there. If it is not, the cell is unloaded.
+      const unreachable = cell?.canUnload && (await this.#parts.resumption?.share().catch((error) => nextTurn(error)));
+      if (!cell || cell.work.approvals.unloaded) return this.#resumeFromRecord(answers, options);
       if (unreachable) throw unreachable;
       this.#parts.gates.refresh();
       checkAnswers(answers, [...cell.work.approvals.open.values()]);
@@ -163,12 +163,12 @@ export class OpenSession implements Session {
 
   async undo(options: UndoOptions = {}): Promise<Undo> {
     checkOptions(options, "undo");
-    return this.#travel(options, undefined, (kernel) => kernel.undo?.(options));
+    return this.#rewind(options, undefined, (kernel) => kernel.undo?.(options));
   }
 
   async redo(options: Pick<UndoOptions, "dryRun"> = {}): Promise<Undo> {
     checkOptions(options, "redo");
-    return this.#travel(options, true, (kernel) => kernel.redo?.(options));
+    return this.#rewind(options, true, (kernel) => kernel.redo?.(options));
   }
 
   async restore(path: string, options: RestoreOptions = {}): Promise<Restored> {
@@ -192,7 +192,7 @@ export class OpenSession implements Session {
   close(): Promise<void> {
     const { kernel, run, resumption, suspends, closing, onClose } = this.#parts;
     const cell = this.#cell;
-    if (suspends && resumption && (this.#suspended || cell?.work.approvals.open.size)) cell?.park();
+    if (suspends && resumption && (this.#suspended || cell?.work.approvals.open.size)) cell?.unload();
     cell?.interrupt();
     closing.abort(closed());
     this.#closing ??= this.#queue.run(async () => {
@@ -278,7 +278,7 @@ export class OpenSession implements Session {
     );
   }
 
-  /** Ends a suspended cell. One that was parked stays unfinished until the next step. */
+  /** Ends a suspended cell. One that was unloaded stays unfinished until the next step. */
   async #giveUp(): Promise<void> {
     const cell = this.#cell;
     cell?.interrupt();
@@ -290,7 +290,7 @@ export class OpenSession implements Session {
     this.#notices.push(`Cell ${cell.id} was suspended at a gate and not resumed. It ${ending}.`, ...result.notices);
   }
 
-  #travel(
+  #rewind(
     options: UndoOptions,
     redo: true | undefined,
     go: (kernel: Kernel) => Promise<Undo> | undefined,
@@ -334,10 +334,10 @@ export class OpenSession implements Session {
   #read<T>(work: (kernel: Kernel) => Promise<T>): Promise<T> {
     return this.#inTurn(async () => {
       const cell = this.#cell;
-      if (cell && !cell.work.approvals.parked && (await cell.follow()).status === "suspended") {
-        if (!cell.parkable)
+      if (cell && !cell.work.approvals.unloaded && (await cell.follow()).status === "suspended") {
+        if (!cell.canUnload)
           throw new CellhostError("unavailable", `Cell ${cell.id} is suspended. Resume or interrupt it first.`);
-        cell.park();
+        cell.unload();
       }
       await cell?.ended;
       return work(this.#parts.kernel);

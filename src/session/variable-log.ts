@@ -1,7 +1,7 @@
 import type { Cell, Variable } from "../core/cell.ts";
 import type { VariableList } from "../core/events.ts";
+import { records } from "../guest/channel.ts";
 import type { Kernel } from "../kernel/kernel.ts";
-import { records } from "../kernel/report.ts";
 
 const MAX_RECORDED = 200;
 const REMEMBERED_STEPS = 16;

@@ -11,7 +11,7 @@ import { recordPath } from "../runs/layout.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readPage, whole } from "../runs/read.ts";
 import { errorLine } from "../runs/tally.ts";
-import { type CellResult, MAX_TEXT_CHARS, type RunUpdate, type Step } from "./wire.ts";
+import { type CellResult, MAX_TEXT_CHARS, type RunItem, type RunUpdate } from "./wire.ts";
 
 type DisplayUrl = (runId: string, ref: string, index: number) => string;
 
@@ -64,7 +64,7 @@ function textIn(event: RunEvent, part: "result" | "final"): Json | undefined {
   return event.type === "run.finished" ? event.answer : undefined;
 }
 
-function variablesOf(event: StoredEvent): Step[] {
+function variablesOf(event: StoredEvent): RunItem[] {
   const step = { at: event.at, type: "variables" } as const;
   if ("variables" in event && event.variables) return [{ ...step, list: event.variables, more: event.moreVariables }];
   // The first release did not list those that a run started with.
@@ -73,7 +73,7 @@ function variablesOf(event: StoredEvent): Step[] {
   return areGone ? [{ ...step, list: [] }] : [];
 }
 
-function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): Step | undefined {
+function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | undefined {
   const { at } = event;
   const value = (json: Json) => ({
     ref,

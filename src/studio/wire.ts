@@ -44,7 +44,7 @@ export interface RunsPage {
 
 export interface RunUpdate {
   run: RunRow;
-  steps: Step[];
+  steps: RunItem[];
   /** Where to read on. */
   offset: number;
   /** Whether to read on at once. */
@@ -53,7 +53,7 @@ export interface RunUpdate {
 }
 
 /** An event of a record, cut down to what the page shows. A `ref` fetches the value that its `preview` begins. */
-export type Step = { at: number } & (
+export type RunItem = { at: number } & (
   | { type: "question"; text: string; ref: string }
   | { type: "note"; text: string }
   | { type: "set"; name: string; preview: string }

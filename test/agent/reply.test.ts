@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { History } from "../../src/agent/history.ts";
 import { parseReply } from "../../src/agent/reply.ts";
+import { Transcript } from "../../src/agent/transcript.ts";
 
 test.each([
   ["several blocks", "First\n```repl\na\n```\nthen\n```Python\nb\n```", ["a", "b"]],
@@ -41,13 +41,13 @@ test("JavaScript may hold fences in strings, comments and patterns", () => {
 test("a compacted history fits, keeps the task and still alternates", () => {
   const text = fc.integer({ min: 1, max: 9000 }).map((length) => "😀".repeat(length));
   const check = (turns, room) => {
-    const history = new History("the task");
+    const transcript = new Transcript("the task");
     for (const [reply, feedback] of turns) {
-      history.add(reply, feedback);
-      history.compact(room);
-      expect(history.size).toBeLessThanOrEqual(room);
+      transcript.add(reply, feedback);
+      transcript.compact(room);
+      expect(transcript.size).toBeLessThanOrEqual(room);
     }
-    const messages = history.messages();
+    const messages = transcript.messages();
     expect(messages[0].content).toMatch(/^the task/);
     expect(
       messages.every(({ role, content }, at) => role === (at % 2 ? "assistant" : "user") && content.isWellFormed()),

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Bus } from "../../src/cluster/wire/bus.ts";
 import { Link } from "../../src/cluster/wire/link.ts";
 import { ObjectStore } from "../../src/cluster/wire/object-store.ts";
-import { newToken, parcelsOf } from "../../src/cluster/wire/subjects.ts";
+import { newToken, transferBucketOf } from "../../src/cluster/wire/subjects.ts";
 import { needsNats, startNats } from "../support/nats.ts";
 import { until } from "./support.ts";
 
@@ -20,7 +20,7 @@ async function lossyPair() {
     onTestFinished(() => bus.close());
     const publish = bus.publish.bind(bus);
     bus.publish = (...frame) => void (network.drops(side) || publish(...frame));
-    await new ObjectStore(bus, parcelsOf(node)).create("parcels");
+    await new ObjectStore(bus, transferBucketOf(node)).create("transfers");
     return (id: string, leaseMs: number) => {
       const link = new Link(bus, { id, node, side, leaseMs });
       const heard: string[] = [];

@@ -11,8 +11,6 @@ import { formatCell } from "../../src/core/format.ts";
 import { DEFAULT_LIMITS } from "../../src/core/options.ts";
 import { frameReader, replyOf } from "../../src/guest/channel.ts";
 import { Timeline } from "../../src/history/timeline.ts";
-import { Journal } from "../../src/kernel/checkpoints/journal.ts";
-import { CheckpointStore } from "../../src/kernel/checkpoints/store.ts";
 import { SessionOutput } from "../../src/kernel/output/session-output.ts";
 import { takeReport } from "../../src/kernel/report.ts";
 import { recordPath } from "../../src/runs/layout.ts";
@@ -20,6 +18,8 @@ import { RunList } from "../../src/runs/list.ts";
 import { toNotebook } from "../../src/runs/notebook.ts";
 import { readRun } from "../../src/runs/read.ts";
 import { findUnfinished } from "../../src/session/find-unfinished.ts";
+import { Journal } from "../../src/states/journal.ts";
+import { CheckpointStore } from "../../src/states/store.ts";
 import { root, scratch } from "../support/machine.ts";
 
 const SECONDS = Number(process.env.CELLHOST_TEST_FUZZ_SECONDS ?? 0);

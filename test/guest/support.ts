@@ -2,7 +2,7 @@ import { onTestFinished } from "vitest";
 import type { Language } from "../../src/core/cell.ts";
 import { DEFAULT_LIMITS, type Limits, type SandboxOptions } from "../../src/core/options.ts";
 import type { Guest } from "../../src/guest/guest.ts";
-import { type GuestOrder, launchGuest } from "../../src/guest/launcher.ts";
+import { type GuestSpec, launchGuest } from "../../src/guest/launcher.ts";
 import { languageOf } from "../../src/languages/index.ts";
 import { findNode, findPython } from "../../src/sandbox/interpreters.ts";
 import { createSandbox } from "../../src/sandbox/sandbox.ts";
@@ -37,7 +37,7 @@ export async function openGuest(given: Options = {}) {
       language === "python" ? findPython({ python, workspace, stateDir, sandbox: options }) : findNode(),
   };
   const standby = given.standby ?? languageOf(language).keepsStandby();
-  const launch = (more: Partial<GuestOrder> = {}) => launchGuest(site, { language, standby, ...more });
+  const launch = (more: Partial<GuestSpec> = {}) => launchGuest(site, { language, standby, ...more });
   const { guest } = await launch();
   onTestFinished(() => guest.close().finally(sandbox.close));
   return { guest, workspace, launch, ...driver(guest) };

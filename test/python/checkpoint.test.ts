@@ -3,8 +3,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import type { Json } from "../../src/core/json.ts";
-import { CheckpointStore } from "../../src/kernel/checkpoints/store.ts";
 import { sessionFolder } from "../../src/session/named.ts";
+import { CheckpointStore } from "../../src/states/store.ts";
 import { dataPython, root } from "../support/machine.ts";
 import { namedSession, pythons } from "./support.ts";
 

@@ -1,7 +1,7 @@
 import type { Output, Variable } from "../../src/core/cell.ts";
-import type { CellResult, Step } from "../../src/studio/wire.ts";
+import type { CellResult, RunItem } from "../../src/studio/wire.ts";
 
-export type StepOf<Type> = Extract<Step, { type: Type }>;
+export type StepOf<Type> = Extract<RunItem, { type: Type }>;
 
 export interface Call {
   start: StepOf<"call">;
@@ -49,7 +49,7 @@ export class Notebook {
   readonly #gates = new Map<string, Call["gate"]>();
   #latest?: CellEntry;
 
-  add(step: Step): void {
+  add(step: RunItem): void {
     switch (step.type) {
       case "question":
         this.question = step;

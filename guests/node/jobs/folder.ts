@@ -9,7 +9,7 @@ export const SEGMENT_BYTES = 2 ** 20;
 export const UNKNOWN_CODE = -1;
 
 /** What the keeper is asked: to start the command, or with `group` to take over one that is running. */
-export interface JobOrder {
+export interface JobSpec {
   command: string;
   group?: number;
   cwd?: string;

@@ -14,7 +14,7 @@ import { nameArguments } from "../given/parameters.ts";
 import { notify } from "../notices.ts";
 import { guestFile } from "../own-files.ts";
 import { isLeftOver } from "../running.ts";
-import { type JobOrder, type JobRecord, readIfThere, readLog, signal, signalSession, UNKNOWN_CODE } from "./folder.ts";
+import { type JobRecord, type JobSpec, readIfThere, readLog, signal, signalSession, UNKNOWN_CODE } from "./folder.ts";
 
 const ROOT = join(tmpdir(), "cellhost-jobs");
 const GRACE_SECONDS = 2;
@@ -68,9 +68,9 @@ export const JOB_METHODS = {
   },
 };
 
-export function startJob(order: JobOrder, input: string | Uint8Array): Promise<Job> {
+export function startJob(spec: JobSpec, input: string | Uint8Array): Promise<Job> {
   // Python holds back what it prints to a pipe, and the log of a server would stay empty.
-  return handToKeeper({ ...order, env: { PYTHONUNBUFFERED: "1", ...order.env } }, input, []);
+  return handToKeeper({ ...spec, env: { PYTHONUNBUFFERED: "1", ...spec.env } }, input, []);
 }
 
 /** Makes a job of what a finished command has left running, which would die at its first print. */
@@ -83,7 +83,7 @@ export function jobs(): Job[] {
   return Array.from({ length: nextId() }, (_, id) => jobAt(id) ?? []).flat();
 }
 
-async function handToKeeper(order: JobOrder, input: string | Uint8Array, pipes: Readable[]): Promise<Job> {
+async function handToKeeper(spec: JobSpec, input: string | Uint8Array, pipes: Readable[]): Promise<Job> {
   const id = nextId();
   const folder = join(ROOT, String(id));
   mkdirSync(folder, { recursive: true });
@@ -91,7 +91,7 @@ async function handToKeeper(order: JobOrder, input: string | Uint8Array, pipes: 
   const args = [guestFile("job-keeper"), folder, ...pipes.map((_, at) => String(3 + at))];
   const keeper = spawn(process.execPath, args, { stdio: ["pipe", "pipe", "pipe", ...pipes], env: {}, detached: true });
   for (const pipe of pipes) pipe.destroy();
-  keeper.stdin?.on("error", () => {}).end(stringifyJson(order));
+  keeper.stdin?.on("error", () => {}).end(stringifyJson(spec));
   // It closes both streams once the job is written down.
   const told = [keeper.stderr, keeper.stdout].map((stream) => text(stream as Readable));
   const [complaint = ""] = await NativePromise.all([...told, once(keeper, "spawn").then(String)]).catch((error) => [

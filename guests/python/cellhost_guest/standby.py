@@ -13,7 +13,7 @@ import warnings
 from _thread import get_ident
 from collections.abc import Callable
 
-from . import children, descriptors, doze, threads
+from . import children, descriptors, early_sleep, threads
 from .channel import MAIN_FD, SIDE_FD, channel
 
 TYPE_CHECKING = False
@@ -74,7 +74,7 @@ def renew(step: int, answer: Answer) -> int:
 def _fork_without(held: list[descriptors.Held], quietly: bool) -> int:
     """Returns in the guest only once the copy has let go of `held`. Gives -1 if the system refuses."""
     ends: tuple[int, ...] = ()
-    doze.thread = 0 if held else get_ident()
+    early_sleep.thread = 0 if held else get_ident()
     try:
         ends = os.pipe() if held else ()
         if quietly and sys.version_info >= (3, 12):
@@ -85,7 +85,7 @@ def _fork_without(held: list[descriptors.Held], quietly: bool) -> int:
             pid = _fork()
     except OSError:
         pid = -1
-    doze.thread = 0
+    early_sleep.thread = 0
     if pid > 0:
         children.hide(pid)
     if ends:
@@ -104,7 +104,7 @@ def _announce(step: int, pid: int, held: list[descriptors.Held], others: threads
     if pid < 0:
         frame.update(pid=None, unsafe="the system refused to fork")
     elif others and (reason := others.native.obstacle):
-        frame.update(unsafe=reason, lastResort=True)  # Saving a value may need those threads too.
+        frame.update(unsafe=reason, unreliable=True)  # Saving a value may need those threads too.
     elif reason := (others and others.obstacle()) or (held and descriptors.obstacle(held)):
         frame.update(unsafe=reason)
     channel.send(frame)

@@ -17,7 +17,7 @@ import {
 import { cellPrinter, exitCodeOf, interruption } from "../print-cell.ts";
 import { CellReader, COMMAND, statementsOf } from "../repl/cells.ts";
 import { runCommand } from "../repl/commands.ts";
-import { type History, openHistory } from "../repl/history.ts";
+import { openPastInput, type PastInput } from "../repl/past-input.ts";
 import { Terminal } from "../repl/terminal.ts";
 
 interface Flags extends CommonFlags {
@@ -66,7 +66,7 @@ async function interactive(options: RuntimeOptions, flags: Flags): Promise<void>
   process.on("SIGINT", () => session?.interrupt());
   try {
     session = await runtime.open({ language: flags.lang, name: flags.session });
-    const history = openHistory(stateDirOf(options), session.language);
+    const history = openPastInput(stateDirOf(options), session.language);
     console.log(paint("dim", await greeting(session)));
     while (!signal.aborted) {
       const code = await readCell(terminal, session, history, signal);
@@ -91,7 +91,7 @@ async function greeting(session: Session): Promise<string> {
 async function readCell(
   terminal: Terminal,
   session: Session,
-  history: History,
+  history: PastInput,
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const reader = new CellReader(session.language);

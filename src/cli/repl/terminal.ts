@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { PassThrough } from "node:stream";
-import { MAX_HISTORY_LINES } from "./history.ts";
+import { MAX_HISTORY_LINES } from "./past-input.ts";
 
 const CTRL_C = "\x03";
 const LINE_END = /\r\n|\r|\n/;

@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { Catalogue } from "../../tools/catalogue.ts";
 import type { Bus } from "../wire/bus.ts";
-import { type Advert, listen } from "../wire/discovery.ts";
+import { type Announcement, listen } from "../wire/discovery.ts";
 import { discoverySubject, EVERYONE, from, isHostName, newToken } from "../wire/subjects.ts";
 import { RemoteHost } from "./remote-host.ts";
 
@@ -20,14 +20,14 @@ export function discoverHosts(bus: Bus, catalogue: Catalogue, only?: string[]): 
     return host;
   }
 
-  function hear(advert?: Advert): void {
-    if (!advert || !isHostName(advert.name)) return;
+  function hear(announcement?: Announcement): void {
+    if (!announcement || !isHostName(announcement.name)) return;
     try {
-      if (!only && !hosts.has(advert.name)) add(advert.name);
+      if (!only && !hosts.has(announcement.name)) add(announcement.name);
     } catch (error) {
       process.emitWarning(`A tool host is left out: ${messageOf(error)}`);
     }
-    hosts.get(advert.name)?.hear(advert);
+    hosts.get(announcement.name)?.hear(announcement);
   }
 
   for (const name of new Set(only)) {
@@ -39,7 +39,7 @@ export function discoverHosts(bus: Bus, catalogue: Catalogue, only?: string[]): 
   const token = newToken();
   const ask = () => bus.publish(discoverySubject("host"), token, from({ kind: "host", name: "_" }, token));
   const nobody = new Promise<void>((resolve) =>
-    listen(bus, "host", token, (advert) => (advert ? hear(advert) : resolve())),
+    listen(bus, "host", token, (announcement) => (announcement ? hear(announcement) : resolve())),
   );
   listen(bus, "host", EVERYONE, hear);
   bus.onReconnect.add(ask);

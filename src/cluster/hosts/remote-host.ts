@@ -8,11 +8,11 @@ import type { ServerHealth, ToolSource, ToolSpec } from "../../tools/source.ts";
 import { readListing } from "../../tools/sources/mcp/listing.ts";
 import { schemaValidator } from "../../tools/validate.ts";
 import type { Bus } from "../wire/bus.ts";
-import { type Advert, discover } from "../wire/discovery.ts";
+import { type Announcement, discover } from "../wire/discovery.ts";
 import { Link } from "../wire/link.ts";
 import { ObjectStore } from "../wire/object-store.ts";
 import { LinkLost, Peer } from "../wire/peer.ts";
-import { newToken, parcelsOf } from "../wire/subjects.ts";
+import { newToken, transferBucketOf } from "../wire/subjects.ts";
 import type { HostCallerMethods, HostMethods } from "./protocol.ts";
 
 const SEARCH_MS = 1000;
@@ -59,21 +59,21 @@ export class RemoteHost implements ToolSource {
   /** Looks for the host, unless that is under way. */
   connect(): Promise<void> {
     this.#connecting ??= this.#upkeep.run(async () => {
-      const suits = (advert: Advert) => !advert.problem;
+      const suits = (announcement: Announcement) => !announcement.problem;
       const call = { name: this.name, suits, windowMs: RETRY_MS, patienceMs: SEARCH_MS, signal: this.#closed.signal };
-      const adverts = this.#peer() ? [] : await discover(this.#bus, "host", call);
-      const advert = adverts.find(suits) ?? adverts[0];
-      if (advert) await this.#dial(advert);
+      const announcements = this.#peer() ? [] : await discover(this.#bus, "host", call);
+      const announcement = announcements.find(suits) ?? announcements[0];
+      if (announcement) await this.#dial(announcement);
       this.#connecting = undefined;
     });
     return this.#connecting;
   }
 
   /** Takes note of a host of this name. It replaces the present one only if that is gone. */
-  hear(advert: Advert): void {
+  hear(announcement: Announcement): void {
     void this.#upkeep.run(async () => {
-      if (advert.id !== this.#line?.nodeId) await this.#peer()?.link.probe();
-      if (!this.#peer()) await this.#dial(advert);
+      if (announcement.id !== this.#line?.nodeId) await this.#peer()?.link.probe();
+      if (!this.#peer()) await this.#dial(announcement);
     });
   }
 
@@ -90,12 +90,12 @@ export class RemoteHost implements ToolSource {
     return this.#problem ?? `The tool host ${this.name} is not connected.${this.#bus.trouble}`;
   }
 
-  async #dial({ id, problem }: Advert): Promise<void> {
+  async #dial({ id, problem }: Announcement): Promise<void> {
     this.#problem = problem;
     if (problem) return;
     const node = { kind: "host", name: this.name } as const;
     // The host may not create streams, with which it could copy others. If this fails, a large message says so.
-    await new ObjectStore(this.#bus, parcelsOf(node)).create("parcels").catch(() => {});
+    await new ObjectStore(this.#bus, transferBucketOf(node)).create("transfers").catch(() => {});
     if (this.#closed.signal.aborted) return;
     const link = new Link(this.#bus, { id: newToken(), node, side: "caller", leaseMs: this.#bus.leaseMs });
     const peer = new Peer<HostMethods>(link, {

@@ -105,10 +105,10 @@ function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods> {
     for (const control of calls.values()) control.abort();
   });
 
-  async function run(order: Parameters<HostMethods["call"]>[0], signal: AbortSignal): Promise<Outcome> {
-    const { call, args, raw, callId } = order;
-    if (state.stopping) return failed("failed", `${order.tool} did not run, because its tool host is stopping.`);
-    const tool = await resolve({ path: [order.tool], args, raw });
+  async function run(spec: Parameters<HostMethods["call"]>[0], signal: AbortSignal): Promise<Outcome> {
+    const { call, args, raw, callId } = spec;
+    if (state.stopping) return failed("failed", `${spec.tool} did not run, because its tool host is stopping.`);
+    const tool = await resolve({ path: [spec.tool], args, raw });
     if ("kind" in tool) return tool;
     if (decide(tool, policies).kind === "deny") return failed("denied", `The tool host does not allow ${tool.name}.`);
     const problem = await tool.check?.(args);
@@ -139,13 +139,13 @@ function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods> {
         warnings: catalogue.servers().flatMap(({ name, error }) => (error ? `Its MCP server ${name} has failed.` : [])),
       };
     },
-    call(order) {
+    call(spec) {
       const control = new AbortController();
-      const outcome = run(order, control.signal).catch((error) => failed("failed", messageOf(error)));
-      calls.set(order.call, control);
+      const outcome = run(spec, control.signal).catch((error) => failed("failed", messageOf(error)));
+      calls.set(spec.call, control);
       underWay.set(control, outcome);
       return outcome.finally(() => {
-        calls.delete(order.call);
+        calls.delete(spec.call);
         underWay.delete(control);
       });
     },

@@ -6,7 +6,7 @@ import type { Link } from "../wire/link.ts";
 import { Peer } from "../wire/peer.ts";
 import { OfferedStreams } from "../wire/streams.ts";
 import { Lease, stillHolds } from "./lease.ts";
-import type { CallerMethods, OpenOrder, SessionAddress, WorkerMethods } from "./protocol.ts";
+import type { CallerMethods, OpenRequest, SessionAddress, WorkerMethods } from "./protocol.ts";
 import { servedFiles } from "./served-files.ts";
 import { ServedSession, type WorkerContext } from "./served-session.ts";
 import type { HeldWorkspace, ServedWorkspaces } from "./served-workspaces.ts";
@@ -48,22 +48,22 @@ export class CallerConnection {
         await host.workspaces.forget(host.admit(workspace));
         await forgetManifest(host.store, host.admit(workspace));
       },
-      travel: (order) => session().travel(order),
-      restore: (order) => session().restore(order),
+      rewind: (spec) => session().rewind(spec),
+      restore: (spec) => session().restore(spec),
       versions: (path) => session().versions(path),
-      log: (order) => session().log(order),
-      install: (order) => session().install(order),
-      open: (order) => {
+      log: (spec) => session().log(spec),
+      install: (spec) => session().install(spec),
+      open: (spec) => {
         if (this.#opening) throw new CellhostError("invalid_argument", "A link carries one session.");
-        const opening = this.#open(order);
+        const opening = this.#open(spec);
         this.#opening = opening.catch(() => this.#vacate());
         return opening;
       },
-      run: (order) => session().run(order),
-      set: (order) => session().set(order),
+      run: (spec) => session().run(spec),
+      set: (spec) => session().set(spec),
       received: (step) => session().received(step),
       interrupt: () => session().interrupt(),
-      park: () => session().park(),
+      unload: () => session().unload(),
       pause: (paused) => session().pause(paused),
       newCall: (isRecorded) => session().newCall(isRecorded),
       query: (query) => session().query(query),
@@ -71,12 +71,12 @@ export class CallerConnection {
       checkpoint: () => session().checkpoint(),
       export: () => session().export(),
       reset: () => session().reset(),
-      close: (order) => session().close(order).finally(this.#vacate),
+      close: (spec) => session().close(spec).finally(this.#vacate),
       toolbox: async ({ workspace, language }) => {
         // The toolbox is the worker's own, so any workspace gives the same answer.
         host.admit(workspace);
-        const home = await host.workspaces.hold(host.settings.workspace, false);
-        return home.host.toolbox(language).finally(home.release);
+        const main = await host.workspaces.hold(host.settings.workspace, false);
+        return main.host.toolbox(language).finally(main.release);
       },
       sessions: (workspace) => listSaved(host.store, host.admit(workspace)),
       remove: (address) => this.#whileLeased(address, (lease) => lease.destroy()),
@@ -96,20 +96,14 @@ export class CallerConnection {
     this.#session?.interrupt(notice);
   }
 
-  async #open(order: OpenOrder): ReturnType<WorkerMethods["open"]> {
+  async #open(spec: OpenRequest): ReturnType<WorkerMethods["open"]> {
     const host = this.#host;
-    checkOptions({ limits: order.limits, rollback: order.rollback, sandbox: order.sandbox });
+    checkOptions({ limits: spec.limits, rollback: spec.rollback, sandbox: spec.sandbox });
     if (!host.hasRoom()) return "full";
     this.occupied = true;
-    const files = order.files || host.settings.cluster?.files === true;
-    this.#held = await host.workspaces.hold(host.admit(order.workspace), files);
-    const { session, opened } = await ServedSession.open(
-      host,
-      this.caller,
-      await this.#claim(order),
-      this.#held,
-      order,
-    );
+    const files = spec.files || host.settings.cluster?.files === true;
+    this.#held = await host.workspaces.hold(host.admit(spec.workspace), files);
+    const { session, opened } = await ServedSession.open(host, this.caller, await this.#claim(spec), this.#held, spec);
     this.#session = session;
     return opened;
   }

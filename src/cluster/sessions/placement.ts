@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { CellhostError } from "../../core/errors.ts";
 import type { Bus } from "../wire/bus.ts";
-import { type Advert, discover } from "../wire/discovery.ts";
+import { type Announcement, discover } from "../wire/discovery.ts";
 import { Link } from "../wire/link.ts";
 import { LinkLost, Peer } from "../wire/peer.ts";
 import { newToken } from "../wire/subjects.ts";
@@ -34,16 +34,23 @@ export async function findWorker<T>(
   request: WorkerRequest<T>,
 ): Promise<{ worker: Peer<WorkerMethods>; result: T }> {
   const { workspace, needsRoom, patient, signal, own = {} } = request;
-  const suits = (advert: Advert) =>
-    isFit(advert, workspace) && (request.id ?? advert.id) === advert.id && (!needsRoom || loadOf(advert) < 1);
+  const suits = (announcement: Announcement) =>
+    isFit(announcement, workspace) &&
+    (request.id ?? announcement.id) === announcement.id &&
+    (!needsRoom || loadOf(announcement) < 1);
   const deadline = performance.now() + (patient ? bus.leaseMs : 0);
   for (let losses = 0; ; ) {
-    const adverts = await discover(bus, "worker", { suits, windowMs: WINDOW_MS, patienceMs: bus.leaseMs, signal });
+    const announcements = await discover(bus, "worker", {
+      suits,
+      windowMs: WINDOW_MS,
+      patienceMs: bus.leaseMs,
+      signal,
+    });
     signal?.throwIfAborted();
-    const [best] = adverts.filter(suits).sort((a, b) => loadOf(a) - loadOf(b));
+    const [best] = announcements.filter(suits).sort((a, b) => loadOf(a) - loadOf(b));
     if (!best) {
       if (performance.now() >= deadline)
-        throw new CellhostError("unavailable", refusal(adverts, workspace) + bus.trouble);
+        throw new CellhostError("unavailable", refusal(announcements, workspace) + bus.trouble);
       await delay(RETRY_MS);
       continue;
     }
@@ -79,31 +86,31 @@ export async function askWorker<T>(bus: Bus, workspace: string, begin: WorkerReq
 
 /** Puts one question to every worker that serves the workspace, one after another. */
 export async function askEveryWorker(bus: Bus, workspace: string, begin: WorkerRequest<void>["begin"]): Promise<void> {
-  const adverts = await discover(bus, "worker", { windowMs: WINDOW_MS / 4, patienceMs: bus.leaseMs });
-  const fit = adverts.filter((advert) => isFit(advert, workspace));
-  if (fit.length === 0) throw new CellhostError("unavailable", refusal(adverts, workspace) + bus.trouble);
+  const announcements = await discover(bus, "worker", { windowMs: WINDOW_MS / 4, patienceMs: bus.leaseMs });
+  const fit = announcements.filter((announcement) => isFit(announcement, workspace));
+  if (fit.length === 0) throw new CellhostError("unavailable", refusal(announcements, workspace) + bus.trouble);
   for (const { id } of fit) {
     const { worker } = await findWorker(bus, { workspace, needsRoom: false, id, begin });
     worker.link.end("the caller has its answer");
   }
 }
 
-const factsOf = (advert: Advert) => advert.facts as WorkerFacts;
-const loadOf = (advert: Advert) => factsOf(advert).sessions / factsOf(advert).capacity;
+const factsOf = (announcement: Announcement) => announcement.facts as WorkerFacts;
+const loadOf = (announcement: Announcement) => factsOf(announcement).sessions / factsOf(announcement).capacity;
 
-function isFit(advert: Advert, workspace: string): boolean {
-  return !advert.problem && !factsOf(advert).draining && serves(factsOf(advert), workspace);
+function isFit(announcement: Announcement, workspace: string): boolean {
+  return !announcement.problem && !factsOf(announcement).draining && serves(factsOf(announcement), workspace);
 }
 
-function refusal(adverts: Advert[], workspace: string): string {
-  const fit = adverts.filter((advert) => isFit(advert, workspace));
+function refusal(announcements: Announcement[], workspace: string): string {
+  const fit = announcements.filter((announcement) => isFit(announcement, workspace));
   if (fit.length > 0) {
-    const places = fit.reduce((sum, advert) => sum + factsOf(advert).capacity, 0);
+    const places = fit.reduce((sum, announcement) => sum + factsOf(announcement).capacity, 0);
     return `The pool is full: its workers hold ${places} of ${places} sessions. Close one, try later, or start another worker.`;
   }
-  const problem = adverts.find((advert) => advert.problem)?.problem;
+  const problem = announcements.find((announcement) => announcement.problem)?.problem;
   if (problem) return problem;
-  const staying = adverts.map(factsOf).filter(({ draining }) => !draining);
+  const staying = announcements.map(factsOf).filter(({ draining }) => !draining);
   if (staying.length > 0) {
     const offered = new Set(staying.flatMap(workspacesOf));
     return (

@@ -6,7 +6,7 @@ import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
-import type { CaughtUp, CellOrder } from "../../kernel/execute.ts";
+import type { CaughtUp, CellSpec } from "../../kernel/execute.ts";
 import type { Query, Ran } from "../../kernel/kernel.ts";
 import type { WorkspaceHost } from "../../runtime/workspace-host.ts";
 import type { KernelRequest } from "../../session/open-kernel.ts";
@@ -14,7 +14,7 @@ import type { SavedSession } from "../../session/saved-sessions.ts";
 import type { StreamMethods } from "../wire/streams.ts";
 import type { Snapshot } from "./snapshots.ts";
 
-/** What a worker adds to its advert. */
+/** What a worker adds to its announcement. */
 export type WorkerFacts = {
   sessions: number;
   capacity: number;
@@ -36,10 +36,10 @@ export interface SessionAddress {
   replaces?: string;
 }
 
-export interface OpenOrder extends SessionAddress {
+export interface OpenRequest extends SessionAddress {
   language?: Language;
   seed?: number;
-  /** In the parcels bucket. `"empty"` is a fork of a session with no variables. */
+  /** In the transfer bucket. `"empty"` is a fork of a session with no variables. */
   startFrom?: Snapshot | "empty";
   /** Only those that the caller set itself. */
   limits: Partial<Limits>;
@@ -60,7 +60,7 @@ export interface Opened extends Progress {
 }
 
 /** Adds lines to a session's cell log, which must be at the revision `after` unless they replace it. */
-export interface LogOrder {
+export interface LogAppend {
   text: string;
   afresh: boolean;
   after?: string;
@@ -70,7 +70,7 @@ export interface LogOrder {
 /** `session.files`. The numbers name streams. */
 export interface FileMethods {
   readFile(path: string): Promise<number>;
-  writeFile(order: { path: string; stream: number }): Promise<void>;
+  writeFile(spec: { path: string; stream: number }): Promise<void>;
   listFiles(folder: string): Promise<FileInfo[]>;
   removeFile(path: string): Promise<void>;
 }
@@ -84,23 +84,23 @@ export interface Progress {
 /** What a caller asks of the session on a link. `step` carries the numbering on from the last worker. */
 export interface SessionMethods {
   run(
-    order: Pick<CellOrder, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded" | "resumes"> & {
+    spec: Pick<CellSpec, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded" | "resumes"> & {
       step: number;
     },
   ): Promise<Ran & Progress>;
-  set(order: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
-  travel(order: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
+  set(spec: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
+  rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
   /** These two give nothing in a session that keeps no history. */
-  restore(order: { path: string; options: RestoreOptions }): Promise<Restored | undefined>;
+  restore(spec: { path: string; options: RestoreOptions }): Promise<Restored | undefined>;
   versions(path: string): Promise<Version[] | undefined>;
-  log(order: LogOrder): Promise<void>;
+  log(spec: LogAppend): Promise<void>;
   /** Does one part of a call of `install_packages`, whose gate and record are the caller's. */
-  install(order: { part: "check" | "waives" | "invoke"; args: JsonObject; callId: string }): Promise<unknown>;
+  install(spec: { part: "check" | "skipsApproval" | "invoke"; args: JsonObject; callId: string }): Promise<unknown>;
   /** The caller has the result of this step, so a checkpoint may hold it. */
   received(step: number): void;
   interrupt(): void;
   /** Ends the guest with the cell in it. The session goes on from the state before. */
-  park(): void;
+  unload(): void;
   /** Stops the cell's clocks, or lets them go on. */
   pause(paused: boolean): void;
   /** A resumed cell's `onNew`. */
@@ -108,21 +108,21 @@ export interface SessionMethods {
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;
   checkpoint(): Promise<void>;
-  /** Puts the state in the parcels bucket. */
+  /** Puts the state in the transfer bucket. */
   export(): Promise<Snapshot | "empty">;
   reset(): Promise<void>;
   /** Gives up the lease, after saving the session or else removing it. */
-  close(order: { keep: boolean }): Promise<void>;
+  close(spec: { keep: boolean }): Promise<void>;
 }
 
 /** What a caller asks of a worker. A link carries one session at most. */
 export interface WorkerMethods extends SessionMethods, FileMethods, StreamMethods {
-  /** "full" if the worker's room has gone since its advert. */
-  open(order: OpenOrder): Promise<"full" | Opened>;
+  /** "full" if the worker's room has gone since its announcement. */
+  open(spec: OpenRequest): Promise<"full" | Opened>;
   copyFiles(to: string): Promise<void>;
   /** Removes the workspace's files from the cluster, and this worker's traces of it. */
   forget(workspace: string): Promise<void>;
-  toolbox(order: { workspace: string; language: Language }): ReturnType<WorkspaceHost["toolbox"]>;
+  toolbox(spec: { workspace: string; language: Language }): ReturnType<WorkspaceHost["toolbox"]>;
   sessions(workspace: string): Promise<SavedSession[]>;
   remove(address: SessionAddress): Promise<void>;
   /** Gives the step of the checkpoint that it went back to. */

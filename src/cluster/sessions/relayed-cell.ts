@@ -4,7 +4,7 @@ import type { CallSummary, Output } from "../../core/cell.ts";
 import { headOf } from "../../core/text.ts";
 import type { CallRequest, Outcome } from "../../core/tool.ts";
 import { isValues } from "../../core/values.ts";
-import type { CellOrder } from "../../kernel/execute.ts";
+import type { CellSpec } from "../../kernel/execute.ts";
 import { Parked, type Ran } from "../../kernel/kernel.ts";
 import type { Peer } from "../wire/peer.ts";
 import type { WorkerMethods } from "./protocol.ts";
@@ -14,7 +14,7 @@ export class RelayedCell {
   /** Whether any of its code can have run. */
   started = false;
   readonly worker: Peer<WorkerMethods>;
-  readonly #order: CellOrder;
+  readonly #spec: CellSpec;
   readonly #maxOutputBytes: number;
   readonly #began = performance.now();
   readonly #head = { stdout: "", stderr: "" };
@@ -22,25 +22,25 @@ export class RelayedCell {
   #calls?: AbortController;
   #pauses = 0;
 
-  constructor(worker: Peer<WorkerMethods>, order: CellOrder, maxOutputBytes: number) {
+  constructor(worker: Peer<WorkerMethods>, spec: CellSpec, maxOutputBytes: number) {
     this.worker = worker;
-    this.#order = order;
+    this.#spec = spec;
     this.#maxOutputBytes = maxOutputBytes;
-    order.signal.addEventListener("abort", this.#interrupt);
+    spec.signal.addEventListener("abort", this.#interrupt);
   }
 
   mayStart(): boolean {
-    this.started = !this.#order.signal.aborted;
+    this.started = !this.#spec.signal.aborted;
     return this.started;
   }
 
   output(output: Output): void {
     if (this.#head[output.stream].length <= this.#maxOutputBytes) this.#head[output.stream] += output.text;
-    this.#order.onOutput(output);
+    this.#spec.onOutput(output);
   }
 
   values(values: unknown): void {
-    if (isValues(values)) this.#order.onValues?.(values);
+    if (isValues(values)) this.#spec.onValues?.(values);
   }
 
   async call(request: CallRequest): Promise<CallResult> {
@@ -52,27 +52,27 @@ export class RelayedCell {
     const onSummary = (given: CallSummary) => {
       summary = given;
     };
-    const onNew = this.#order.resumes && ((isRecorded: boolean) => this.worker.request("newCall", isRecorded));
-    const outcome = this.#order.call(request, { signal: this.#calls.signal, pause: this.#pause, onSummary, onNew });
+    const onNew = this.#spec.resumes && ((isRecorded: boolean) => this.worker.request("newCall", isRecorded));
+    const outcome = this.#spec.call(request, { signal: this.#calls.signal, pause: this.#pause, onSummary, onNew });
     this.#open.add(outcome);
     return { outcome: await outcome.finally(() => this.#open.delete(outcome)), summary };
   }
 
-  parkWhenPossible(): void {
-    const { suspension } = this.#order;
-    if (suspension) suspension.onParkable = () => suspension.park();
-    if (suspension?.parkable) suspension.park();
+  unloadWhenPossible(): void {
+    const { suspension } = this.#spec;
+    if (suspension) suspension.onCanUnload = () => suspension.unload();
+    if (suspension?.canUnload) suspension.unload();
   }
 
   cancelCalls(): void {
     // A cell that only waits at its gates loses nothing with its guest or its worker.
-    if (this.#order.suspension?.parkable) this.#order.suspension.park();
+    if (this.#spec.suspension?.canUnload) this.#spec.suspension.unload();
     this.#calls?.abort();
   }
 
   /** Resolves when no call of the cell's is left. */
   async end(): Promise<void> {
-    this.#order.signal.removeEventListener("abort", this.#interrupt);
+    this.#spec.signal.removeEventListener("abort", this.#interrupt);
     if (this.#open.size === 0) return;
     this.cancelCalls();
     await Promise.all(this.#open);
@@ -98,7 +98,7 @@ export class RelayedCell {
   }
 
   readonly #interrupt = (): void =>
-    this.worker.notify(this.#order.signal.reason instanceof Parked ? "park" : "interrupt");
+    this.worker.notify(this.#spec.signal.reason instanceof Parked ? "unload" : "interrupt");
 
   readonly #pause = (): (() => void) => {
     if (this.#pauses++ === 0) this.worker.notify("pause", true);

@@ -7,7 +7,7 @@ import type { RemoteKernel } from "./remote-kernel.ts";
 /** A session's files on its worker. */
 export function remoteFiles(kernel: RemoteKernel): Files {
   async function* pieces(path: string): AsyncGenerator<Buffer> {
-    const { worker, stream } = await kernel.aside(async (worker) => ({
+    const { worker, stream } = await kernel.outOfTurn(async (worker) => ({
       worker,
       stream: await worker.request("readFile", path),
     }));
@@ -24,7 +24,7 @@ export function remoteFiles(kernel: RemoteKernel): Files {
         );
       }
       let tried = false;
-      await kernel.aside(async (worker) => {
+      await kernel.outOfTurn(async (worker) => {
         if (tried && !whole)
           throw new CellhostError("unavailable", `The worker was lost while ${path} was written. Send it again.`);
         tried = true;
@@ -34,7 +34,7 @@ export function remoteFiles(kernel: RemoteKernel): Files {
     },
     read: async (path) => new Uint8Array(Buffer.concat(await Readable.from(pieces(path)).toArray())),
     stream: (path) => Readable.from(pieces(path), { objectMode: false }),
-    list: (folder = "") => kernel.aside((worker) => worker.request("listFiles", folder)),
-    remove: (path) => kernel.aside((worker) => worker.request("removeFile", path)),
+    list: (folder = "") => kernel.outOfTurn((worker) => worker.request("listFiles", folder)),
+    remove: (path) => kernel.outOfTurn((worker) => worker.request("removeFile", path)),
   };
 }

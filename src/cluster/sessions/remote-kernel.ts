@@ -1,19 +1,19 @@
 import type { Cell, Language } from "../../core/cell.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { Json, JsonObject } from "../../core/json.ts";
+import { PendingNotices } from "../../core/pending-notices.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type Outcome } from "../../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
-import type { Journal } from "../../kernel/checkpoints/journal.ts";
-import type { CellOrder } from "../../kernel/execute.ts";
+import type { CellSpec } from "../../kernel/execute.ts";
 import { type Kernel, neverRan, Parked, type Query, type Ran } from "../../kernel/kernel.ts";
-import { PendingNotices } from "../../kernel/pending-notices.ts";
+import type { Journal } from "../../states/journal.ts";
 import type { Bus } from "../wire/bus.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
 import { LinkLost, type Peer } from "../wire/peer.ts";
 import { OfferedStreams } from "../wire/streams.ts";
 import { askWorker, findWorker } from "./placement.ts";
-import type { CallerMethods, Opened, OpenOrder, Progress, WorkerMethods } from "./protocol.ts";
+import type { CallerMethods, Opened, OpenRequest, Progress, WorkerMethods } from "./protocol.ts";
 import { RelayedCell } from "./relayed-cell.ts";
 import { download, objectsOf } from "./snapshots.ts";
 
@@ -23,8 +23,8 @@ type Worker = Peer<WorkerMethods>;
 
 export interface RemoteKernelOptions {
   bus: Bus;
-  parcels: ObjectStore;
-  order: OpenOrder;
+  transfers: ObjectStore;
+  spec: OpenRequest;
   /** Kept by the caller, because a worker's own dies with it. */
   journal: Journal;
   maxOutputBytes: number;
@@ -41,7 +41,7 @@ export class RemoteKernel implements Kernel {
   readonly streams = new OfferedStreams();
   readonly #options: RemoteKernelOptions;
   readonly #queue = new Queue();
-  #order: OpenOrder;
+  #spec: OpenRequest;
   /** The last one, whether or not its link still stands. */
   #worker?: Worker;
   #cell?: RelayedCell;
@@ -56,17 +56,17 @@ export class RemoteKernel implements Kernel {
 
   private constructor(options: RemoteKernelOptions) {
     this.#options = options;
-    this.#order = options.order;
+    this.#spec = options.spec;
   }
 
-  run(order: CellOrder): Promise<Ran> {
+  run(spec: CellSpec): Promise<Ran> {
     return this.#queue.run(async () => {
       const { step } = this;
       try {
-        return await this.#onWorker((worker) => this.#runOn(worker, order, step), order.signal);
+        return await this.#onWorker((worker) => this.#runOn(worker, spec, step), spec.signal);
       } catch (error) {
-        if (order.signal.reason instanceof Parked) throw order.signal.reason;
-        if (order.signal.aborted) return { cell: neverRan(), skipped: true };
+        if (spec.signal.reason instanceof Parked) throw spec.signal.reason;
+        if (spec.signal.aborted) return { cell: neverRan(), skipped: true };
         if (!(error instanceof CellhostError)) throw error;
         throw new CellhostError(error.code, `The cell did not run. ${error.message}`, { cause: error });
       } finally {
@@ -85,8 +85,8 @@ export class RemoteKernel implements Kernel {
     });
   }
 
-  readonly undo = (options: UndoOptions): Promise<Undo> => this.#travel(options, false);
-  readonly redo = (options: UndoOptions): Promise<Undo> => this.#travel(options, true);
+  readonly undo = (options: UndoOptions): Promise<Undo> => this.#rewind(options, false);
+  readonly redo = (options: UndoOptions): Promise<Undo> => this.#rewind(options, true);
 
   /** It is not repeated on another worker, where a second restore would take the first one back. */
   restore(path: string, options: RestoreOptions): Promise<Restored | undefined> {
@@ -100,7 +100,7 @@ export class RemoteKernel implements Kernel {
   }
 
   /** For work that does not wait for a running cell. It must be safe to repeat whenever it throws `LinkLost`. */
-  async aside<T>(work: (worker: Worker) => Promise<T>): Promise<T> {
+  async outOfTurn<T>(work: (worker: Worker) => Promise<T>): Promise<T> {
     if (!this.#cell) return this.#inTurn(work);
     return work(this.#cell.worker).catch((error) => {
       throw error instanceof LinkLost
@@ -124,8 +124,8 @@ export class RemoteKernel implements Kernel {
   async exportCheckpoint(folder: string): Promise<void> {
     const snapshot = await this.#withPresentState((worker) => worker.request("export"));
     if (snapshot === "empty") return;
-    await download(this.#options.parcels, snapshot, folder);
-    void this.#options.parcels.remove(objectsOf(snapshot));
+    await download(this.#options.transfers, snapshot, folder);
+    void this.#options.transfers.remove(objectsOf(snapshot));
   }
 
   reset(): Promise<void> {
@@ -139,7 +139,7 @@ export class RemoteKernel implements Kernel {
 
   close(): Promise<void> {
     return this.#queue.run(async () => {
-      const { name, workspace, token } = this.#order;
+      const { name, workspace, token } = this.#spec;
       const replaces = this.#worker?.link.terms.id;
       if (name !== undefined) return this.#leave(true).catch((error) => process.emitWarning(unsaved(error)));
       const remove = (worker: Worker) => worker.request("remove", { workspace, token, replaces });
@@ -148,11 +148,11 @@ export class RemoteKernel implements Kernel {
     });
   }
 
-  #travel(options: UndoOptions, redo: boolean): Promise<Undo> {
+  #rewind(options: UndoOptions, redo: boolean): Promise<Undo> {
     return this.#queue.run(async () => {
       const worker = await this.#live();
       const { undo, ...progress } = await worker
-        .request("travel", { undo: options, redo, step: this.step })
+        .request("rewind", { undo: options, redo, step: this.step })
         .catch(unknownOutcome);
       if (!undo)
         throw new CellhostError(
@@ -164,11 +164,11 @@ export class RemoteKernel implements Kernel {
     });
   }
 
-  async #runOn(worker: Worker, order: CellOrder, step: number): Promise<Ran> {
-    const { code, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = order;
-    const toolNames = order.toolNames === this.#sentToolNames ? undefined : order.toolNames;
-    const relayed = new RelayedCell(worker, order, this.#options.maxOutputBytes);
-    this.#sentToolNames = order.toolNames;
+  async #runOn(worker: Worker, spec: CellSpec, step: number): Promise<Ran> {
+    const { code, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = spec;
+    const toolNames = spec.toolNames === this.#sentToolNames ? undefined : spec.toolNames;
+    const relayed = new RelayedCell(worker, spec, this.#options.maxOutputBytes);
+    this.#sentToolNames = spec.toolNames;
     this.#cell = relayed;
     try {
       const {
@@ -247,21 +247,21 @@ export class RemoteKernel implements Kernel {
     const last = this.#worker?.link;
     if (this.#worker && !last?.reason) return this.#worker;
     const { bus, journal } = this.#options;
-    const order = { ...this.#order, replaces: last?.terms.id };
+    const spec = { ...this.#spec, replaces: last?.terms.id };
     const { worker, result } = await findWorker(bus, {
-      workspace: order.workspace,
+      workspace: spec.workspace,
       needsRoom: true,
       patient: last !== undefined,
       signal,
       own: this.#own,
-      begin: (candidate) => candidate.request("open", order),
+      begin: (candidate) => candidate.request("open", spec),
     });
 
     if (result.isNew && !last) journal.clear();
     this.#worker = worker;
     this.opened ??= result;
     this.#sentToolNames = undefined;
-    this.#order = { ...order, language: result.language, seed: result.seed, startFrom: undefined };
+    this.#spec = { ...spec, language: result.language, seed: result.seed, startFrom: undefined };
     this.language = result.language;
     this.seed = result.seed;
     this.step = Math.max(this.step, journal.last, result.step);
@@ -293,7 +293,7 @@ export class RemoteKernel implements Kernel {
     cancelCalls: () => this.#cell?.cancelCalls(),
     ping() {},
     drain: () => {
-      this.#cell?.parkWhenPossible();
+      this.#cell?.unloadWhenPossible();
       void this.#queue
         .run(() => this.#leave(true, "it was stopped"))
         .catch((error) => this.#notices.add("kept", [unsaved(error)]));

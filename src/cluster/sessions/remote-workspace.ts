@@ -5,17 +5,17 @@ import type { JsonObject } from "../../core/json.ts";
 import type { RuntimeOptions } from "../../core/options.ts";
 import type { Outcome, Tool } from "../../core/tool.ts";
 import { isChangeable } from "../../files/paths.ts";
-import { Journal } from "../../kernel/checkpoints/journal.ts";
 import { protectedFiles, type WorkspaceHost } from "../../runtime/workspace-host.ts";
 import { verifyUnchanged, watch } from "../../sandbox/watch.ts";
 import { lockSession } from "../../session/named.ts";
 import type { KernelRequest } from "../../session/open-kernel.ts";
 import type { CellLog } from "../../session/shared-record.ts";
+import { Journal } from "../../states/journal.ts";
 import type { Bus } from "../wire/bus.ts";
 import { ObjectStore } from "../wire/object-store.ts";
-import { newToken, parcelsOf } from "../wire/subjects.ts";
+import { newToken, transferBucketOf } from "../wire/subjects.ts";
 import { askWorker } from "./placement.ts";
-import type { OpenOrder } from "./protocol.ts";
+import type { OpenRequest } from "./protocol.ts";
 import { remoteFiles } from "./remote-files.ts";
 import { RemoteKernel } from "./remote-kernel.ts";
 import { objectsOf, uploadExport } from "./snapshots.ts";
@@ -27,7 +27,7 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
   const verify = (path: string) => verifyUnchanged(stateDir, path);
   refuseExposedSecrets(settings, [workspace]);
   if (configPath) verify(configPath);
-  const parcels = new ObjectStore(bus, parcelsOf({ kind: "worker", name: "" }));
+  const transfers = new ObjectStore(bus, transferBucketOf({ kind: "worker", name: "" }));
   const toolboxes: Partial<Record<Language, Awaited<ReturnType<WorkspaceHost["toolbox"]>>>> = {};
 
   async function openKernel(request: KernelRequest): ReturnType<WorkspaceHost["openKernel"]> {
@@ -43,9 +43,9 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
       unwatch();
       unlock?.();
     };
-    let snapshot: OpenOrder["startFrom"];
+    let snapshot: OpenRequest["startFrom"];
     try {
-      if (startFrom !== undefined) snapshot = await uploadExport(parcels, startFrom);
+      if (startFrom !== undefined) snapshot = await uploadExport(transfers, startFrom);
       const wishes = {
         limits: { ...given.limits, ...(memoryMb && { memoryMb }) },
         rollback: given.rollback,
@@ -53,16 +53,16 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
         history: given.history === false ? ("off" as const) : request.history,
         files: given.cluster?.files,
       };
-      const order = { workspace, name, token: newToken(), language, seed, startFrom: snapshot, ...wishes };
+      const spec = { workspace, name, token: newToken(), language, seed, startFrom: snapshot, ...wishes };
       const journal = new Journal(folder && join(folder, "steps"));
-      const kernel = await RemoteKernel.open({ bus, parcels, order, journal, maxOutputBytes: limits.maxOutputBytes });
+      const kernel = await RemoteKernel.open({ bus, transfers, spec, journal, maxOutputBytes: limits.maxOutputBytes });
       return {
         kernel,
         language: kernel.language,
         folder,
         release,
         files: remoteFiles(kernel),
-        copyFiles: (to) => kernel.aside((worker) => worker.request("copyFiles", to)),
+        copyFiles: (to) => kernel.outOfTurn((worker) => worker.request("copyFiles", to)),
         functions: installersOf(kernel),
         cellLog: folder ? cellLogOf(kernel) : undefined,
       };
@@ -70,7 +70,7 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
       release();
       throw error;
     } finally {
-      if (typeof snapshot === "object") void parcels.remove(objectsOf(snapshot));
+      if (typeof snapshot === "object") void transfers.remove(objectsOf(snapshot));
     }
   }
 
@@ -95,14 +95,14 @@ function cellLogOf(kernel: RemoteKernel): CellLog {
   return {
     events: log?.text.split("\n").flatMap((line) => (line ? JSON.parse(line) : [])),
     async append(events, afresh) {
-      const order = {
+      const spec = {
         text: events.map((event) => `${JSON.stringify(event)}\n`).join(""),
         afresh,
         after,
         revision: newToken(),
       };
-      await kernel.aside((worker) => worker.request("log", order));
-      after = order.revision;
+      await kernel.outOfTurn((worker) => worker.request("log", spec));
+      after = spec.revision;
     },
   };
 }
@@ -111,13 +111,13 @@ function cellLogOf(kernel: RemoteKernel): CellLog {
 function installersOf(kernel: RemoteKernel): Tool[] {
   const { installer } = kernel.opened ?? {};
   if (!installer) return [];
-  const ask = (part: "check" | "waives" | "invoke", args: JsonObject, callId = "") =>
-    kernel.aside((worker) => worker.request("install", { part, args, callId }));
+  const ask = (part: "check" | "skipsApproval" | "invoke", args: JsonObject, callId = "") =>
+    kernel.outOfTurn((worker) => worker.request("install", { part, args, callId }));
   return [
     {
       ...installer,
       check: (args) => ask("check", args as JsonObject) as Promise<string | undefined>,
-      waives: async (args, callId) => (await ask("waives", args, callId)) === true,
+      skipsApproval: async (args, callId) => (await ask("skipsApproval", args, callId)) === true,
       invoke: (args, { callId }) => ask("invoke", args, callId) as Promise<Outcome>,
     },
   ];

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Output } from "../../core/cell.ts";
 import { messageOf } from "../../core/errors.ts";
 import { failed } from "../../core/tool.ts";
-import type { CaughtUp, CellOrder } from "../../kernel/execute.ts";
+import type { CaughtUp, CellSpec } from "../../kernel/execute.ts";
 import { LinkLost, type Peer } from "../wire/peer.ts";
 import type { CallerMethods } from "./protocol.ts";
 
@@ -33,9 +33,9 @@ export class ServedCell {
     this.#caller.notify("output", output);
   };
 
-  readonly onValues: CellOrder["onValues"] = (values) => this.#caller.notify("values", values);
+  readonly onValues: CellSpec["onValues"] = (values) => this.#caller.notify("values", values);
 
-  readonly call: CellOrder["call"] = async (request, { signal, pause, onSummary, onNew }) => {
+  readonly call: CellSpec["call"] = async (request, { signal, pause, onSummary, onNew }) => {
     // All the calls of a cell share these.
     if (!this.#pause) signal.addEventListener("abort", () => this.#caller.notify("cancelCalls"));
     this.#pause = pause;

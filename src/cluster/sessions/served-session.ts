@@ -8,16 +8,16 @@ import { Queue } from "../../core/queue.ts";
 import type { Tool } from "../../core/tool.ts";
 import { makeScratch, removeScratch } from "../../files/scratch.ts";
 import { withHistory } from "../../history/index.ts";
-import { type Checkpoint, CheckpointStore } from "../../kernel/checkpoints/store.ts";
 import { type Kernel, Parked } from "../../kernel/kernel.ts";
 import type { LiveSessions } from "../../kernel/live-sessions.ts";
 import { LocalKernel } from "../../kernel/local-kernel.ts";
 import { languageFor } from "../../session/open-kernel.ts";
+import { type Checkpoint, CheckpointStore } from "../../states/store.ts";
 import { unsentNotice } from "../files/replica.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
 import type { Peer } from "../wire/peer.ts";
 import { Fenced, type Lease } from "./lease.ts";
-import type { CallerMethods, LogOrder, Opened, OpenOrder, Progress, SessionMethods } from "./protocol.ts";
+import type { CallerMethods, LogAppend, Opened, OpenRequest, Progress, SessionMethods } from "./protocol.ts";
 import { ServedCell } from "./served-cell.ts";
 import type { HeldWorkspace } from "./served-workspaces.ts";
 import type { SessionStore } from "./session-store.ts";
@@ -32,7 +32,7 @@ export interface WorkerContext {
   settings: Settings;
   liveSessions: LiveSessions;
   store: SessionStore;
-  parcels: ObjectStore;
+  transfers: ObjectStore;
 }
 
 /** A session on the worker that holds its lease: a local kernel whose checkpoints go on to JetStream. */
@@ -64,11 +64,11 @@ export class ServedSession implements SessionMethods {
     caller: Peer<CallerMethods>,
     lease: Lease,
     held: HeldWorkspace,
-    order: OpenOrder,
+    spec: OpenRequest,
   ) {
     const session = new ServedSession(context, caller, lease, held);
     try {
-      return { session, opened: await session.#start(order) };
+      return { session, opened: await session.#start(spec) };
     } catch (error) {
       await (session.#kernel ?? session.#local)?.close();
       await session.#leave(lease.release());
@@ -84,7 +84,7 @@ export class ServedSession implements SessionMethods {
     this.#folder = this.#scratch();
   }
 
-  run({ step, toolNames = this.#toolNames, ...order }: Parameters<SessionMethods["run"]>[0]) {
+  run({ step, toolNames = this.#toolNames, ...spec }: Parameters<SessionMethods["run"]>[0]) {
     const cell = new ServedCell(this.#caller);
     const { stop, onOutput, onValues, call } = cell;
     this.#cell = cell;
@@ -92,7 +92,7 @@ export class ServedSession implements SessionMethods {
     return this.#takeStep(step, async () => {
       if (!(await this.#caller.request("mayStart"))) stop.abort();
       const own = { toolNames, signal: stop.signal, onOutput, onValues, call };
-      const ran = await this.#kernel.run({ ...order, ...own }).finally(() => {
+      const ran = await this.#kernel.run({ ...spec, ...own }).finally(() => {
         this.#cell = undefined;
       });
       cell.reportDropped();
@@ -101,7 +101,7 @@ export class ServedSession implements SessionMethods {
     });
   }
 
-  travel({ undo: options, redo, step }: Parameters<SessionMethods["travel"]>[0]) {
+  rewind({ undo: options, redo, step }: Parameters<SessionMethods["rewind"]>[0]) {
     checkOptions(options, "undo");
     return this.#takeStep(step, async () => {
       const undo = await (redo ? this.#kernel.redo?.(options) : this.#kernel.undo?.(options));
@@ -121,8 +121,8 @@ export class ServedSession implements SessionMethods {
 
   readonly versions: SessionMethods["versions"] = async (path) => this.#kernel.versions?.(path);
 
-  log(order: LogOrder): Promise<void> {
-    return appendLog(this.#context.store.checkpoints, this.#lease, order);
+  log(spec: LogAppend): Promise<void> {
+    return appendLog(this.#context.store.checkpoints, this.#lease, spec);
   }
 
   async install({ part, args, callId }: Parameters<SessionMethods["install"]>[0]): Promise<unknown> {
@@ -132,7 +132,9 @@ export class ServedSession implements SessionMethods {
     const problem = await tool.check?.(args);
     if (part === "check") return problem;
     if (problem) throw new CellhostError("invalid_argument", problem);
-    return part === "waives" ? tool.waives?.(args, callId) : tool.invoke(args, { signal, callId, raw: false });
+    return part === "skipsApproval"
+      ? tool.skipsApproval?.(args, callId)
+      : tool.invoke(args, { signal, callId, raw: false });
   }
 
   set({ name, value, encoding, step }: Parameters<SessionMethods["set"]>[0]): Promise<Progress> {
@@ -148,7 +150,7 @@ export class ServedSession implements SessionMethods {
     this.#cell?.stop.abort();
   }
 
-  park(): void {
+  unload(): void {
     this.#cell?.stop.abort(new Parked());
   }
 
@@ -163,11 +165,11 @@ export class ServedSession implements SessionMethods {
 
   checkpoint(): Promise<void> {
     if (this.#savesItself) return this.#kernel.checkpoint();
-    return this.#exported((folder) => this.#mirror(folder, exportedTo(folder)));
+    return this.#exported((folder) => this.#replicate(folder, exportedTo(folder)));
   }
 
   export(): Promise<Snapshot | "empty"> {
-    return this.#exported((folder) => uploadExport(this.#context.parcels, folder));
+    return this.#exported((folder) => uploadExport(this.#context.transfers, folder));
   }
 
   async reset(): Promise<void> {
@@ -178,7 +180,7 @@ export class ServedSession implements SessionMethods {
 
   close({ keep }: { keep: boolean }): Promise<void> {
     // A caller that is gone may have left the cell at a gate, and another can resume it only from the state before it.
-    if (this.#lease.entry.log) this.park();
+    if (this.#lease.entry.log) this.unload();
     this.interrupt();
     this.#closingSoon.abort(new CellhostError("closed", "The session is closed."));
     this.#closing ??= this.#steps.run(async () => {
@@ -207,34 +209,34 @@ export class ServedSession implements SessionMethods {
     return (files.length > 0 && this.#held.replica?.push(files.map(({ path }) => path)).catch(unsentNotice)) || [];
   }
 
-  async #start(order: OpenOrder): Promise<Opened> {
-    const { settings, liveSessions, store, parcels } = this.#context;
+  async #start(spec: OpenRequest): Promise<Opened> {
+    const { settings, liveSessions, store, transfers } = this.#context;
     const { identity, checkpoint, log } = this.#lease.entry;
-    const { name, startFrom, rollback = settings.rollback } = order;
+    const { name, startFrom, rollback = settings.rollback } = spec;
     const folder = this.#folder;
-    const language = languageFor(order, identity);
+    const language = languageFor(spec, identity);
     if (checkpoint) await download(store.checkpoints, checkpoint, folder);
     if (typeof startFrom === "object") {
-      await download(parcels, startFrom, folder);
-      await this.#mirror(folder, exportedTo(folder), startFrom.step);
+      await download(transfers, startFrom, folder);
+      await this.#replicate(folder, exportedTo(folder), startFrom.step);
     }
 
     // As on one machine, a session with neither a name nor rollback is not saved after its cells.
     this.#savesItself = name !== undefined || rollback;
-    const mirror = (saved: Checkpoint) => this.#mirror(folder, saved);
-    const keeping = this.#savesItself ? { home: { folder, liveSessions, mirror } } : { startFrom: folder };
-    const limits = narrowed(settings.limits, order.limits);
+    const replicate = (saved: Checkpoint) => this.#replicate(folder, saved);
+    const keeping = this.#savesItself ? { named: { folder, liveSessions, replicate } } : { startFrom: folder };
+    const limits = narrowed(settings.limits, spec.limits);
     const { host, replica } = this.#held;
     const wishes = {
       workspace: host.workspace,
       name,
-      sandbox: order.sandbox,
-      history: replica ? undefined : order.history,
+      sandbox: spec.sandbox,
+      history: replica ? undefined : spec.history,
     };
     const { launch, history, release } = await host.prepare(wishes, limits, rollback || replica !== undefined);
     this.#releaseSandbox = release;
     if (settings.cluster?.installs) [this.#installer] = host.functions(language);
-    const seed = identity?.seed ?? order.seed;
+    const seed = identity?.seed ?? spec.seed;
     const { signal } = this.#closingSoon;
     this.#local = await LocalKernel.open({ ...settings, ...keeping, language, limits, rollback, launch, seed, signal });
     const named = name && {
@@ -259,7 +261,7 @@ export class ServedSession implements SessionMethods {
   }
 
   /** A checkpoint never holds a cell whose result the caller lacks: to the caller that cell crashed, or is to be resumed. */
-  async #mirror(folder: string, checkpoint: Checkpoint | undefined, received = this.#received): Promise<void> {
+  async #replicate(folder: string, checkpoint: Checkpoint | undefined, received = this.#received): Promise<void> {
     if (!checkpoint) return;
     if (checkpoint.step > received) await this.#caller.request("ping");
     const objects = this.#context.store.checkpoints;

@@ -1,7 +1,7 @@
 import { mkdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { CellhostError } from "../../core/errors.ts";
-import { type Checkpoint, CheckpointStore } from "../../kernel/checkpoints/store.ts";
+import { type Checkpoint, CheckpointStore } from "../../states/store.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
 
 const FILE = /^(parts\/[0-9a-f]{64}|checkpoints\/\d+\.json)$/;
@@ -45,9 +45,9 @@ export function exportedTo(folder: string): Checkpoint | undefined {
 }
 
 /** Hands an exported checkpoint to the other side of a link. The caller removes it afterwards. */
-export async function uploadExport(parcels: ObjectStore, folder: string): Promise<Snapshot | "empty"> {
+export async function uploadExport(transfers: ObjectStore, folder: string): Promise<Snapshot | "empty"> {
   const checkpoint = exportedTo(folder);
-  return checkpoint ? upload(parcels, { folder, checkpoint, prefix: "export" }) : "empty";
+  return checkpoint ? upload(transfers, { folder, checkpoint, prefix: "export" }) : "empty";
 }
 
 /** A missing object makes a damaged checkpoint, which the restore reports. */

@@ -1,7 +1,7 @@
 import { CellhostError } from "../../core/errors.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
 import type { Lease } from "./lease.ts";
-import type { LogOrder } from "./protocol.ts";
+import type { LogAppend } from "./protocol.ts";
 
 /** A session's cell log, in JSON lines. Its end is in the entry itself, so that one fenced write adds to it. */
 export interface StoredLog {
@@ -31,7 +31,7 @@ export async function readLog(objects: ObjectStore, log: StoredLog): Promise<str
 export async function appendLog(
   objects: ObjectStore,
   lease: Lease,
-  { text, afresh, after, revision }: LogOrder,
+  { text, afresh, after, revision }: LogAppend,
 ): Promise<void> {
   const { log } = lease.entry;
   if (log?.revision === revision) return; // The caller did not hear that this write had landed.

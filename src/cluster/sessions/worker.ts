@@ -11,7 +11,7 @@ import { WorkspaceHosts } from "../../runtime/workspace-hosts.ts";
 import { Bus, type Dialling } from "../wire/bus.ts";
 import { appear } from "../wire/node.ts";
 import { ObjectStore } from "../wire/object-store.ts";
-import { holderOf, newToken, parcelsOf } from "../wire/subjects.ts";
+import { holderOf, newToken, transferBucketOf } from "../wire/subjects.ts";
 import { CallerConnection, type ConnectionHost } from "./caller-connection.ts";
 import type { WorkerFacts } from "./protocol.ts";
 import { ServedWorkspaces } from "./served-workspaces.ts";
@@ -43,7 +43,7 @@ export async function startWorker(
   refuseExposedSecrets(settings, [served.workspace, ...served.serves]);
   const liveSessions = new LiveSessions(options.limits?.maxLiveSessions ?? capacity);
   const hosts = new WorkspaceHosts((workspace) => openWorkspace(workspace, settings, liveSessions));
-  const { host: home } = await hosts.hold(settings.workspace);
+  const { host: main } = await hosts.hold(settings.workspace);
 
   const id = newToken();
   const address = { kind: "worker", name: id } as const;
@@ -51,9 +51,9 @@ export async function startWorker(
   let storage: Awaited<ReturnType<typeof openStorage>>;
   try {
     bus = await Bus.connect(options.cluster, "worker", terms);
-    storage = await openStorage(bus, parcelsOf(address));
+    storage = await openStorage(bus, transferBucketOf(address));
   } catch (error) {
-    await Promise.all([bus?.close(), home.close()]);
+    await Promise.all([bus?.close(), main.close()]);
     throw error;
   }
 
@@ -61,7 +61,7 @@ export async function startWorker(
   let draining = false;
   const facts = (): WorkerFacts => {
     const sessions = [...connections.values()].filter((connection) => connection.occupied).length;
-    return { sessions, capacity, draining, sandbox: home.sandbox.backend, ...served };
+    return { sessions, capacity, draining, sandbox: main.sandbox.backend, ...served };
   };
   const host: ConnectionHost = {
     ...storage,
@@ -93,7 +93,7 @@ export async function startWorker(
   });
   const report = (error: unknown) => draining || log(messageOf(error));
   // NATS may have come back without its storage.
-  bus.onReconnect.add(() => void openStorage(bus, parcelsOf(address)).catch(report));
+  bus.onReconnect.add(() => void openStorage(bus, transferBucketOf(address)).catch(report));
   const tidy = () => void Promise.all([sweep(storage.store), host.workspaces.tidy()]).catch(report);
   const sweeping = setInterval(tidy, SWEEP_EVERY_MS);
   tidy();
@@ -118,10 +118,10 @@ export async function startWorker(
   };
 }
 
-async function openStorage(bus: Bus, parcelsBucket: string) {
-  const [store, parcels] = [await SessionStore.open(bus), new ObjectStore(bus, parcelsBucket)];
-  await bus.persist(() => parcels.create("parcels"));
-  return { store, parcels };
+async function openStorage(bus: Bus, transferBucket: string) {
+  const [store, transfers] = [await SessionStore.open(bus), new ObjectStore(bus, transferBucket)];
+  await bus.persist(() => transfers.create("transfers"));
+  return { store, transfers };
 }
 
 /** Looks at the caller now, so that the name of one that has just died can be opened without waiting out its lease. */

@@ -1,4 +1,4 @@
-// How callers find workers and tool hosts. The request and an advert's first three fields are the same in every
+// How callers find workers and tool hosts. The request and an announcement's first three fields are the same in every
 // version, so that a mismatch can always be told.
 import type { Subscription } from "@nats-io/transport-node";
 import { isObject, type JsonObject } from "../../core/json.ts";
@@ -13,7 +13,7 @@ const REPEAT_MS = 250;
 /** How long others have to answer once a suitable node has. */
 const RIVALS_MS = 5;
 
-export interface Advert {
+export interface Announcement {
   /** New with each start of the process. */
   id: string;
   name: string;
@@ -29,7 +29,7 @@ export interface Discovery {
   /** Default: all. */
   name?: string;
   /** Ends the call early. */
-  suits?(advert: Advert): boolean;
+  suits?(announcement: Announcement): boolean;
   /** How long to go on listening after the first answer. */
   windowMs: number;
   /** How long to wait for the first. */
@@ -38,47 +38,47 @@ export interface Discovery {
 }
 
 /** The nodes that answer. It resolves at once if NATS knows of none. */
-export function discover(bus: Bus, kind: Kind, call: Discovery): Promise<Advert[]> {
+export function discover(bus: Bus, kind: Kind, call: Discovery): Promise<Announcement[]> {
   const token = newToken();
-  const adverts = new Map<string, Advert>();
+  const announcements = new Map<string, Announcement>();
   const ask = () => bus.publish(discoverySubject(kind), token, from({ kind, name: "_" }, token));
   return new Promise((resolve) => {
     if (call.signal?.aborted || bus.nc.isClosed()) return resolve([]);
     const timers = [setTimeout(finish, call.patienceMs), setInterval(ask, REPEAT_MS)];
-    const subscription = listen(bus, kind, token, (advert) => {
-      if (!advert) return finish();
-      if (call.name !== undefined && advert.name !== call.name) return;
-      if (adverts.size === 0) {
+    const subscription = listen(bus, kind, token, (announcement) => {
+      if (!announcement) return finish();
+      if (call.name !== undefined && announcement.name !== call.name) return;
+      if (announcements.size === 0) {
         timers.forEach(clearTimeout);
         timers.push(setTimeout(finish, call.windowMs));
       }
-      adverts.set(advert.id, advert);
-      if (call.suits?.(advert)) timers.push(setTimeout(finish, RIVALS_MS));
+      announcements.set(announcement.id, announcement);
+      if (call.suits?.(announcement)) timers.push(setTimeout(finish, RIVALS_MS));
     });
     function finish(): void {
       timers.forEach(clearTimeout);
       subscription.unsubscribe();
       call.signal?.removeEventListener("abort", finish);
-      resolve([...adverts.values()]);
+      resolve([...announcements.values()]);
     }
     call.signal?.addEventListener("abort", finish);
     ask();
   });
 }
 
-/** Hears the adverts that are sent for `token`, and `undefined` if a request reached nobody. */
-export function listen(bus: Bus, kind: Kind, token: string, hear: (advert?: Advert) => void): Subscription {
+/** Hears the announcements that are sent for `token`, and `undefined` if a request reached nobody. */
+export function listen(bus: Bus, kind: Kind, token: string, hear: (announcement?: Announcement) => void): Subscription {
   return bus.subscribe(from({ kind, name: "*" }, token), (message) => {
     if (isUndelivered(message)) return hear();
     const said = jsonIn(message.string());
     if (!isObject(said) || !isToken(said.id)) return;
     const [name, version] = [nameIn(message.subject), printable(said.version)];
-    const advert = { id: said.id, name, machine: printable(said.machine), version };
-    if (said.protocol === PROTOCOL) return hear({ ...advert, facts: isObject(said.facts) ? said.facts : {} });
+    const announcement = { id: said.id, name, machine: printable(said.machine), version };
+    if (said.protocol === PROTOCOL) return hear({ ...announcement, facts: isObject(said.facts) ? said.facts : {} });
     const problem =
       `The ${kind === "host" ? "tool host" : kind} ${name} runs cellhost ${version} with protocol ` +
       `${printable(said.protocol)}, and this is ${packageVersion()} with protocol ${PROTOCOL}. Upgrade the older one.`;
-    hear({ ...advert, problem, facts: {} });
+    hear({ ...announcement, problem, facts: {} });
   });
 }
 

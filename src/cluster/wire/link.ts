@@ -8,7 +8,7 @@ import { Queue } from "../../core/queue.ts";
 import { type Bus, isUndelivered } from "./bus.ts";
 import { ObjectStore } from "./object-store.ts";
 import { Outbox, weightOf } from "./outbox.ts";
-import { type Address, from, parcelsOf, to } from "./subjects.ts";
+import { type Address, from, to, transferBucketOf } from "./subjects.ts";
 
 const BEATS_PER_LEASE = 5;
 /** A node gives up this much sooner than its caller, so it has stopped by the time it is replaced. */
@@ -56,12 +56,12 @@ export class Link {
     this.#subjects = side === "caller" ? { out: there, in: back } : { out: back, in: there };
     this.#now = side === "caller" ? () => performance.now() : wakingClock();
     this.#renewedAt = this.#now();
-    this.#objects = new ObjectStore(bus, parcelsOf(node));
+    this.#objects = new ObjectStore(bus, transferBucketOf(node));
     this.#outbox = new Outbox({
       maxPayloadBytes: bus.maxPayloadBytes,
       transmit: (kind, seq, body) => this.#transmit(kind, body, seq),
       upload: (text) => this.#objects.putText(text),
-      fail: this.#parcelFailed,
+      fail: this.#transferFailed,
     });
     this.ended = new Promise((resolve) => {
       this.#resolveEnded = resolve;
@@ -130,7 +130,7 @@ export class Link {
     this.#echoed = Math.max(this.#echoed, echo);
     // A node counts from a moment at which the caller is known to have been waiting for it still.
     this.#renewedAt = isCaller ? this.#now() : Math.max(this.#renewedAt, echo);
-    const carries = kind === "text" || kind === "parcel";
+    const carries = kind === "text" || kind === "object";
     const isNext = carries && seq === this.#received + 1;
     if (isNext) this.#received = seq;
     this.#outbox.acknowledge(ack, echo);
@@ -143,14 +143,14 @@ export class Link {
     this.#heard();
     if (!isNext) return;
     if (kind === "text" && this.#inbox.idle) this.onMessage(body);
-    else void this.#inbox.run(() => this.#deliverLater(kind, body)).catch(this.#parcelFailed);
+    else void this.#inbox.run(() => this.#deliverLater(kind, body)).catch(this.#transferFailed);
   }
 
-  async #deliverLater(kind: "text" | "parcel", body: string): Promise<void> {
+  async #deliverLater(kind: "text" | "object", body: string): Promise<void> {
     if (this.reason) return;
     const text = kind === "text" ? body : await this.#objects.getText(body);
     if (text === undefined) throw new Error("it is not in the object store");
-    if (kind === "parcel") void this.#objects.remove([body]);
+    if (kind === "object") void this.#objects.remove([body]);
     if (this.#isLeased()) this.onMessage(text);
   }
 
@@ -165,7 +165,7 @@ export class Link {
     if (this.#isLeased()) this.#transmit("beat");
   };
 
-  readonly #parcelFailed = (error: unknown): void => {
+  readonly #transferFailed = (error: unknown): void => {
     this.end(`a large message could not be passed on (${messageOf(error)})`);
   };
 

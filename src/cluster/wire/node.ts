@@ -28,7 +28,7 @@ export interface Presence {
 export function appear(bus: Bus, { address, id, facts, accept }: NodeTerms): Presence {
   const links = new Map<string, Link>();
   const fixed = { protocol: PROTOCOL, version: packageVersion(), id, machine: hostname() };
-  const advertise = (token: string) => bus.publish(from(address, token), JSON.stringify({ ...fixed, facts: facts() }));
+  const introduce = (token: string) => bus.publish(from(address, token), JSON.stringify({ ...fixed, facts: facts() }));
 
   function takeUp(dial: unknown): void {
     if (!isObject(dial) || !isToken(dial.id) || links.has(dial.id) || typeof dial.leaseMs !== "number") return;
@@ -43,12 +43,12 @@ export function appear(bus: Bus, { address, id, facts, accept }: NodeTerms): Pre
     bus.subscribe(to(address, id), (message) => takeUp(jsonIn(message.string()))),
     bus.subscribe(
       discoverySubject(address.kind),
-      (message) => isToken(message.string()) && advertise(message.string()),
+      (message) => isToken(message.string()) && introduce(message.string()),
     ),
   ];
   return {
     links,
-    announce: () => advertise(EVERYONE),
+    announce: () => introduce(EVERYONE),
     withdraw() {
       for (const subscription of subscriptions) subscription.unsubscribe();
     },

@@ -9,7 +9,7 @@ import type { Bus } from "./bus.ts";
 import { newToken } from "./subjects.ts";
 
 const CHUNK_BYTES = 512 * 1024;
-const PARCEL_LIFE_MS = 3_600_000;
+const TRANSFER_LIFE_MS = 3_600_000;
 
 /** An object store in which nothing is overwritten: each upload has a name of its own. */
 export class ObjectStore {
@@ -21,9 +21,9 @@ export class ObjectStore {
     this.#bucket = bucket;
   }
 
-  /** Makes the bucket unless it is there. Parcels expire, in case nobody collects them. */
-  async create(holds: "parcels" | "checkpoints"): Promise<void> {
-    const life = holds === "parcels" && { ttl: nanos(PARCEL_LIFE_MS) };
+  /** Makes the bucket unless it is there. Transfers expire, in case nobody collects them. */
+  async create(holds: "transfers" | "checkpoints"): Promise<void> {
+    const life = holds === "transfers" && { ttl: nanos(TRANSFER_LIFE_MS) };
     await new Objm(this.#bus.js).create(this.#bucket, { ...life, replicas: this.#bus.replicas ?? 1 });
     await this.#bus.replicate(`OBJ_${this.#bucket}`);
   }

@@ -3,7 +3,7 @@ const WINDOW_BYTES = 4 * 2 ** 20;
 const HEADER_BYTES = 200;
 
 interface Entry {
-  kind: "text" | "parcel";
+  kind: "text" | "object";
   /** The message, or the name under which it was uploaded. */
   body: string;
   bytes: number;
@@ -82,7 +82,7 @@ export class Outbox {
   async #upload(entry: Entry): Promise<void> {
     this.#uploading = true;
     entry.body = await this.#host.upload(entry.body);
-    entry.kind = "parcel";
+    entry.kind = "object";
     this.#uploading = false;
     this.#pump();
   }

@@ -28,7 +28,8 @@ export const EVERYONE = "all";
 export const SESSIONS_BUCKET = "cellhost_sessions";
 export const CHECKPOINTS_BUCKET = "cellhost_checkpoints";
 /** Holds messages that are too large for NATS. Each tool host has its own. */
-export const parcelsOf = ({ kind, name }: Address) => (kind === "host" ? `cellhost_host_${name}` : "cellhost_parcels");
+export const transferBucketOf = ({ kind, name }: Address) =>
+  kind === "host" ? `cellhost_host_${name}` : "cellhost_parcels";
 
 export const newToken = () => randomBytes(12).toString("hex");
 export const isToken = (value: unknown): value is string => typeof value === "string" && /^[0-9a-f]{24}$/.test(value);

@@ -76,7 +76,7 @@ export function packagesTool({ language, workspace, sandbox, interpreter }: Pack
         return wrong.map((name) => `${name} is not a package name such as ${registry.example}`);
       },
       pausesClocks: true,
-      async waives(args, callId) {
+      async skipsApproval(args, callId) {
         const satisfied = await hasAll(args, AbortSignal.timeout(CHECK_MS));
         if (satisfied) unasked.add(keyOf(args, callId));
         return satisfied;

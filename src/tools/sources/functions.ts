@@ -19,7 +19,7 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
   const parse = (args: JsonObject) => (standard ? standard.validate(args) : { value: args, issues: undefined });
   const approval: Partial<ToolSpec> = {
     asks: "The tool needs approval for this call.",
-    async waives(args, callId, context?: unknown) {
+    async skipsApproval(args, callId, context?: unknown) {
       const parsed = await parse(args);
       return !parsed.issues && (await tool.needsApproval?.(parsed.value, { callId, context })) === false;
     },

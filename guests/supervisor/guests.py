@@ -1,4 +1,4 @@
-"""The orders that concern a guest: stopping what one cell started, and looking after standbys."""
+"""The commands that concern a guest: stopping what one cell started, and looking after standbys."""
 
 from __future__ import annotations
 

@@ -4,14 +4,14 @@ import type { Language } from "../../core/cell.ts";
 
 export const MAX_HISTORY_LINES = 1000;
 
-export interface History {
+export interface PastInput {
   /** Newest first. */
   lines: string[];
   add(line: string): void;
 }
 
 /** The lines typed in a language, in a plain text file that only the user can read. Several REPLs may share it. */
-export function openHistory(stateDir: string, language: Language): History {
+export function openPastInput(stateDir: string, language: Language): PastInput {
   const folder = join(stateDir, "history");
   const file = join(folder, `${language}.txt`);
   mkdirSync(folder, { recursive: true, mode: 0o700 });

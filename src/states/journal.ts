@@ -1,5 +1,5 @@
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
-import { checkVersion, replaceFile } from "../../files/json-file.ts";
+import { checkVersion, replaceFile } from "../files/json-file.ts";
 
 /** The file has a line `STEP LABEL` for each step, below one that gives the version. The first release left that empty. */
 const VERSION = 1;
@@ -8,7 +8,7 @@ const NAMED = 8;
 /** The label of a step that an undo or a redo took. */
 export const UNDO = "undo()";
 
-interface Step {
+interface Line {
   step: number;
   label: string;
 }
@@ -16,7 +16,7 @@ interface Step {
 /** The latest finished steps, so that a notice can name those which a restored state lacks. */
 export class Journal {
   readonly #path?: string;
-  #steps: Step[];
+  #steps: Line[];
   #stale = false;
 
   /** With a path it outlives the host. */
@@ -82,7 +82,7 @@ export class Journal {
     if (this.#path) replaceFile(this.#path, `version ${VERSION}`);
   }
 
-  #keep(steps: Step[]): void {
+  #keep(steps: Line[]): void {
     this.#steps = steps;
     this.#stale = true;
   }

@@ -1,11 +1,11 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, messageOf } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import type { Limits } from "../../core/options.ts";
-import { describeDeath } from "../../guest/death.ts";
-import type { Guest } from "../../guest/guest.ts";
-import { records } from "../report.ts";
+import { codeOf, messageOf } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
+import type { Limits } from "../core/options.ts";
+import { records } from "../guest/channel.ts";
+import { describeDeath } from "../guest/death.ts";
+import type { Guest } from "../guest/guest.ts";
 import { listLost } from "./checkpoints.ts";
 import { DamagedPart } from "./parts.ts";
 import type { Checkpoint, CheckpointStore, Stored } from "./store.ts";

@@ -7,7 +7,7 @@ interface Turn {
 }
 
 /** What the model has said and been told. It only grows at the end, so prompt caches hold, until it is compacted. */
-export class History {
+export class Transcript {
   readonly #task: string;
   readonly #turns: Turn[] = [];
   #digests: string[] = [];

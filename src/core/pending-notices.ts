@@ -1,4 +1,4 @@
-import type { Cell } from "../core/cell.ts";
+import type { Cell } from "./cell.ts";
 
 const GRAVITY: Cell["state"][] = ["kept", "rolledBack", "restored", "lost"];
 

@@ -1,10 +1,10 @@
-import { CellhostError, messageOf } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import { Queue } from "../../core/queue.ts";
-import { makeScratch, removeScratch } from "../../files/scratch.ts";
-import type { Guest } from "../../guest/guest.ts";
-import type { PendingNotices } from "../pending-notices.ts";
-import { records } from "../report.ts";
+import { CellhostError, messageOf } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
+import type { PendingNotices } from "../core/pending-notices.ts";
+import { Queue } from "../core/queue.ts";
+import { makeScratch, removeScratch } from "../files/scratch.ts";
+import { records } from "../guest/channel.ts";
+import type { Guest } from "../guest/guest.ts";
 import { isDigest } from "./parts.ts";
 import { type Checkpoint, CheckpointStore, type Stored } from "./store.ts";
 
@@ -16,7 +16,7 @@ export interface CheckpointsOptions {
   /** The room for earlier states. */
   maxEarlierBytes: number;
   /** Copies a checkpoint elsewhere. It counts as saved only once this resolves. */
-  mirror?(checkpoint: Checkpoint): Promise<void>;
+  replicate?(checkpoint: Checkpoint): Promise<void>;
 }
 
 /** A save within the guest that is no slower than this happens after every cell. */
@@ -98,8 +98,8 @@ export class Checkpoints {
     await this.#queue.run(async () => {
       this.#noticeLoss();
       // A dead guest's copy that may not take over, for want of its threads, can usually still save.
-      const lastResort = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
-      const checkpoint = this.step < step ? await this.#save(guest, lastResort ? step : undefined) : undefined;
+      const unreliable = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
+      const checkpoint = this.step < step ? await this.#save(guest, unreliable ? step : undefined) : undefined;
       if (!checkpoint) return;
       this.#setLatest(checkpoint);
       if (checkpoint.parts.length > 0) await this.#prune();
@@ -122,7 +122,7 @@ export class Checkpoints {
       const { latest } = this;
       if (!latest || !this.uncommitted) return;
       await this.store.commit(latest);
-      await this.#options.mirror?.(latest);
+      await this.#options.replicate?.(latest);
       this.committed = latest.step;
       this.#failing = false;
       await this.#prune();

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { copyFile, link, mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { isObject, type Json } from "../../core/json.ts";
-import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
+import { isObject, type Json } from "../core/json.ts";
+import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
 import { copyPart, forEachPart, isDigest } from "./parts.ts";
 
 const VERSION = 1;
