@@ -1,7 +1,7 @@
 // Lowest first. A folder may import from its own layer and from those before it.
 const layers = [
   ["core"],
-  ["files"],
+  ["files", "http", "rpc"],
   ["languages", "process", "sandbox", "calls", "runs", "config"],
   ["guest"],
   ["states"],
@@ -10,7 +10,7 @@ const layers = [
   ["session", "tools", "models"],
   ["runtime", "replay"],
   ["agent", "cluster"],
-  ["mcp-server", "studio", "adapters"],
+  ["api", "mcp-server", "studio", "adapters"],
   ["cli"],
 ];
 const folders = (names) => `^src/(${names.flat().join("|")})/`;
@@ -29,6 +29,19 @@ module.exports = {
       severity: "error",
       from: { path: "^src/(?!index\\.ts)", pathNot: folders(layers) },
       to: {},
+    },
+    {
+      // What these do, a client of `cellhost serve` can do too.
+      name: "front-ends-use-the-api",
+      severity: "error",
+      from: { path: folders(["mcp-server", "adapters"]) },
+      to: {
+        path: "^src/",
+        pathNot: [
+          folders(["mcp-server", "adapters", "core", "http"]),
+          "^src/(runtime/(public|create-runtime)|session/public|config/load)\\.ts$",
+        ],
+      },
     },
     { name: "core-has-no-io", severity: "error", from: { path: "^src/core/" }, to: { dependencyTypes: ["core"] } },
     {

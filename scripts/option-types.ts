@@ -1,7 +1,10 @@
-// The types from which scripts/schema.mjs makes the rules for options.
+// The types from which scripts/schema.mjs makes the rules for options, and the schema of the protocol.
+import type { ClientRequests, Notifications, PROTOCOL, Requests } from "../src/api/protocol.ts";
+import type { ExecOptions } from "../src/core/exec.ts";
 import type { RuntimeOptions } from "../src/core/options.ts";
+import type { AddToolsOptions } from "../src/core/tool-options.ts";
 import type { RestoreOptions, UndoOptions } from "../src/core/undo.ts";
-import type { AnswerOptions, OpenOptions, ReplayOptions } from "../src/runtime/public.ts";
+import type { AnswerOptions, InstructionsOptions, OpenOptions, ReplayOptions } from "../src/runtime/public.ts";
 import type { ForkOptions, ResumeOptions } from "../src/session/public.ts";
 
 export interface Options {
@@ -19,7 +22,18 @@ export interface Options {
   sessions: { workspace?: string };
   forget: { workspace: string };
   fork: ForkOptions;
+  exec: ExecOptions;
+  addTools: AddToolsOptions;
+  instructions: InstructionsOptions;
 }
+
+export interface Protocol {
+  requests: Requests;
+  clientRequests: ClientRequests;
+  notifications: Notifications;
+}
+
+export type Version = typeof PROTOCOL;
 
 declare global {
   // The generator loads no types of the platform.

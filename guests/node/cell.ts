@@ -24,7 +24,7 @@ const MAX_RESULT = { items: 1_000_000, characters: 16 * 2 ** 20 };
 let cleanUps: (() => void)[] = [];
 
 /** Starts a cell, which can be interrupted from now on. Its `done` is sent by `reportCell`, however it ends. */
-export function startCell({ id, step, code, recorded }: Extract<Request, { t: "run" }>, hello: Hello): void {
+export function startCell({ id, step, code, language, recorded }: Extract<Request, { t: "run" }>, hello: Hello): void {
   const cell: RunningCell = {
     id,
     displays: [],
@@ -46,7 +46,7 @@ export function startCell({ id, step, code, recorded }: Extract<Request, { t: "r
     await undefined;
     if (cell.ending) return;
     try {
-      const typescript = hello.language === "typescript";
+      const typescript = (language ?? hello.language) === "typescript";
       const hasEnded = () => cell.ending !== undefined;
       const { value } = await execute({ file: `<cell ${step}>`, code, typescript, hasEnded, cleanUps });
       cell.end(value === undefined ? {} : { repr: describeValue(value) });

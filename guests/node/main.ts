@@ -11,6 +11,7 @@ import { installToString } from "./compile/marks.ts";
 import { type Hello, type Reply, type Request, readFrames } from "./frames.ts";
 import { installGitDates } from "./git-dates.ts";
 import { exit } from "./given/finishing.ts";
+import { setGlobalTools } from "./given/global-tools.ts";
 import { installGiven } from "./given/index.ts";
 import { setToolNames } from "./given/tools.ts";
 import { installToolbox, listToolbox } from "./given/user-toolbox.ts";
@@ -85,6 +86,7 @@ async function serve(request: Request): Promise<void> {
   if ("step" in request) step = request.step;
   if (request.t === "run") {
     if (request.toolNames) setToolNames(request.toolNames);
+    setGlobalTools(request.globals);
     startCell(request, hello);
   }
   lastStarted = id;

@@ -30,6 +30,23 @@ export function give(name: string, value: unknown): void {
   place(name, { get: () => value, set: (own) => define(name, own), enumerable: false });
 }
 
+/** Like `give`, but a variable of that name stays in front. The function returned takes it back. */
+export function lend(name: string, value: unknown): () => void {
+  const holder = holderOf(name);
+  const [before, wasGiven] = [Object.getOwnPropertyDescriptor(holder, name), given.get(name)];
+  if (lookUp(name)) return () => {};
+  // Libraries must go on seeing Node's own global of that name, and only a variable is compiled to hide it.
+  if (holder === shadows) place(name, { value, writable: true, enumerable: false });
+  else give(name, value);
+  return () => {
+    if (wasGiven) given.set(name, wasGiven);
+    else given.delete(name);
+    if (lookUp(name)) return;
+    if (before) place(name, before);
+    else delete holder[name];
+  };
+}
+
 /** Creates or replaces a variable, whatever it was before. */
 export function define(name: string, value: unknown, constant = false): void {
   if (name === "result") resultAssigned = true;

@@ -30,6 +30,12 @@ class Drains:
                     continue
                 self.pipes[fd] = pipe
 
+    def take(self, fd: int) -> None:
+        if len(self.pipes) < MAX_PIPES:
+            self.pipes[fd] = f"pipe:[{os.fstat(fd).st_ino}]"
+        else:
+            os.close(fd)
+
     def drain(self, readable: list[int]) -> None:
         for fd in self.pipes.keys() & readable:
             try:

@@ -12,7 +12,7 @@ import tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from guests import Guests
+    from guest_processes import Guests
 
 BUSY_SECONDS = 0.025
 IDLE_SECONDS = 1.0

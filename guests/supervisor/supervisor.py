@@ -15,13 +15,16 @@ import select
 import sys
 
 import tree
+from commands import Commands
 from drains import Drains
-from guests import Guests
+from guest_processes import Guests
 from limits import Limits
 
 MAIN, SIDE, CONTROL = 3, 4, 5
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_PDEATHSIG = 1
+
+_telling = _thread.allocate_lock()
 
 
 def main() -> None:
@@ -63,7 +66,8 @@ class Supervisor:
 
             self.tree = ListedTree(int(options["listing"][0]), self.programs)
         self.drains = Drains()
-        self.guests = Guests(self.tree, self.adopt_output)
+        self.commands = Commands(self.tree, self.drains, tell)
+        self.guests = Guests(self.tree, self.adopt_output, self.commands.owned)
         memory, processes = (int(options.get(key, [0])[0]) for key in ("memory", "processes"))
         self.limits = Limits(self.guests, memory, processes, options.get("tmpfs", []))
         self.outputs = [make_fifo(path) for path in options.get("fifo", [])]
@@ -93,21 +97,24 @@ class Supervisor:
     def serve(self, exits: int) -> None:
         pending = b""
         while True:
-            readable, _, _ = select.select([CONTROL, exits, *self.drains.pipes], [], [], self.limits.wait())
+            readers = [CONTROL, exits, *self.drains.pipes, *self.commands.readers()]
+            readable, writable, _ = select.select(readers, self.commands.writers(), [], self.limits.wait())
             self.drains.drain(readable)
+            self.commands.pump(readable, writable)
             if exits in readable:
                 os.read(exits, 4096)
                 self.reap()
             if CONTROL in readable:
                 try:
-                    data = os.read(CONTROL, 4096)
+                    data = os.read(CONTROL, 65536)
                 except ConnectionError:
                     return
                 if not data:
                     return
                 *lines, pending = (pending + data).split(b"\n")
                 for line in lines:
-                    tell("ok", "yes" if self.obey(*line.decode().split()) else "")
+                    answer = self.obey(*line.decode().split())
+                    tell("ok", "yes" if answer is True else answer or "")
             if exceeded := self.limits.check():
                 tell("limit", exceeded)
                 self.limits.enforce()
@@ -115,11 +122,17 @@ class Supervisor:
             if not self.guests.pid and not self.outputs:
                 return
 
-    def obey(self, verb: str, *words: str) -> bool | None:
+    def obey(self, verb: str, *words: str) -> bool | str | None:
         guests = self.guests
         if verb == "restart":
             discard_input(words[0].encode())
             return self.start()
+        if verb == "spawn":
+            return self.spawn(*words)
+        if verb == "feed":
+            return self.commands.feed(*words)
+        if verb == "stop":
+            return self.commands.stop(int(words[0]), words[1])
         numbers = [int(word) for word in words]
         if verb in ("watch", "interrupt", "kill"):
             guests.note_cell(*numbers)
@@ -147,12 +160,25 @@ class Supervisor:
         elif verb == "weigh":
             _thread.start_new_thread(self.weigh, (numbers[0], numbers[1:]))
 
+    def spawn(self, name: str, spec: str) -> str:
+        """Gives the command's pid, or a word for why there is none."""
+        try:
+            pid = self.commands.start(name, spec, lambda: confine(self.options))
+        except OSError as error:
+            return str(error.strerror).replace(" ", "_")
+        if "listing" in self.options:
+            self.programs.append(pid)
+        self.limits.wake()
+        return str(pid)
+
     def weigh(self, limit: int, standbys: list[int]) -> None:
         tell("weighed", "yes" if self.guests.outweigh(limit, standbys) else "")
 
     def adopt_output(self) -> None:
         if self.outputs and "listing" not in self.options:
-            self.drains.adopt(self.tree.descendants(), self.guests.pid)
+            processes = self.tree.descendants()
+            read_by_us = self.commands.owned(processes)
+            self.drains.adopt([each for each in processes if each.pid not in read_by_us], self.guests.pid)
 
     def end_all(self) -> None:
         self.tree.kill(lambda processes: processes)
@@ -172,6 +198,7 @@ class Supervisor:
             if pid == self.guests.pid:
                 self.guests.pid = 0
                 self.adopt_output()
+            self.commands.ended(pid)
             for log in self.exit_logs:  # A guest that has taken over asks here about the children of the last.
                 try:
                     os.write(log, b"\n%d %d\n" % (pid, status))
@@ -200,16 +227,25 @@ def make_fifo(path: str) -> int:
 
 
 def become(argv: list[str], outputs: list[int], options: dict[str, list[str]]) -> None:
-    os.setsid()
-    signal.set_wakeup_fd(-1)
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
-        signal.signal(ignored, signal.SIG_DFL)
-    if os.getppid() != 1 and "listing" not in options:
-        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     for fd, output in enumerate(outputs, start=1):
         os.dup2(output, fd)
         os.set_blocking(fd, True)
-    if outputs:
+    confine(options)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        raise RuntimeError(f"{argv[0]}: {error.strerror}") from None
+
+
+def confine(options: dict[str, list[str]]) -> None:
+    """Readies a new child for the program that it is about to run."""
+    os.setsid()
+    signal.set_wakeup_fd(-1)
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM):
+        signal.signal(ignored, signal.SIG_DFL)
+    if os.getppid() != 1 and "listing" not in options:
+        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if "fifo" in options:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold up the rollback.
@@ -217,10 +253,6 @@ def become(argv: list[str], outputs: list[int], options: dict[str, list[str]]) -
         import landlock
 
         landlock.apply(options["landlock"])
-    try:
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        raise RuntimeError(f"{argv[0]}: {error.strerror}") from None
 
 
 def discard_input(token: bytes) -> None:
@@ -233,8 +265,11 @@ def discard_input(token: bytes) -> None:
 
 
 def tell(*words: object) -> None:
+    line = " ".join(map(str, words)).encode(errors="replace") + b"\n"
     try:
-        os.write(CONTROL, " ".join(map(str, words)).encode(errors="replace") + b"\n")
+        with _telling:
+            while line:
+                line = line[os.write(CONTROL, line) :]
     except ConnectionError:
         pass  # The host is gone, which the next read shows.
 

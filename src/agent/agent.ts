@@ -38,12 +38,12 @@ export async function runAgent(tree: Tree, task: AgentTask): Promise<Conclusion 
     outputChars: Math.min(outputChars, settings.limits.maxOutputBytes),
     guide: await guideFor(tree),
   });
-  const { seed, recording } = tree.earlier?.attemptsAt(task.work) ?? {};
+  const { seed, step, recording } = tree.earlier?.attemptsAt(task.work) ?? {};
 
   let run!: Run;
   const children = childAgents(tree, (child) => runAgent(tree, { ...child, depth: depth + 1, parent: run.id }));
   const session = await openSession(services, {
-    ...{ name, language, workspace, tools, budget, seed, recording, parent: task.parent },
+    ...{ name, language, workspace, tools, budget, seed, step, recording, parent: task.parent },
     startFrom: await task.rewind?.(),
     read: tree.read.length > 0 ? tree.read : undefined,
     // Only a named session outlives its question, so no other can be undone. A child's changes are its parent's.

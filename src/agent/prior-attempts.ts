@@ -5,9 +5,9 @@ import type { RunEvent, RunStarted } from "../core/events.ts";
 import type { Json } from "../core/json.ts";
 import type { Usage } from "../core/tool.ts";
 import { isAlive } from "../files/owner.ts";
-import { runIds } from "../runs/list.ts";
+import { RunList, runIds } from "../runs/list.ts";
 import type { StoredEvent } from "../runs/parse.ts";
-import { readEnds, readPages, whole } from "../runs/read.ts";
+import { readEnds, readPages, readRecords, whole } from "../runs/read.ts";
 import { CHUNK_VARIABLE } from "./variables.ts";
 
 type Attempt = RunStarted & { runId: string; owner?: string };
@@ -27,13 +27,9 @@ export class PriorAttempts {
   constructor(stateDir: string, work: string) {
     this.#stateDir = stateDir;
     const ids = new Set<string | undefined>();
-    const others: Attempt[] = [];
     for (const id of runIds(stateDir).reverse()) {
       const run = id >= work ? startOf(stateDir, id) : undefined;
-      if (run?.kind !== "agent" || !((run.work ?? id) === work || ids.has(run.parent))) {
-        if (run?.name !== undefined) others.push(run);
-        continue;
-      }
+      if (run?.kind !== "agent" || !((run.work ?? id) === work || ids.has(run.parent))) continue;
       if (isAlive(run.owner ?? "") && !this.#end(id)) {
         throw cannotResume(`${id} is still working on this. Wait for it, or stop it first.`);
       }
@@ -42,12 +38,9 @@ export class PriorAttempts {
     }
     this.top = this.#all.filter((run) => !run.parent);
     const [first] = this.top;
-    this.overtakenBy = others.find(
-      ({ runId, name, workspace }) =>
-        name === first?.name &&
-        workspace === first?.workspace &&
-        [...this.#read(runId)].some(({ type }) => /^(cell|variable|session)\./.test(type)),
-    )?.runId;
+    const latest = first?.name === undefined ? undefined : [...new RunList(stateDir).of(first)];
+    const isOthers = (id: string) => id > work && !ids.has(id) && readRecords(stateDir, [id], "totals").began;
+    this.overtakenBy = latest?.findLast(({ id }) => isOthers(id))?.id;
   }
 
   /** What `chunk_context` had as its default. The first release set none. */
@@ -86,7 +79,7 @@ export class PriorAttempts {
   }
 
   /** What lets one agent of the tree catch up, if it has run before. */
-  attemptsAt(work: string | undefined): { seed?: number; recording: Recording } | undefined {
+  attemptsAt(work: string | undefined): { seed?: number; step?: number; recording: Recording } | undefined {
     const attempts = this.#all.filter((run) => (run.work ?? run.runId) === work);
     if (attempts.length === 0) return undefined;
     const calls = recordedCalls(this.#events(attempts, "call."));
@@ -98,7 +91,7 @@ export class PriorAttempts {
       if (call.started.source === "model" && call.outcome?.kind === "failed") call.outcome = undefined;
     }
     const values = valuesByCell(this.#outlines(attempts));
-    return { seed: attempts[0]?.seed, recording: new Recording("resume", calls, values) };
+    return { seed: attempts[0]?.seed, step: attempts[0]?.step, recording: new Recording("resume", calls, values) };
   }
 
   *#events(runs: Pick<Attempt, "runId">[], typePrefix: string): Generator<RunEvent> {

@@ -21,7 +21,7 @@ export interface DispatcherOptions {
   budget?: Budget;
   maxConcurrentCalls: number;
   /** Awaited before a gate opens or a changing call starts. If it rejects, the call goes on. */
-  beforeEffect?: () => Promise<unknown>;
+  beforeEffect?: (gated: boolean) => Promise<unknown>;
   /** Copies the record to where other hosts would look. If it rejects, a gated or changing call is not made. */
   share?: () => Promise<void>;
 }
@@ -110,7 +110,7 @@ export class Dispatcher {
     if (drift) return drift;
 
     const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
-    if (beforeEffect && (gated || call.changing)) await call.wait(beforeEffect().catch(() => {}));
+    if (beforeEffect && (gated || call.changing)) await call.wait(beforeEffect(gated).catch(() => {}));
     let allowedBy: string | undefined;
     if (gated) {
       const recordedArgs = call.asked.args as JsonObject;

@@ -7,7 +7,7 @@ import type { GateDecision } from "../core/events.ts";
 import type { ApprovalScope, Gate } from "../core/tool.ts";
 import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
 import { isAlive, thisOwner } from "../files/owner.ts";
-import { hasRun, readRecord } from "../runs/read.ts";
+import { hasRun, readEnds, readRecords } from "../runs/read.ts";
 
 export interface PostedGate {
   version: number;
@@ -25,7 +25,6 @@ export interface PostedAnswer {
   scope?: ApprovalScope;
 }
 
-/** The owner of a gate of version 1 does not look for answers that have a scope. */
 const VERSION = 2;
 const GATE_ID = /^([0-9a-z]{16})-g\d+$/;
 const ANSWERS: Record<string, PostedAnswer> = {
@@ -86,9 +85,6 @@ export function hasExpired({ expiresAt }: Gate): boolean {
 export function answerPosted(stateDir: string, id: string, allowed: boolean, scope?: ApprovalScope): Gate {
   const posted = GATE_ID.test(id) ? readLive(stateDir, id) : undefined;
   if (posted && hasExpired(posted.gate)) throw new CellhostError("stale_gate", `Gate ${id} ${EXPIRED}`);
-  if (posted?.version === 1 && scope) {
-    throw new CellhostError("unsupported_format", `Gate ${id} is an older cellhost's, which takes only a yes or no.`);
-  }
   try {
     if (posted) {
       renameSync(fileOf(stateDir, id, "open"), fileOf(stateDir, id, allowed ? (scope ?? "allowed") : "denied"));
@@ -111,18 +107,14 @@ function refusal(stateDir: string, id: string): CellhostError {
   const runId = GATE_ID.exec(id)?.[1];
   if (!runId || !hasRun(stateDir, runId)) return unknown;
 
-  let decision = postedAnswer(stateDir, id)?.decision;
-  let [owner, opened] = ["", false];
-  for (const event of readRecord(stateDir, runId)) {
-    if (event.type === "run.started") owner = event.owner ?? "";
-    if (event.type === "gate.opened" && event.gate.id === id) opened = true;
-    if (event.type === "gate.closed" && event.gateId === id) decision = event.decision;
-  }
+  const { decisions, openGates } = readRecords(stateDir, [runId], "all");
+  const decision = decisions.get(id) ?? postedAnswer(stateDir, id)?.decision;
   if (decision === "withdrawn") return stale("was withdrawn, because its cell was cancelled. The tool did not run.");
   if (decision === "expired") return stale(EXPIRED);
   if (decision) return stale(`was already ${decision}. An answer counts once.`);
-  if (!opened) return unknown;
-  if (!isAlive(owner)) return stale('belongs to a process that has ended. "cellhost resume" asks again.');
+  if (!openGates.has(id)) return unknown;
+  if (!isAlive(readEnds(stateDir, runId).first?.owner ?? ""))
+    return stale('belongs to a process that has ended. "cellhost resume" asks again.');
   return stale(
     "is being asked by its own process, or is on disk in a cluster, where only resume({ answers }) answers it. " +
       'Only gates of a runtime with approve: "wait" or "suspend" can be answered here.',

@@ -68,15 +68,23 @@ export class Recording {
   readonly #byKey = new Map<string, { calls: RecordedCall[]; next: number }>();
   /** Changing calls that reached their tools and have not been claimed. */
   readonly #unclaimedEffects: Set<RecordedCall>;
+  readonly #keyOf: (asked: Asked) => string;
   #drifted = false;
 
-  constructor(mode: "resume" | "replay", calls: RecordedCall[], valuesOf: Recording["valuesOf"] = () => undefined) {
+  /** The calls of `"one cell"` are found whatever its number, since each attempt has its own. */
+  constructor(
+    mode: "resume" | "replay",
+    calls: RecordedCall[],
+    valuesOf: Recording["valuesOf"] = () => undefined,
+    of?: "one cell",
+  ) {
+    this.#keyOf = of ? (asked) => keyOf({ ...asked, cellId: 0 }) : keyOf;
     this.mode = mode;
     this.valuesOf = valuesOf;
     this.#unused = new Set(calls);
     this.#unclaimedEffects = new Set(calls.filter((call) => call.invoked && call.started.changing));
     for (const call of calls) {
-      const key = keyOf(call.started);
+      const key = this.#keyOf(call.started);
       const same = this.#byKey.get(key);
       if (same) same.calls.push(call);
       else this.#byKey.set(key, { calls: [call], next: 0 });
@@ -85,7 +93,7 @@ export class Recording {
 
   /** Claims the next recorded call like this one. */
   take(asked: Asked): RecordedCall | undefined {
-    const same = this.#byKey.get(keyOf(asked));
+    const same = this.#byKey.get(this.#keyOf(asked));
     const call = same?.calls[same.next++];
     if (call) {
       this.#unused.delete(call);

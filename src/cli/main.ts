@@ -12,6 +12,7 @@ const COMMANDS: Record<string, () => Promise<{ default: () => Command }>> = {
   tools: () => import("./commands/tools.ts"),
   ask: () => import("./commands/ask.ts"),
   mcp: () => import("./commands/mcp.ts"),
+  serve: () => import("./commands/serve.ts"),
   eval: () => import("./commands/eval.ts"),
   sessions: () => import("./commands/sessions.ts"),
   runs: () => import("./commands/runs.ts"),

@@ -3,8 +3,7 @@ import type { Cell, FileChange } from "../core/cell.ts";
 import { showControls, visible } from "../core/gate-text.ts";
 import { count } from "../core/text.ts";
 import type { Usage } from "../core/tool.ts";
-import { outcomeOf } from "../runs/attempts.ts";
-import type { RunSummary } from "../runs/list.ts";
+import { RunList, type RunSummary } from "../runs/list.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { table } from "./common.ts";
 
@@ -12,9 +11,10 @@ const SHOWN_FILES = 20;
 
 /** `all` has every run that is newer than one of `runs`. */
 export function formatRuns(stateDir: string, runs: RunSummary[], all = runs): string {
+  const linksOf = new RunList(stateDir).linker(all);
   const rows = runs.map((run) => [
     run.id,
-    outcomeOf(stateDir, run, all),
+    linksOf(run).status,
     localTime(run.startedAt),
     `${run.cells}`,
     `${run.calls}`,
@@ -45,6 +45,18 @@ export function transcriber(live: boolean): (event: StoredEvent) => string {
         return `\n${event.redo ? "Redo" : "Undo"}\n${indented("  ", [...event.notices, ...formatFiles(event.files, SHOWN_FILES)].join("\n"))}`;
       case "session.reset":
         return "\nReset\n";
+      case "command.started":
+        return `\nCommand ${event.commandId}\n${indented("  $ ", event.argv.join(" "))}`;
+      case "command.finished": {
+        const { stdout, stderr, files, exitCode } = event.result;
+        const lines = [
+          stdout,
+          stderr,
+          ...formatFiles(files, SHOWN_FILES),
+          `command ${event.commandId} exited with ${exitCode}`,
+        ];
+        return lines.map((line) => indented("  ", line)).join("");
+      }
       case "call.started":
         calls.set(event.callId, event.tool);
         return `  call ${visible(describeCall(event))}${event.replayed ? " from the record" : ""}\n`;

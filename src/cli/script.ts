@@ -6,9 +6,8 @@ import type { Cell } from "../core/cell.ts";
 import { visible } from "../core/gate-text.ts";
 import type { RuntimeOptions } from "../core/options.ts";
 import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
-import { hasOwnStep, runsOf } from "../runs/attempts.ts";
 import { RunList } from "../runs/list.ts";
-import { hasRun, readEnds, readPages } from "../runs/read.ts";
+import { hasRun, readEnds, readRecords } from "../runs/read.ts";
 import { sessionFolder } from "../session/named.ts";
 import type { RunOptions, Session } from "../session/public.ts";
 import { stateDirOf, workspaceOf } from "./common.ts";
@@ -76,43 +75,28 @@ export function progressOf(stateDir: string, path: string, session: Session): Pr
   const [first = ""] = script.runs;
   if (![first, ...script.runs].every((id) => hasRun(stateDir, id))) return unsure("its record is pruned");
 
-  const runs: string[] = [];
-  for (const { id } of runsOf(stateDir, new RunList(stateDir).get(first))) {
+  const [list, runs] = [new RunList(stateDir), [] as string[]];
+  for (const { id } of list.of(list.get(first))) {
     if (id < first) break;
     runs.unshift(id);
   }
-  if (runs.some((id) => !script.runs.includes(id) && hasOwnStep(stateDir, id))) return undefined;
-  const { begun, last, damaged } = cellsIn(stateDir, runs);
-  if (damaged) return unsure("its record is damaged");
+  if (runs.some((id) => !script.runs.includes(id) && list.hasNewStep(id))) return undefined;
+  const { steps, last, hasGap } = readRecords(stateDir, runs, "all");
+  const begun = steps.filter((step) => step.type === "cell" && !step.attempts[0]?.resumed).length;
+  if (hasGap) return unsure("its record is damaged");
   if (!last) return undefined;
   if (session.unfinished) return { script, next: begun, resume: true };
 
   if (begun >= script.cells.length || !last.status || !goesOn(last.status, script)) return undefined;
   const opened = readEnds(stateDir, session.runId).first;
-  const isSaved = opened?.type === "run.started" && opened.after === last.cellId;
-  return isSaved ? { script, next: begun } : unsure(`the variables after cell ${last.cellId} had not been saved`);
+  const isSaved = opened?.type === "run.started" && opened.after === last.started.cellId;
+  return isSaved
+    ? { script, next: begun }
+    : unsure(`the variables after cell ${last.started.cellId} had not been saved`);
 }
 
 function goesOn(status: Cell["status"], { keepGoing }: Script): boolean {
   return status === "ok" || (keepGoing === true && status !== "aborted");
-}
-
-function cellsIn(stateDir: string, runs: string[]) {
-  const found: { begun: number; damaged: number; last?: { cellId: number; status?: Cell["status"] } } = {
-    begun: 0,
-    damaged: 0,
-  };
-  for (const id of runs) {
-    for (const { events, damaged } of readPages(stateDir, id)) {
-      found.damaged += damaged;
-      for (const event of events) {
-        if (event.type === "cell.started" && !event.resumed) found.begun++;
-        if (event.type === "cell.started") found.last = { cellId: event.cellId };
-        if (event.type === "cell.finished") found.last = { cellId: event.cellId, status: event.cell.status };
-      }
-    }
-  }
-  return found;
 }
 
 function isStrings(value: unknown): value is string[] {

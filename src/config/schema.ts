@@ -54,6 +54,8 @@ export const configSchema = (): Schema => load("config.schema.json");
 /** Has a property for each kind of options that a program passes. */
 export const librarySchema = (): Schema => load("dist/options.schema.json");
 
+export const protocolSchema = (): Schema => load("protocol.schema.json");
+
 /** The first way in which the value breaks the rule. A key whose value is `undefined` counts as absent. */
 export function findProblem(value: unknown, given: Rule, schema: Schema, path: Path = []): Problem | undefined {
   const follow = (rule: Rule) => (rule.$ref ? (schema.definitions[rule.$ref.split("/")[2] ?? ""] as Rule) : rule);

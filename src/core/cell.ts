@@ -6,6 +6,8 @@ export type Language = (typeof LANGUAGES)[number];
 
 /** The result of one cell. */
 export interface Cell {
+  /** Its number in its session, which no other step has. Absent if it was aborted in the queue. */
+  id?: number;
   /** A `suspended` cell has not ended: it waits for answers to its `gates`, which `resume` gives. */
   status: "ok" | "error" | "timeout" | "aborted" | "crashed" | "suspended";
   /** Head and tail within `maxOutputBytes`, with a marker that says how to read the rest. */

@@ -9,6 +9,7 @@ export type CellhostErrorCode =
   | "session_locked"
   | "session_exists"
   | "closed"
+  | "cancelled"
   | "not_found"
   | "too_large"
   | "checkpoint_failed"

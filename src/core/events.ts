@@ -1,6 +1,7 @@
 import type { Cell, Language, Output, Variable } from "./cell.ts";
+import type { ExecOptions, ExecResult } from "./exec.ts";
 import type { Json, JsonObject } from "./json.ts";
-import type { ApprovalScope, Gate, Outcome, ToolInfo, Usage } from "./tool.ts";
+import type { ApprovalScope, Gate, GlobalTools, Outcome, ToolInfo, Usage } from "./tool.ts";
 import type { FileVersions, Undo } from "./undo.ts";
 import type { Values } from "./values.ts";
 
@@ -13,7 +14,7 @@ export type RunEntry =
    * `after` is the step whose variables the cell starts with. With `resumed`, this is a further attempt at a cell
    * that the earlier run `resumes` left unfinished.
    */
-  | { type: "cell.started"; cellId: number; code: string; after?: number; resumed?: true; resumes?: string }
+  | ({ type: "cell.started"; cellId: number; after?: number; resumed?: true; resumes?: string } & CellSource)
   | ({ type: "cell.output"; cellId: number } & Output)
   /** What the cell has got since its last such event. It comes before any call that could hold one of them. */
   | { type: "cell.values"; cellId: number; values: Values }
@@ -22,6 +23,12 @@ export type RunEntry =
   | ({ type: "variable.set"; name: string; value: Json; encoding?: "base64" } & VariableList)
   | { type: "session.reset" }
   | ({ type: "session.undone"; redo?: true; force?: boolean } & Undo & VariableList)
+  /** `input` is text, or with `encoding` bytes. A command shares its session's numbers with the cells. */
+  | ({ type: "command.started"; commandId: number; argv: string[]; input?: string; encoding?: "base64" } & Pick<
+      ExecOptions,
+      "cwd" | "env" | "timeoutMs"
+    >)
+  | { type: "command.finished"; commandId: number; result: ExecResult }
   | CallStarted
   /** Written before the tool is. A call without it never reached its tool in this run. `allowedBy` is a gate's id. */
   | { type: "call.invoked"; callId: string; allowedBy?: string }
@@ -30,6 +37,17 @@ export type RunEntry =
   /** With `scope`, the answer also allowed the tool's further calls in that cell or session. */
   | { type: "gate.closed"; gateId: string; decision: GateDecision; scope?: ApprovalScope }
   | RunFinished;
+
+/** All that it takes to run a cell again. */
+export interface CellSource {
+  code: string;
+  /** Only if the cell has its own. */
+  language?: Language;
+  /** The tools that it could call by a bare name. */
+  globals?: GlobalTools;
+  /** A digest of its key. */
+  key?: string;
+}
 
 export type GateDecision = "allowed" | "denied" | "withdrawn" | "expired";
 
@@ -54,6 +72,8 @@ export interface RunStarted extends VariableList {
   seed?: number;
   /** The step of the checkpoint that the run started from and has pinned. */
   after?: number;
+  /** The number of the session's last step before it, if that is not `after`. */
+  step?: number;
   /** Further paths that its cells could read. */
   read?: string[];
   question?: string;

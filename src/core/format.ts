@@ -56,3 +56,8 @@ function preview(value: Json): string {
   const head = json.slice(0, MAX_JSON_CHARS).replace(/[\ud800-\udbff]$/, "");
   return `${head}… (${json.length - head.length} more characters)`;
 }
+
+/** A failed cell's error, on one line. */
+export function errorLine({ error, status }: Cell): string {
+  return oneLine(error ? [error.name, error.message].filter(Boolean).join(": ") : status, MAX_LIST_CHARS);
+}

@@ -74,3 +74,8 @@ export function clipBytes(text: string, maxBytes: number): string {
   const half = (maxBytes - Buffer.byteLength(marker)) >> 1;
   return headOf(text, half) + marker + tailOf(text, half);
 }
+
+/** The start of the first line that is not blank. */
+export function firstLine(text: string): string {
+  return /^[^\r\n]*/.exec(text.slice(0, 400).trim())?.[0] ?? "";
+}

@@ -1,4 +1,4 @@
-import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { JsonObject } from "./json.ts";
 
 interface ToolTraits {
@@ -16,12 +16,32 @@ export interface HostTool<Schema = unknown> extends ToolTraits {
   inputSchema?: Schema;
   /** Describes the result in signatures. It is not enforced. @types object function */
   outputSchema?: object;
+  /** Cells can also call it by its bare name, with arguments by position in the order of `inputSchema`, required ones first. */
+  global?: boolean;
   /** Decides for each call whether it asks first, in place of `effects`. Only `false` lets a call through unasked. */
   needsApproval?(
     args: ArgumentsOf<Schema>,
     call: { callId: string; context: SessionContext },
   ): boolean | PromiseLike<boolean>;
   execute(args: ArgumentsOf<Schema>, call: { signal: AbortSignal; callId: string; context: SessionContext }): unknown;
+}
+
+export interface AddToolsOptions {
+  /** Puts them under `tools.NAMESPACE`. */
+  namespace?: string;
+}
+
+/** Thrown by a tool's `execute`, it ends the call with the code `denied`. */
+export class Denial extends Error {}
+
+/** Returned by a tool's `execute`, it is parsed in the cell. That keeps integers past 2^53 and `1.0` exact in Python. */
+export class JsonText {
+  readonly text: string;
+
+  constructor(text: string) {
+    JSON.parse(text);
+    this.text = text;
+  }
 }
 
 /** What the calling session was opened with, as in `open({ context })`. */
@@ -86,4 +106,11 @@ export interface RemoteServerOptions {
 interface UnusableServer {
   /** @library */
   unusable: string;
+}
+
+/** The members of a Standard Schema, if this is one. @internal */
+export function standardOf(
+  schema: unknown,
+): (StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>) | undefined {
+  return (schema as { "~standard"?: StandardSchemaV1.Props } | undefined)?.["~standard"];
 }

@@ -55,6 +55,8 @@ export interface ToolInfo {
   effects: string[];
   /** Why the default policy asks before a call. Absent when it allows the call. */
   asks?: string;
+  /** Cells can also call it by the last part of `callable` alone. */
+  global?: boolean;
 }
 
 export interface Tool extends ToolInfo {
@@ -82,6 +84,9 @@ export interface InvokeContext {
   /** Says what the call has consumed so far, which is recorded if it is cancelled. */
   spending?(usage: Usage): void;
 }
+
+/** For each bare name, the path of its tool and the parameters that it takes by position. */
+export type GlobalTools = Record<string, { path: string[]; parameters: string[] }>;
 
 /** A call as a cell makes it. */
 export interface CallRequest {
@@ -118,3 +123,15 @@ export type ApprovalScope = "cell" | "session";
 
 /** Maps dotted names, in which `*` matches anything, to a decision. The most specific rule wins. */
 export type Policy = Record<string, "allow" | "ask" | "deny">;
+
+export interface ServerHealth {
+  name: string;
+  /** A server that has `failed` is tried again on its next use. */
+  state: "starting" | "ready" | "failed";
+  tools: number;
+  error?: string;
+  /** What the server wants a model to know. */
+  instructions?: string;
+  /** What was odd about its tools or its output. */
+  warnings: string[];
+}

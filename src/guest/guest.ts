@@ -5,10 +5,11 @@ import { Queue } from "../core/queue.ts";
 import { carried } from "../files/large-value.ts";
 import { languageOf } from "../languages/index.ts";
 import type { InterpreterId } from "../process/proc.ts";
+import type { Supervisor } from "../process/supervisor.ts";
 import { twoTurns } from "../process/turns.ts";
 import { type GuestReply, replyOf, warningsOf } from "./channel.ts";
 import type { Death } from "./death.ts";
-import type { Hello, Reply, Request, Save } from "./frames.ts";
+import type { Hello, Query, Reply, Request, Save } from "./frames.ts";
 import { type GuestProcess, lineOf } from "./guest-process.ts";
 import { type Standby, Standbys } from "./standbys.ts";
 
@@ -89,6 +90,10 @@ export class Guest {
       this.#leaving = this.#leaving?.open();
       return this.#die(exit).then(() => this.#standbys.sweep());
     });
+  }
+
+  get supervisor(): Supervisor {
+    return this.#process.supervisor;
   }
 
   get interpreter(): InterpreterId {
@@ -183,9 +188,9 @@ export class Guest {
   }
 
   /** Asks the standby of `step`, or the newest. That works while a cell runs, and after the guest has died. */
-  async askStandby(frame: Save, timeoutMs: number, step?: number, signal?: AbortSignal): Promise<GuestReply> {
+  async askStandby(frame: Save | Query, timeoutMs: number, step?: number, signal?: AbortSignal): Promise<GuestReply> {
     if (this.#standbys.isComing) await this.settled();
-    return this.#standbys.save(frame, timeoutMs, step, signal);
+    return this.#standbys.ask(frame, timeoutMs, step, signal);
   }
 
   /** Interrupts the running cell, and the processes that it started. */

@@ -2,7 +2,7 @@ import { totalmem } from "node:os";
 import type { JsonObject } from "../core/json.ts";
 import { Queue } from "../core/queue.ts";
 import { type GuestReply, replyOf } from "./channel.ts";
-import type { Save, StandbyRequest } from "./frames.ts";
+import type { Query, Save, StandbyRequest } from "./frames.ts";
 import type { GuestProcess } from "./guest-process.ts";
 
 /** A copy of a Python guest after `step`. `unsafe` says why it may save but not take over. */
@@ -101,8 +101,8 @@ export class Standbys {
     for (const resolve of this.#saves.values()) resolve(GONE);
   }
 
-  /** Has a copy write a snapshot: that of `step`, or the newest. */
-  save(frame: Save, timeoutMs: number, step?: number, signal?: AbortSignal): Promise<GuestReply> {
+  /** Has a copy answer in a child of its own: the copy of `step`, or the newest. */
+  ask(frame: Save | Query, timeoutMs: number, step?: number, signal?: AbortSignal): Promise<GuestReply> {
     const id = ++this.#ids;
     return new Promise<GuestReply>((resolve) => {
       const finish = (reply: GuestReply) => {

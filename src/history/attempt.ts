@@ -10,7 +10,7 @@ import { completed } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
 import type { Rewinder } from "./rewinder.ts";
 import type { ContentStore } from "./store/store.ts";
-import { type Reach, reachOf, type Step, type Timeline } from "./timeline.ts";
+import { type Reach, reachAt, reachOf, type Step, type Timeline } from "./timeline.ts";
 import { ChangeLog } from "./watch/change-log.ts";
 import type { Waiter, WorkspaceIndex } from "./workspace-index.ts";
 
@@ -54,7 +54,7 @@ export class Attempt implements Notes {
     const { kernel, index, timeline, baseline } = parts;
     const log = new ChangeLog(() => kernel.interpreter);
     const { beganMs } = log;
-    this.id = kernel.step + 1;
+    this.id = spec.step;
     this.log = log;
     this.catchUp = resumed?.catchUp(log);
     this.#parts = parts;
@@ -106,30 +106,34 @@ export class Attempt implements Notes {
     return this.#share({ ...reachOf({ busyMs: standing.busyMs, ...stop }), pending: undefined });
   }
 
-  /** Ends the step and gives its changes. There is no `ran` if the kernel threw, as it does for a cell that `isUnloaded`. */
-  async end(ran: Ran | undefined, isUnloaded: boolean, waiter: Waiter): Promise<Change[]> {
+  /** Those of every attempt so far, as a step keeps them. */
+  changes(): Change[] {
+    const { tree, store, settings } = this.#parts.index;
+    const all = this.#resumed ? [...this.#resumed.standing, ...this.log.changes] : this.log.changes;
+    return completed(all, tree.entries, store, settings.workspace);
+  }
+
+  /** Ends the step and gives its changes. There is no `ran` if the kernel threw. */
+  async end(ran: Ran | undefined, waiter: Waiter): Promise<Change[]> {
     const { index, timeline, attempts } = this.#parts;
     const [{ log, calls, catchUp }, resumed] = [this, this.#resumed];
     const { busyMs } = calls;
-    const status = ran && !ran.skipped ? ran.cell.status : undefined;
-    const hasFinished = status === "ok" || status === "error" || isUnloaded;
+    const status = ran && !ran.skipped && !ran.unloaded ? ran.cell.status : undefined;
+    const hasFinished = status === "ok" || status === "error" || calls.unloadedIn === "waiting";
     if (catchUp) await calls.settled;
     const isBehind = !hasFinished && catchUp?.isBehind;
     await catchUp?.end(calls.count, hasFinished);
     // An interpreter that has gone cannot say which files it had mapped.
-    const durationMs = ran && !ran.died ? ran.cell.durationMs : Number.POSITIVE_INFINITY;
+    const durationMs = ran && !ran.died && !ran.unloaded ? ran.cell.durationMs : Number.POSITIVE_INFINITY;
     await index.end(log, { durationMs, mapped: ran?.mapped }, waiter);
 
-    const changes = completed(
-      resumed ? [...resumed.standing, ...log.changes] : log.changes,
-      index.tree.entries,
-      index.store,
-      index.settings.workspace,
-    );
-    const ranNone = ran ? ran.skipped : !isUnloaded && changes.length === 0;
+    const changes = this.changes();
+    const ranNone = ran ? ran.skipped : changes.length === 0;
     if (ranNone && !resumed) timeline.add({ t: "cancel" });
     else {
-      const stop: Reach = isUnloaded ? { catchUp: calls.latest, gated: true } : { catchUp: calls.count + 1 };
+      const stop: Reach = ran?.unloaded
+        ? reachAt({ call: calls.unloadedIn ? calls.latest : calls.count, in: calls.unloadedIn })
+        : { catchUp: calls.count + 1 };
       const reach = resumed && (ranNone || isBehind) ? reachOf(resumed.step) : { busyMs, ...stop };
       timeline.add({ t: "end", changes, endedMs: Date.now(), ...reach, told: status && true });
     }

@@ -1,6 +1,6 @@
 import type { CallSummary } from "../core/cell.ts";
 import { failed } from "../core/tool.ts";
-import type { CaughtUp, CellSpec } from "../kernel/execute.ts";
+import { type CaughtUp, type CellSpec, UNLOAD } from "../kernel/execute.ts";
 import type { Position } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
 import { repositoryOf } from "./entry.ts";
@@ -32,6 +32,8 @@ export class CellCalls {
   count = 0;
   /** The first of the calls that were open last. */
   latest = 0;
+  /** What the cell was waiting for when it was unloaded, if anything. */
+  unloadedIn?: Standing["in"];
   readonly #spec: CellSpec;
   readonly #index: WorkspaceIndex;
   readonly #log: ChangeLog;
@@ -75,22 +77,23 @@ export class CellCalls {
     const { calls } = this.#log;
     const number = ++this.count;
     const { isResumable } = this.#notes;
-    let gated = false;
+    let [gated, paused] = [false, false];
     // A global function that pauses is waiting for a model, which edits no files.
     const pause = () => {
-      gated ||= !request.global;
+      [gated, paused] = [gated || !request.global, true];
       return this.#wait(context, !request.global);
     };
     if (calls.open++ === 0) [this.latest, this.#busyMs, this.#busySince] = [number, this.busyMs, undefined];
     if (calls.open === 1 && isResumable) this.#look(true);
     const catchUp = this.#catchUp;
     if (catchUp?.isDue(number)) this.#looking = this.#looking.then(() => this.#bring(catchUp.pass(number)));
-    await this.#looking;
+    if (isResumable) await this.#looking;
     const outcome = this.#fault
       ? failed("diverged", this.#fault)
       : await this.#spec.call(request, { ...context, onSummary: this.#count, onNew: catchUp && this.#onNew, pause });
+    if (this.#spec.signal.reason === UNLOAD) this.unloadedIn = paused ? "waiting" : (this.unloadedIn ?? "tool");
     if ((--calls.open === 0 && isResumable) || gated) this.#look(calls.open > 0, gated);
-    await this.#looking;
+    if (isResumable || gated) await this.#looking;
     if (calls.open === 0) this.#busySince ??= performance.now();
     return outcome;
   };

@@ -1,6 +1,6 @@
 import type { FileVersions } from "../core/undo.ts";
 import type { CellSpec } from "../kernel/execute.ts";
-import { Parked, type Ran } from "../kernel/kernel.ts";
+import type { Ran } from "../kernel/kernel.ts";
 import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
 import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
@@ -13,16 +13,20 @@ const MAX_VERSIONS = 1000;
 /** Runs a session's cells, and says in each result what became of the files. */
 export class CellHistory {
   readonly #parts: HistoryParts;
-  readonly #onRan: () => void;
   readonly #told = new Set<string>();
   #running?: Attempt;
 
-  /** `onRan` is called as soon as the kernel has given a result. */
-  constructor(parts: HistoryParts, onRan: () => void) {
+  constructor(parts: HistoryParts) {
     this.#parts = parts;
-    this.#onRan = onRan;
     parts.index.followers.add(this.#follow);
   }
+
+  get isRunning(): boolean {
+    return this.#running !== undefined;
+  }
+
+  /** Those of the cell that is running, if one is. */
+  readonly changesSoFar = (): Change[] | undefined => this.#running?.changes();
 
   /** With `resumes`, it is a further attempt at the last cell. Throws `cannot_resume` if that cannot start afresh. */
   async run(spec: CellSpec): Promise<Ran> {
@@ -32,25 +36,20 @@ export class CellHistory {
     await index.prepare(waiter);
     const code = baseline && hashOf(spec.code).slice(0, 16);
     const earlier = spec.resumes && this.#earlierAttempt(code, spec.code);
-    const resumed = earlier && (await this.#putBack(earlier));
+    const resumed = earlier && (await this.#putBack(earlier, spec.step));
     const attempt = new Attempt(this.#parts, spec, code, resumed);
     const before = [...timeline.notices, ...coverageNotices(index, this.#told)];
 
     let ran: Ran | undefined;
     let all: Change[];
-    let isUnloaded = false;
     this.#running = attempt;
     try {
       ran = await kernel.run({ ...spec, call: attempt.calls.call });
-      this.#onRan();
-    } catch (error) {
-      isUnloaded = error instanceof Parked;
-      throw error;
     } finally {
-      all = await attempt.end(ran, isUnloaded, waiter);
+      all = await attempt.end(ran, waiter);
       this.#running = undefined;
     }
-    if (ran.skipped) return ran;
+    if (ran.skipped || ran.unloaded) return ran;
 
     if (resumed) before.push(...(attempt.catchUp?.notices(resumed) ?? []));
     if (resumed && index.settings.ignore.length > 0) before.push(IGNORED_REPEAT);
@@ -71,7 +70,7 @@ export class CellHistory {
       if (stored.catchUp !== undefined) timeline.add({ t: "end", changes: stored.changes, ...reachOf(stored) });
     }
     const step = timeline.state.steps.at(-1);
-    if (step) kernel.step = Math.max(kernel.step, step.id);
+    if (step) kernel.takeStep(step.id);
     if (step?.open) await (await import("./killed-cell.ts")).endKilledCell(this.#parts, step);
   }
 
@@ -101,10 +100,10 @@ export class CellHistory {
     return isSameCell && last?.from === this.#parts.kernel.stateStep ? last : undefined;
   }
 
-  async #putBack(step: Step): Promise<Resumed> {
-    const { kernel, index, rewinder, baseline, timeline } = this.#parts;
+  async #putBack(step: Step, id: number): Promise<Resumed> {
+    const { index, rewinder, baseline, timeline } = this.#parts;
     const [{ putBack }, { CatchUp }] = await Promise.all([import("./put-back.ts"), import("./catch-up.ts")]);
-    const options = rewinder.optionsFor("resume", kernel.step + 1);
+    const options = rewinder.optionsFor("resume", id);
     const confirm = ({ changes }: { changes: Change[] }) =>
       rewinder.intend({ kind: "resume", edits: changes, notices: [] });
     try {
@@ -114,7 +113,7 @@ export class CellHistory {
       });
       const parts = {
         index,
-        id: kernel.step + 1,
+        id,
         onNotices: (notices: string[]) => timeline.tell(notices),
         options: () => rewinder.optionsFor("resume"),
         onReached: (call: number) => void timeline.add({ t: "reached", call }),

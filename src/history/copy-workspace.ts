@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { CellhostError, codeOf } from "../core/errors.ts";
-import { follow } from "../files/paths.ts";
+import { follow, upwardsFrom } from "../files/paths.ts";
 import { childOf } from "./entry.ts";
 import { draftOwner, Folder, OpenFile, reasonOf, toSystem } from "./folder.ts";
 import { pace } from "./pace.ts";
@@ -13,9 +13,9 @@ const MAX_FILES = 200_000;
 
 /**
  * Copies all but the state folder, sockets, pipes and devices into a new or empty folder. Links are copied as they
- * are, and never followed. A copy that fails leaves nothing behind.
+ * are, and never followed. A copy that fails leaves nothing behind. Gives the topmost folder that it made, if any.
  */
-export async function copyWorkspace(from: string, to: string, stateDir: string): Promise<void> {
+export async function copyWorkspace(from: string, to: string, stateDir: string): Promise<string | undefined> {
   const cannot = (why: string) => new CellhostError("invalid_argument", `Cannot copy ${from} to ${to}: ${why}.`);
   const target = follow(to).real;
   if (pathWithin(from, target) !== undefined) throw cannot("that is inside the workspace. Name a folder outside it");
@@ -55,12 +55,24 @@ export async function copyWorkspace(from: string, to: string, stateDir: string):
     using source = Folder.open(from);
     await walk(source, "");
     await walk(source, "", copy);
+    return made;
   } catch (error) {
-    for (const name of copy.names()) await copy.remove(name).catch(() => {});
-    if (made) await fs.promises.rmdir(target).catch(() => {});
+    await removeCopy(target, made);
     if (error instanceof CellhostError) throw error;
     const fault = cannot(`${reasonOf(error)}, at ${join(from, at)}`);
     throw codeOf(error) === "ENOSPC" ? new CellhostError("no_space", fault.message) : fault;
+  }
+}
+
+/** Empties a copy that nothing has used, and removes the folders that were `made` for it. Never rejects. */
+export async function removeCopy(path: string, made: string | undefined): Promise<void> {
+  try {
+    const target = follow(path).real;
+    using copy = Folder.open(target);
+    for (const name of copy.names()) await copy.remove(name);
+    for (const folder of upwardsFrom(target)) if (made && pathWithin(made, folder) !== undefined) fs.rmdirSync(folder);
+  } catch {
+    // The caller has the error that matters.
   }
 }
 

@@ -2,11 +2,13 @@ import { randomUUID } from "node:crypto";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { CommandRan, CommandSpec } from "../kernel/command.ts";
 import type { CellSpec } from "../kernel/execute.ts";
 import type { Kernel, Query, Ran, RewindableKernel } from "../kernel/kernel.ts";
 import type { AttemptStore } from "./attempt.ts";
 import { Baseline } from "./baseline.ts";
 import { CellHistory } from "./cell-history.ts";
+import { CommandHistory } from "./command-history.ts";
 import { labelOf } from "./notices.ts";
 import type { Asker } from "./restore.ts";
 import { Rewinder } from "./rewinder.ts";
@@ -37,6 +39,7 @@ export class HistoryKernel implements Kernel {
   readonly #index: WorkspaceIndex;
   readonly #rewinder: Rewinder;
   readonly #cells: CellHistory;
+  readonly #commands: CommandHistory;
   #closed = false;
 
   static async open(inner: RewindableKernel, options: Options): Promise<HistoryKernel> {
@@ -48,7 +51,6 @@ export class HistoryKernel implements Kernel {
       kernel.#leave();
       throw error;
     }
-    kernel.#keepStates();
     return kernel;
   }
 
@@ -63,7 +65,9 @@ export class HistoryKernel implements Kernel {
     this.#rewinder = new Rewinder(kernel, index, timeline, this.#session);
     const baseline = folder === undefined ? undefined : new Baseline(folder);
     const parts = { kernel, index, timeline, rewinder: this.#rewinder, baseline, attempts };
-    this.#cells = new CellHistory(parts, () => this.#keepStates());
+    this.#cells = new CellHistory(parts);
+    this.#commands = new CommandHistory(parts);
+    if (history.cells > 0) kernel.keepStates(() => this.#wantedStates());
   }
 
   get seed(): number {
@@ -78,25 +82,41 @@ export class HistoryKernel implements Kernel {
     return this.#kernel.stateStep;
   }
 
-  run(spec: CellSpec): Promise<Ran> {
-    return this.#cells.run(spec);
+  takeStep(step?: number): number {
+    return this.#kernel.takeStep(step);
   }
 
-  async set(...given: Parameters<Kernel["set"]>): ReturnType<Kernel["set"]> {
-    const from = this.stateStep;
-    const result = await this.#kernel.set(...given);
-    this.#timeline.add({ t: "begin", id: this.step, from, label: labelOf(`set(${JSON.stringify(given[0])})`) });
-    this.#timeline.add({ t: "end", changes: [] });
-    this.#keepStates();
-    return result;
+  async run(spec: CellSpec): Promise<Ran> {
+    const pausing = this.#commands.pause();
+    if (pausing) await pausing;
+    let ran: Ran | undefined;
+    try {
+      ran = await this.#cells.run(spec);
+      return ran;
+    } finally {
+      this.#commands.resume(ran ? ran.unloaded === true : undefined);
+    }
+  }
+
+  exec(spec: CommandSpec): Promise<CommandRan> {
+    return this.#commands.run(spec);
+  }
+
+  set(...given: Parameters<Kernel["set"]>): Promise<void> {
+    return this.#asStep(async () => {
+      const from = this.stateStep;
+      await this.#kernel.set(...given);
+      this.#timeline.add({ t: "begin", id: this.stateStep, from, label: labelOf(`set(${JSON.stringify(given[0])})`) });
+      this.#timeline.add({ t: "end", changes: [] });
+    });
   }
 
   undo(options: UndoOptions = {}): Promise<Undo> {
-    return this.#rewinder.undo(options).finally(() => this.#keepStates());
+    return this.#asStep(() => this.#rewinder.undo(options, this.#cells.changesSoFar));
   }
 
   redo(options: Pick<UndoOptions, "dryRun"> = {}): Promise<Undo> {
-    return this.#rewinder.redo(options).finally(() => this.#keepStates());
+    return this.#asStep(() => this.#rewinder.redo(options));
   }
 
   async restore(path: string, options: RestoreOptions): Promise<Restored> {
@@ -130,12 +150,18 @@ export class HistoryKernel implements Kernel {
   async reset(): Promise<void> {
     this.#timeline.add({ t: "reset" });
     await this.#kernel.reset();
-    this.#keepStates();
   }
 
   close(): Promise<void> {
     if (!this.#closed) this.#leave();
     return this.#kernel.close();
+  }
+
+  /** What commands have changed so far comes before it. A dry run can come during a cell, which is a step already. */
+  async #asStep<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#cells.isRunning) return work();
+    await this.#commands.pause();
+    return work().finally(() => this.#commands.resume());
   }
 
   #leave(): void {
@@ -150,14 +176,14 @@ export class HistoryKernel implements Kernel {
     return { session: this.#session, timelines: new Map([[this.#session, this.#timeline]]), own };
   }
 
-  #keepStates(): void {
-    if (this.#history.cells === 0) return;
+  /** Those before each step that can be undone or redone, and the present one. */
+  #wantedStates(): number[] {
     const { steps, undone } = this.#timeline.state;
     const states = steps.map(({ from }) => from);
     for (const each of undone) states.push(each.from, ...each.steps.map(({ from }) => from));
-    states.push(this.stateStep);
+    if (states.at(-1) !== this.stateStep) states.push(this.stateStep);
     // This runs at every cell, and they are in order unless something was undone or lost.
     const inOrder = states.every((step, at) => at === 0 || step > (states[at - 1] as number));
-    this.#kernel.keepStates(inOrder ? states : [...new Set(states)].sort((a, b) => a - b));
+    return inOrder ? states : [...new Set(states)].sort((a, b) => a - b);
   }
 }

@@ -13,7 +13,7 @@ import {
   repositoryOf,
 } from "./entry.ts";
 import { completed } from "./plan/units.ts";
-import { ALL_CALLS, reachOf, type Step } from "./timeline.ts";
+import { ALL_CALLS, reachAt, reachOf, type Step } from "./timeline.ts";
 import { ChangeLog, CLOCK_SLACK_MS } from "./watch/change-log.ts";
 import { BEAT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 
@@ -47,12 +47,7 @@ export async function endKilledCell({ index, timeline, rewinder, baseline }: His
   index.authors.end(log);
 
   const changes = completed(log.changes, known ?? index.tree.entries, index.store, index.settings.workspace);
-  const stopped = position && {
-    endedMs: position.atMs,
-    busyMs: position.busyMs,
-    ...(position.in ? { catchUp: position.call } : { lastCall: position.call }),
-    gated: position.in === "waiting" || undefined,
-  };
+  const stopped = position && { endedMs: position.atMs, busyMs: position.busyMs, ...reachAt(position) };
   timeline.add({ t: "end", changes, ...(stopped ?? { cutOff: true }), ...earlier });
 }
 

@@ -1,4 +1,4 @@
-import { count, listWithin, oneLine } from "../core/text.ts";
+import { count, firstLine, listWithin, oneLine } from "../core/text.ts";
 import type { Undo } from "../core/undo.ts";
 import { type Change, differs, keysOf, listed, repositoryOf } from "./entry.ts";
 import type { Rewritten } from "./rewrite.ts";
@@ -15,17 +15,14 @@ export const UNKNOWN_CHANGES = "What it did to files after its last tool call be
 export const IGNORED_REPEAT =
   "Paths that history.ignore matches were not put back, so what the cell does to them it has done twice.";
 
+const REPOSITORY_PARTS =
+  "A part of a repository can be restored alone: .git/refs/heads/NAME, .git/refs/stash or .git/index.";
+
 /** It holds only until the next cell. */
 export const FORCE_ADVICE = "Or redo, and then undo with force.";
 
 export function labelOf(code: string): string {
-  return oneLine(
-    code
-      .slice(0, 400)
-      .trim()
-      .split(/[\r\n]/, 1)[0] ?? "",
-    60,
-  );
+  return oneLine(firstLine(code), 60);
 }
 
 /** An undo or a redo, and how it went or would go. */
@@ -93,7 +90,30 @@ export function restoreNotices(
   const what = path.endsWith("/") ? `What history has seen change in ${list([path])}` : list([path]);
   const whole = `${what} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
   const part = `${list([path])} could ${isChanged ? "only in part" : "not"} be restored to what it was before ${source}.`;
-  return [files.left.length === 0 ? whole : part, ...remainderNotices(files), ...displacedNotices(files, ownKey)];
+  const parts =
+    files.left.some((each) => each.path.endsWith(".git/")) && !repositoryOf(path.replace(/\/$/, ""))
+      ? [REPOSITORY_PARTS]
+      : [];
+  return [
+    files.left.length === 0 ? whole : part,
+    ...remainderNotices(files),
+    ...parts,
+    ...displacedNotices(files, ownKey),
+  ];
+}
+
+/** For an undo, a redo or a resume that a kill cut off, and that has been reverted as far as it could be. */
+export function cutOffNotices(kind: string, { left, merged }: Pick<Rewritten, "left" | "merged">): string[] {
+  const what = `${kind === "undo" ? "An" : "A"} ${kind} was cut off when its host stopped`;
+  const advice =
+    " `cellhost restore PATH --list` has their versions from before it. For a branch, PATH is .git/refs/heads/NAME.";
+  return [
+    left.length > 0 ? `${what}, and has happened only in part.` : `${what}, and has not happened.`,
+    ...leftNotices(left, "These files could not be put back").map((notice) => notice + advice),
+    ...(merged.length > 0
+      ? [`These files were put back, and keep the edits that were made since: ${list(merged)}.`]
+      : []),
+  ];
 }
 
 /** How to get back what an entry displaced. */
@@ -184,7 +204,7 @@ export function coverageNotices(index: WorkspaceIndex, told: Set<string>): strin
 }
 
 function named(steps: Step[]): string {
-  return list(steps.map(({ id, label }) => `cell ${id} (\`${label}\`)`));
+  return list(steps.map(({ id, label, command }) => `${command ? "command" : "cell"} ${id} (\`${label}\`)`));
 }
 
 export function byReason(left: Undo["left"]): string {

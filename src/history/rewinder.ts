@@ -3,7 +3,7 @@ import { count } from "../core/text.ts";
 import type { Undo, UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
 import { type Change, isSame, listed, shareDigests } from "./entry.ts";
-import { FORCE_ADVICE, leftNotices, rewindNotices } from "./notices.ts";
+import { cutOffNotices, FORCE_ADVICE, leftNotices, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
 import type { Intent, Step, Timeline } from "./timeline.ts";
@@ -34,7 +34,8 @@ export class Rewinder {
     this.#session = session;
   }
 
-  async undo({ dryRun, force, ...extent }: UndoOptions): Promise<Undo> {
+  /** A dry run can come during a cell, whose changes `soFar` then gives. */
+  async undo({ dryRun, force, ...extent }: UndoOptions, soFar: () => Change[] | undefined): Promise<Undo> {
     const steps = this.#timeline.state.steps.slice(-this.#countOf(extent));
     const { id, from } = steps[0] as Step;
     const state = await this.#kernel.stateAt(from);
@@ -43,6 +44,8 @@ export class Rewinder {
     await this.#index.findUnheard(Number.POSITIVE_INFINITY);
     const { steps: all, undone } = this.#timeline.state;
     shareDigests([...all, ...undone.flatMap((each) => each.steps)].flatMap((step) => step.changes));
+    const running = soFar();
+    if (running) steps.push({ ...(steps.pop() as Step), changes: running, open: undefined });
     const changes = steps.map((step) => step.changes).reverse();
     return this.#move({ kind: "undo", steps, changes, to: from, state, dryRun, force });
   }
@@ -81,15 +84,13 @@ export class Rewinder {
       this.#timeline.add({ t: "outcome", edits: intent.edits, notices: intent.notices });
       return;
     }
-    const { left } = await this.abandon();
-    const what = `${intent.kind === "undo" ? "An" : "A"} ${intent.kind} was cut off when its host stopped, and has not happened.`;
-    this.#timeline.add({ t: "notices", notices: [what, ...leftNotices(left, "These files could not be put back")] });
+    this.#timeline.add({ t: "notices", notices: cutOffNotices(intent.kind, await this.abandon()) });
   }
 
   /** Takes back as much as has been done of the intent, if there is one. */
-  async abandon(): Promise<Pick<Rewritten, "left">> {
+  async abandon(): Promise<Pick<Rewritten, "left" | "merged">> {
     const { intent } = this.#timeline.state;
-    if (!intent) return { left: [] };
+    if (!intent) return { left: [], merged: [] };
     const { rollBack } = await import("./rewrite.ts");
     const done = await rollBack(this.#index, intent.edits, this.optionsFor(intent.kind));
     this.#timeline.add({ t: "outcome" });
@@ -125,8 +126,10 @@ export class Rewinder {
     try {
       const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind, id), dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });
-      if (kind === "undo") this.#keepCells(steps);
-      const reached = await this.#kernel.goTo(to);
+      if (kind === "undo") this.keep(steps);
+      const isFilesOnly = to === this.#kernel.stateStep && steps.every((step) => step.command);
+      if (isFilesOnly) this.#kernel.takeStep();
+      const reached = isFilesOnly ? { state: "rolledBack" as const, notices: [] } : await this.#kernel.goTo(to);
       const undo = result(files, reached);
       this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
       return undo;
@@ -136,8 +139,8 @@ export class Rewinder {
     }
   }
 
-  /** The next cell ends a redo. What these cells overwrote must outlast that, where the undo has not brought it back. */
-  #keepCells(steps: Step[]): void {
+  /** Lets a restore bring back what these steps overwrote, although they are not in the timeline or will leave it. */
+  keep(steps: Step[]): void {
     const { ledger, store, tree } = this.#index;
     try {
       for (const step of steps) {

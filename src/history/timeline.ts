@@ -2,6 +2,7 @@ import { closeSync, fstatSync, openSync, readFileSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { codeOf } from "../core/errors.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
+import type { Position } from "./baseline.ts";
 import { areChanges, type Change } from "./entry.ts";
 import type { Pending } from "./pending.ts";
 import { fromVersion1 } from "./timeline-v1.ts";
@@ -33,6 +34,8 @@ export interface Step {
   open?: true;
   /** Its host was killed, and its last changes are unknown. */
   cutOff?: true;
+  /** It is what a command changed, and left the variables alone. */
+  command?: true;
   /** It ran before all of the workspace was listed. */
   early?: true;
   /** The call at which a further attempt has done all that this one did. Absent if this was killed between calls. */
@@ -50,6 +53,11 @@ export type Reach = Pick<Step, "busyMs" | "catchUp" | "gated" | "lastCall">;
 
 export function reachOf({ busyMs, catchUp, gated, lastCall }: Reach): Reach {
   return { busyMs, catchUp, gated, lastCall };
+}
+
+/** That of a cell which was cut off in this call, or else after it. */
+export function reachAt({ call, in: state }: Pick<Position, "call" | "in">): Reach {
+  return state ? { catchUp: call, gated: state === "waiting" || undefined } : { lastCall: call };
 }
 
 /** An undo that can be redone. */
@@ -160,7 +168,7 @@ export class Timeline {
     const state = this.#state;
     const last = state.steps.at(-1);
     if (line.t === "begin") {
-      const { id, label, code, beganMs, early, pending, busyMs, catchUp, gated, lastCall } = line;
+      const { id, label, code, beganMs, early, command, pending, busyMs, catchUp, gated, lastCall } = line;
       const earlier = line.again && state.steps.pop();
       const { calls = {}, from = line.from, cutOff } = earlier || {};
       const changes = [...(line.changes ?? earlier?.changes ?? [])];
@@ -178,6 +186,7 @@ export class Timeline {
         open: true,
         cutOff,
         early,
+        command,
         catchUp,
         gated,
         lastCall,

@@ -1,19 +1,19 @@
 import { setMaxListeners } from "node:events";
 import type { CallSummary, Output } from "../core/cell.ts";
+import type { CellSource } from "../core/events.ts";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { CallRequest, Outcome } from "../core/tool.ts";
 import { isValues, MAX_VALUES_PER_CELL, type RecordedValues, type Values } from "../core/values.ts";
 import type { Guest, GuestReply } from "../guest/guest.ts";
 import type { Clocks } from "./clocks.ts";
-import { Parked } from "./kernel.ts";
 import type { SessionOutput } from "./output/session-output.ts";
 
 /** A cell to run, and the caller's part in it. */
-export interface CellSpec {
-  code: string;
+export interface CellSpec extends Omit<CellSource, "key"> {
+  step: number;
   timeoutMs: number;
   silenceMs: number;
-  /** Interrupts the cell. */
+  /** Interrupts the cell, or with the reason `UNLOAD` ends its guest. */
   signal: AbortSignal;
   onOutput(output: Output): void;
   /** Must not reject, and must answer promptly once `signal` aborts. `pause` stops the cell's clocks, and
@@ -54,13 +54,16 @@ export interface Suspension {
   readonly canUnload: boolean;
   /** Set by the kernel. */
   onCanUnload?: () => void;
-  /** Aborts the cell's signal with `Parked`, which `run` then throws. */
+  /** Aborts the cell's signal with `UNLOAD`. */
   unload(): void;
 }
 
+/** Leaves a cell unfinished, so that it can be resumed from the state before it. */
+export const UNLOAD = Symbol("unload");
+
 export type Stop = "timeout" | "silence" | "aborted";
 
-export interface Execution {
+export interface Executed {
   reply: GuestReply;
   /** Whether any of the cell's code can have run. */
   started: boolean;
@@ -72,10 +75,10 @@ const MAX_OPEN_CALLS = 4096;
 /** Sees one cell through: its calls, its clocks, and the interrupt and kill that stop it. */
 export async function execute(
   guest: Guest,
-  frame: { step: number; toolNames?: string[][]; saving: boolean },
+  frame: { toolNames?: string[][]; saving: boolean },
   cell: CellSpec,
   { output, graceMs, clocks }: { output: SessionOutput; graceMs: number; clocks: Clocks },
-): Promise<Execution> {
+): Promise<Executed> {
   clocks.onExpire = requestStop;
   const open = new Set<Promise<void>>();
   let calls: AbortController | undefined;
@@ -133,14 +136,22 @@ export async function execute(
   }
 
   const abort = () => {
-    if (!(cell.signal.reason instanceof Parked)) return requestStop("aborted");
+    if (cell.signal.reason !== UNLOAD) return requestStop("aborted");
     stop = "aborted";
     void guest.kill({ kind: "closed" });
   };
   cell.signal.addEventListener("abort", abort);
   // A cell that was aborted while its guest started still takes its step, with none of its code.
   if (cell.signal.aborted) stop = "aborted";
-  const run = { t: "run" as const, code: stop ? "" : cell.code, recorded: cell.recorded, ...frame };
+  const run = {
+    t: "run" as const,
+    step: cell.step,
+    code: stop ? "" : cell.code,
+    language: cell.language,
+    globals: cell.globals,
+    recorded: cell.recorded,
+    ...frame,
+  };
   const reply = await guest.request(run, { started: begin, call, values });
   cell.signal.removeEventListener("abort", abort);
   // A cell that only waits at its gates loses nothing with its guest.

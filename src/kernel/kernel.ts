@@ -3,10 +3,12 @@ import type { VariableList } from "../core/events.ts";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { FileVersions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { Query } from "../guest/frames.ts";
 import type { InterpreterId } from "../process/proc.ts";
+import type { CommandRan, CommandSpec } from "./command.ts";
 import type { CellSpec } from "./execute.ts";
 
-export type Query = { t: "get"; name: string } | { t: "variables" } | { t: "complete"; code: string };
+export type { Query };
 
 /** A cell's result, before the session adds its calls. */
 export interface Ran extends VariableList {
@@ -18,19 +20,25 @@ export interface Ran extends VariableList {
   died?: boolean;
   /** None of its code ran. */
   skipped?: true;
+  /** Its guest was ended with the cell in it, and the state from before it is on disk. It has no result. */
+  unloaded?: true;
 }
 
 /**
  * Holds a session's variables and runs its cells, wherever that is. It knows nothing of tools, policy or records.
- * Its caller gives it one thing at a time, except that `checkpoint` and `readOutput` may come during a cell.
+ * Its caller gives it one thing at a time, except for what only reads. During a cell that sees the state before it.
  */
 export interface Kernel {
   readonly seed: number;
-  /** The number of the last cell or `set` that began. The next gets one more. */
+  /** The number of the last step that began. */
   readonly step: number;
   /** The step after which the variables are as they are. 0 when there are none. */
   readonly stateStep: number;
+  /** Gives the next number for a step, or passes over all up to the one that it is given. */
+  takeStep(step?: number): number;
   run(cell: CellSpec): Promise<Ran>;
+  /** It may come at any time. */
+  exec(command: CommandSpec): Promise<CommandRan>;
   set(name: string, value: Json, encoding?: "base64"): Promise<void>;
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;
@@ -51,10 +59,8 @@ export interface Kernel {
 export interface RewindableKernel extends Kernel {
   /** Absent while it has no process. */
   readonly interpreter: InterpreterId | undefined;
-  /** Can be raised, to pass over the number of a cell that never ended. */
-  step: number;
-  /** Names the states to hold on to, from now on. Call it as soon as a step has returned, and once after opening. */
-  keepStates(steps: number[]): void;
+  /** `wanted` is asked, as each step begins, for the states to hold on to, oldest first. */
+  keepStates(wanted: () => number[]): void;
   /** Whether that state is still held: exactly, or as a checkpoint. */
   stateAt(step: number): Promise<Undo["state"] | undefined>;
   /**
@@ -63,9 +69,6 @@ export interface RewindableKernel extends Kernel {
    */
   goTo(step: number): Promise<Pick<Undo, "state" | "notices">>;
 }
-
-/** As the reason of a cell's signal, it ends the guest with the cell in it and leaves the state before it on disk. */
-export class Parked extends Error {}
 
 /** The result of a cell that was aborted while it waited its turn. */
 export function neverRan(): Cell {
@@ -82,4 +85,8 @@ export function neverRan(): Cell {
     calls: [],
     files: [],
   };
+}
+
+export function unloaded(): Ran {
+  return { cell: neverRan(), unloaded: true };
 }

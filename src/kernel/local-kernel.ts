@@ -3,26 +3,28 @@ import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
-import type { Guest } from "../guest/guest.ts";
+import type { Guest, GuestReply } from "../guest/guest.ts";
 import type { InterpreterId } from "../process/proc.ts";
 import { Clocks } from "./clocks.ts";
-import { type CellSpec, type Execution, execute } from "./execute.ts";
-import { neverRan, Parked, type Query, type Ran, type RewindableKernel } from "./kernel.ts";
+import { type CommandRan, type CommandSpec, neverStarted, runCommand } from "./command.ts";
+import { type CellSpec, type Executed, execute, UNLOAD } from "./execute.ts";
+import { neverRan, type Query, type Ran, type RewindableKernel, unloaded } from "./kernel.ts";
 import { type CellActivity, type KernelOptions, Lifecycle } from "./lifecycle.ts";
 import { NoRoom } from "./live-sessions.ts";
+import { readBeside } from "./read-beside.ts";
 import { takeReport } from "./report.ts";
 
 /** A kernel on this machine: it turns requests into frames for the guest that its lifecycle provides. */
 export class LocalKernel implements RewindableKernel {
-  readonly #limits: KernelOptions["limits"];
-  readonly #named: boolean;
+  readonly #options: KernelOptions;
   readonly #life: Lifecycle;
   #sent?: { toolNames?: string[][]; launches: number };
 
   static async open(options: KernelOptions): Promise<LocalKernel> {
     const kernel = new LocalKernel(options);
     try {
-      await kernel.#life.open();
+      if (options.startFrom) await kernel.#life.states.checkpoints.importFrom(options.startFrom);
+      await kernel.#life.withGuest(async () => {});
     } catch (error) {
       await kernel.close();
       throw error;
@@ -31,8 +33,7 @@ export class LocalKernel implements RewindableKernel {
   }
 
   private constructor(options: KernelOptions) {
-    this.#limits = options.limits;
-    this.#named = options.named !== undefined;
+    this.#options = options;
     this.#life = new Lifecycle(options);
   }
 
@@ -41,88 +42,109 @@ export class LocalKernel implements RewindableKernel {
   }
 
   get step(): number {
-    return this.#life.step;
-  }
-
-  /** A worker numbers the steps as its caller does. */
-  set step(step: number) {
-    this.#life.step = step;
+    return this.#life.states.journal.step;
   }
 
   get stateStep(): number {
-    return this.#life.stateStep;
+    return this.#life.states.present;
   }
 
   get interpreter(): InterpreterId | undefined {
     return this.#life.guest?.interpreter;
   }
 
+  takeStep(step?: number): number {
+    return this.#life.states.journal.begin(step);
+  }
+
   async run(spec: CellSpec): Promise<Ran> {
-    const life = this.#life;
-    const step = life.step + 1;
     try {
-      return await life.withGuest((guest) => this.#run(guest, spec, step), spec.signal, spec.timeoutMs);
+      return await this.#life.withGuest((guest) => this.#run(guest, spec), spec.signal, spec.timeoutMs);
     } catch (error) {
-      if (error instanceof Parked) throw error;
-      if (spec.signal.aborted) return { cell: neverRan(), skipped: true };
+      if (spec.signal.aborted) return spec.signal.reason === UNLOAD ? unloaded() : { cell: neverRan(), skipped: true };
       if (!(error instanceof NoRoom)) throw error;
-      const message = `The cell did not run. ${error.message}`;
-      return {
-        cell: { ...neverRan(), status: "timeout", error: { name: "TimeoutError", message, traceback: "" } },
-        skipped: true,
-      };
-    } finally {
-      life.step = Math.max(life.step, step);
+      const fault = { name: "TimeoutError", message: `The cell did not run. ${error.message}`, traceback: "" };
+      return { cell: { ...neverRan(), status: "timeout", error: fault }, skipped: true };
     }
   }
 
+  async exec(spec: CommandSpec): Promise<CommandRan> {
+    const work = (guest: Guest) => runCommand(guest.supervisor, spec, this.#options.limits.graceMs);
+    return this.#life
+      .besideCells(work, spec.signal, spec.timeoutMs)
+      .catch((error) => (spec.signal.aborted ? neverStarted() : Promise.reject(error)));
+  }
+
   set(name: string, value: Json, encoding?: "base64"): Promise<void> {
+    const { states } = this.#life;
     return this.#life.withGuest(async (guest) => {
-      await this.#ask(guest, { t: "set", step: ++this.#life.step, name, value, encoding });
-      this.#life.finishStep(guest, `set(${JSON.stringify(name)})`);
+      const frame = { t: "set" as const, step: this.takeStep(), name, value, encoding };
+      states.leave();
+      this.#valueOf(frame, await guest.request(frame, { timeoutMs: this.#patienceMs }));
+      states.reach(frame.step, `set(${JSON.stringify(name)})`);
     });
   }
 
-  query(query: Query): Promise<Json> {
-    return this.#life.withGuest((guest) => this.#ask(guest, query));
+  async query(query: Query): Promise<Json> {
+    const [life, timeoutMs] = [this.#life, this.#patienceMs];
+    const reply = life.isRunning
+      ? readBeside(life, this.#options, query, timeoutMs)
+      : life.withGuest((guest) => guest.request(query, { timeoutMs }));
+    return this.#valueOf(query, await reply);
   }
 
   async readOutput(args: JsonObject): Promise<Outcome> {
     return this.#life.output.spills.read(args);
   }
 
+  async exportCheckpoint(folder: string): Promise<void> {
+    await this.checkpoint();
+    await this.#life.states.checkpoints.exportTo(folder);
+  }
+
+  keepStates(wanted: () => number[]): void {
+    this.#life.states.wanted = wanted;
+  }
+
+  async stateAt(step: number): Promise<Undo["state"] | undefined> {
+    await this.#life.settled();
+    return this.#life.states.holds(step);
+  }
+
   readonly checkpoint = (): Promise<void> => this.#life.checkpoint();
-  readonly exportCheckpoint = (folder: string): Promise<void> => this.#life.exportTo(folder);
-  readonly keepStates = (steps: number[]): void => this.#life.keepStates(steps);
-  readonly stateAt = (step: number): Promise<Undo["state"] | undefined> => this.#life.stateAt(step);
   readonly goTo = (step: number): Promise<Pick<Undo, "state" | "notices">> => this.#life.goTo(step);
   readonly reset = (): Promise<void> => this.#life.reset();
   readonly close = (): Promise<void> => this.#life.close();
 
-  async #run(first: Guest, spec: CellSpec, step: number): Promise<Ran> {
+  get #patienceMs(): number {
+    return Math.min(Math.max(this.#options.limits.timeoutMs, 30_000), 600_000);
+  }
+
+  async #run(first: Guest, spec: CellSpec): Promise<Ran> {
     const life = this.#life;
     let guest = first;
-    let attempt = await this.#attempt(guest, spec, step);
+    let attempt = await this.#attempt(guest, spec);
     // A guest that was found dead or hung only now has run none of the cell, so its successor may.
     if (!attempt.started && !attempt.stop) {
       guest = await life.live();
-      attempt = await this.#attempt(guest, spec, step);
+      attempt = await this.#attempt(guest, spec);
     }
 
     const { variables, moreVariables, mapped, notices, ...report } = takeReport(
       attempt,
       spec,
-      this.#limits,
+      this.#options.limits,
       life.output,
     );
-    if (spec.signal.reason instanceof Parked) {
-      await life.saveEarlier(guest);
+    if (spec.signal.reason === UNLOAD) {
+      await life.states.save(guest).catch(life.states.checkpoints.report);
+      await life.states.saveEarlier(guest);
       await life.retire();
-      throw spec.signal.reason;
+      return unloaded();
     }
     const died = attempt.reply.kind === "died";
     if (died) await life.afterCrash(guest);
-    else life.finishStep(guest, spec.code);
+    else life.states.reach(spec.step, spec.code);
     const pending = life.notices.take();
     const cell = {
       ...report,
@@ -134,8 +156,9 @@ export class LocalKernel implements RewindableKernel {
     return { cell, variables, moreVariables, mapped, died };
   }
 
-  #attempt(guest: Guest, spec: CellSpec, step: number): Promise<Execution & { began: number }> {
+  #attempt(guest: Guest, spec: CellSpec): Promise<Executed & { began: number }> {
     const life = this.#life;
+    const { limits, named } = this.#options;
     const clocks = new Clocks(spec.timeoutMs, spec.silenceMs, () => life.update());
     const cell: CellActivity = {
       get activity() {
@@ -146,25 +169,22 @@ export class LocalKernel implements RewindableKernel {
     };
     if (spec.suspension) spec.suspension.onCanUnload = () => life.update();
     return life.running(guest, cell, spec.mayCall, async () => {
-      life.step = step;
       const began = performance.now();
       const known = this.#sent?.launches === life.launches && this.#sent.toolNames === spec.toolNames;
       this.#sent = { toolNames: spec.toolNames, launches: life.launches };
-      const frame = { step, toolNames: known ? undefined : spec.toolNames, saving: this.#named };
-      const how = { output: life.output, graceMs: this.#limits.graceMs, clocks };
-      return { ...(await execute(guest, frame, spec, how)), began };
+      const frame = { toolNames: known ? undefined : spec.toolNames, saving: named !== undefined };
+      return {
+        ...(await execute(guest, frame, spec, { output: life.output, graceMs: limits.graceMs, clocks })),
+        began,
+      };
     });
   }
 
-  async #ask(
-    guest: Guest,
-    frame: Query | { t: "set"; step: number; name: string; value: Json; encoding?: "base64" },
-  ): Promise<Json> {
-    const limits = this.#limits;
-    const reply = await guest.request(frame, { timeoutMs: Math.min(Math.max(limits.timeoutMs, 30_000), 600_000) });
+  #valueOf(frame: { t: string; name?: string }, reply: GuestReply): Json {
     if (reply.kind === "done") return reply.value;
     const what = "name" in frame ? `${frame.t}(${JSON.stringify(frame.name)})` : "The request";
     if (reply.kind === "refused") throw new CellhostError("invalid_argument", `${what} failed: ${reply.reason}`);
-    throw new CellhostError("guest_failed", `${what} failed: the interpreter ${describeDeath(reply.death, limits)}.`);
+    const death = describeDeath(reply.death, this.#options.limits);
+    throw new CellhostError("guest_failed", `${what} failed: the interpreter ${death}.`);
   }
 }

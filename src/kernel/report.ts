@@ -4,7 +4,7 @@ import type { Limits } from "../core/options.ts";
 import { clipBytes } from "../core/text.ts";
 import { records } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
-import type { CellSpec, Execution } from "./execute.ts";
+import type { CellSpec, Executed } from "./execute.ts";
 import type { MarkedDisplay } from "./output/placements.ts";
 import type { CellOutput, SessionOutput } from "./output/session-output.ts";
 
@@ -20,18 +20,18 @@ const MAX_MAPPED = 65_536;
 
 /** What came of a cell, with all that it printed. This ends the cell's share of `output`. */
 export function takeReport(
-  execution: Execution,
+  executed: Executed,
   cell: CellSpec,
   limits: Limits,
   output: SessionOutput,
 ): Report & CellOutput {
-  const report = reportOf(execution, cell, limits);
+  const report = reportOf(executed, cell, limits);
   const displays = report.displays.map(({ mimeType, data }) => ({ mimeType, data }));
   return { ...report, displays, ...output.take(report) };
 }
 
 /** The guest's word is not trusted for shape or size. */
-function reportOf({ reply, stop }: Execution, cell: CellSpec, limits: Limits): Report {
+function reportOf({ reply, stop }: Executed, cell: CellSpec, limits: Limits): Report {
   const report = parseReport(reply.kind === "done" ? reply.value : null, limits.maxOutputBytes);
   const fail = (status: Cell["status"], name: string, message: string): Report => {
     // An interrupt's traceback shows where the cell was, under a last line that would only confuse.

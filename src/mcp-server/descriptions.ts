@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Language } from "../core/cell.ts";
+import type { RuntimeOptions } from "../core/options.ts";
 import { listWithin } from "../core/text.ts";
-import { guideOf } from "../runtime/globals.ts";
-import type { HostRuntime } from "../runtime/services.ts";
+import type { Runtime } from "../runtime/public.ts";
 
 /** How long after the start a slow server may hold up the list of tools. Some clients allow ten seconds in all. */
 const PATIENCE_MS = 3000;
@@ -21,13 +21,11 @@ export interface Descriptions {
 }
 
 /** `shared` says that several clients may use this server, and so its default sessions. */
-export function describe(runtime: HostRuntime, shared: boolean): Descriptions {
-  const { services } = runtime;
-  const { settings, catalogue } = services;
-  const { workspace, limits, commands = {}, policy = {} } = settings;
-  const names = [...catalogue.servers().map(({ name }) => name), ...Object.keys(commands)];
+export function describe(runtime: Runtime, { commands = {}, sandbox }: RuntimeOptions, shared: boolean): Descriptions {
+  const { workspace, limits } = runtime.info;
+  const names = [...runtime.servers().map(({ name }) => name), ...Object.keys(commands)];
   const reach = names.length > 0 ? ` Cells call the user's tools as functions: ${listWithin(names, 300)}.` : "";
-  const where = `in ${settings.sandbox === false ? "" : "a sandbox in "}${workspace}`;
+  const where = `in ${sandbox === false ? "" : "a sandbox in "}${workspace}`;
 
   // Claude Code keeps the first 4,096 characters of a description, so all that matters comes before the guide.
   const opening = [
@@ -43,19 +41,13 @@ export function describe(runtime: HostRuntime, shared: boolean): Descriptions {
     .join(" ");
 
   // Without Python there is no guide for it, and the guide tool says why.
-  const guideNow = () =>
-    services
-      .whileOpen(async () => {
-        const workspaceHost = await services.workspaceHost(workspace);
-        return guideOf({ language: "python", workspaceHost, catalogue, policies: [policy] }, services, { wait: false });
-      })
-      .catch(() => undefined);
+  const guideNow = () => runtime.instructions("python", { wait: false }).catch(() => undefined);
   void guideNow(); // The first one starts a guest, which need not wait for the servers.
-  const serversUp = Promise.race([catalogue.ready("all"), delay(PATIENCE_MS, undefined, { ref: false })]);
+  const serversUp = Promise.race([runtime.ready(), delay(PATIENCE_MS, undefined, { ref: false })]);
   let given: Promise<string | undefined> | undefined;
   const awaited = new Set<string>();
   const listeners: (() => unknown)[] = [];
-  catalogue.onChange(() => {
+  runtime.onToolsChanged(() => {
     if (!given) return;
     given = undefined;
     return Promise.allSettled(listeners.map(async (listener) => listener()));
@@ -69,18 +61,18 @@ export function describe(runtime: HostRuntime, shared: boolean): Descriptions {
     async execute() {
       await serversUp;
       given ??= guideNow();
-      for (const { name, state } of catalogue.servers()) if (state === "starting") awaited.add(name);
+      for (const { name, state } of runtime.servers()) if (state === "starting") awaited.add(name);
       return [opening, await given].filter(Boolean).join("\n\n");
     },
     async guide(language) {
       const guide = await runtime.instructions(language);
-      const errors = catalogue.servers().flatMap(({ error }) => error ?? []);
+      const errors = runtime.servers().flatMap(({ error }) => error ?? []);
       return errors.length > 0 ? `${guide}\n\n## Not available now\n${errors.join("\n")}` : guide;
     },
     onChange: (listener) => void listeners.push(listener),
     takeNotices() {
       if (awaited.size === 0) return [];
-      const late = catalogue
+      const late = runtime
         .servers()
         .flatMap(({ name, state }) => (state === "ready" && awaited.delete(name) ? name : []));
       return late.length > 0

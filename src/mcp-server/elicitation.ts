@@ -11,7 +11,7 @@ import {
 import { CellhostError } from "../core/errors.ts";
 import { APPROVAL_SCOPES, formatGate, visible } from "../core/gate-text.ts";
 import type { Gate } from "../core/tool.ts";
-import type { HostRuntime } from "../runtime/services.ts";
+import type { Runtime } from "../runtime/public.ts";
 
 const NEVER_MS = 2 ** 31 - 1;
 
@@ -29,21 +29,23 @@ export function canElicit({ elicitation }: ClientCapabilities = {}): boolean {
 
 /** Puts gates to the person at the client. They stay open to `cellhost approve` too, and the first answer counts. */
 export class Elicitation {
-  readonly #runtime: HostRuntime;
+  readonly #runtime: Runtime;
+  readonly #onDismissed: () => void;
   readonly #codec = createRequestStateCodec<Round>({ key: randomBytes(32), ttlSeconds: NEVER_MS });
   /** By gate. */
   readonly #dialogs = new Map<string, AbortController>();
   /** Open gates whose question failed or was cancelled, as a client with nobody at it does. They are not asked again. */
   readonly #dismissed = new Set<string>();
 
-  constructor(runtime: HostRuntime) {
+  constructor(runtime: Runtime, onDismissed: () => void) {
     this.#runtime = runtime;
-    runtime.services.runs.subscribe((event) => {
-      if (event.type !== "gate.closed") return;
-      this.#dialogs.get(event.gateId)?.abort();
-      this.#dialogs.delete(event.gateId);
-      this.#dismissed.delete(event.gateId);
-    });
+    this.#onDismissed = onDismissed;
+  }
+
+  closed(gateId: string): void {
+    this.#dialogs.get(gateId)?.abort();
+    this.#dialogs.delete(gateId);
+    this.#dismissed.delete(gateId);
   }
 
   mayAsk({ id }: Gate): boolean {
@@ -100,6 +102,7 @@ export class Elicitation {
 
   #dismiss(id: string): void {
     if (this.#runtime.gates().some((gate) => gate.id === id)) this.#dismissed.add(id);
+    this.#onDismissed();
   }
 }
 

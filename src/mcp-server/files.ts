@@ -9,9 +9,9 @@ import {
 } from "@modelcontextprotocol/server";
 import { getMimeType } from "hono/utils/mime";
 import type { FileChange } from "../core/cell.ts";
-import type { Masker } from "../core/dispatch-parts.ts";
 import { codeOf, messageOf } from "../core/errors.ts";
-import type { Sessions } from "./sessions.ts";
+import type { Runtime } from "../runtime/public.ts";
+import type { Cells } from "./cells.ts";
 
 const PREFIX = "cellhost://files/";
 const MAX_LINKS = 10;
@@ -21,14 +21,14 @@ const MAX_READ_MIB = 4;
 
 /** The workspace's files as MCP resources. They are read through a session, which follows no link that a cell planted. */
 export class FileResources {
-  readonly #sessions: Sessions;
-  readonly #masker?: Masker;
+  readonly #cells: Cells;
+  readonly #runtime: Runtime;
   /** The paths that replies have linked to, oldest first. */
   readonly #linked = new Set<string>();
 
-  constructor(sessions: Sessions, masker: Masker | undefined) {
-    this.#sessions = sessions;
-    this.#masker = masker;
+  constructor(cells: Cells, runtime: Runtime) {
+    this.#cells = cells;
+    this.#runtime = runtime;
   }
 
   /** Links to the first of the files that these changes leave in place. */
@@ -60,10 +60,10 @@ export class FileResources {
   }
 
   async #read(path: string, client: string): Promise<Buffer> {
-    const files = await this.#sessions.files(client);
+    const files = await this.#cells.files(client);
     const chunks: Uint8Array[] = [];
     let size = 0;
-    for await (const chunk of await files.stream(this.#masker?.unmask(path) ?? path)) {
+    for await (const chunk of await files.stream(this.#runtime.unmask(path))) {
       size += chunk.length;
       if (size > MAX_READ_MIB * 2 ** 20) {
         throw new Error(`It is over ${MAX_READ_MIB} MiB. Open it in the workspace, or read a part in a cell.`);
@@ -76,8 +76,9 @@ export class FileResources {
   #contentOf(bytes: Buffer): { text: string } | { blob: string } {
     const text = bytes.toString();
     // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what tells data from text.
-    if (!/[\0-\x08\x0b\x0c\x0e-\x1f\ufffd]/.test(text)) return { text: this.#masker?.mask(text) ?? text };
-    if (this.#masker) throw new Error("It is not text, so personal data in it cannot be masked. Read it in a cell.");
+    if (!/[\0-\x08\x0b\x0c\x0e-\x1f\ufffd]/.test(text)) return { text: this.#runtime.mask(text) };
+    if (this.#runtime.info.masks)
+      throw new Error("It is not text, so personal data in it cannot be masked. Read it in a cell.");
     return { blob: bytes.toString("base64") };
   }
 }

@@ -1,14 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { CallToolResult, InputRequiredResult, ServerContext } from "@modelcontextprotocol/server";
-import type { Settings } from "../config/settings.ts";
+import { oneLine } from "../core/text.ts";
 import type { Gate } from "../core/tool.ts";
-import type { Cells } from "./cells.ts";
+import type { RuntimeInfo } from "../runtime/public.ts";
+import type { Cells, Handed } from "./cells.ts";
 import type { Elicitation } from "./elicitation.ts";
-import type { PendingCell } from "./pending-cell.ts";
 import { unfinishedReply } from "./replies.ts";
 
 /** Gates that open together, as those of `tool.map` do, are then seen together. */
-const LOOK_EVERY_MS = 50;
+const SETTLE_MS = 50;
 const PROGRESS_EVERY_MS = 250;
 /** Quick cells that were sent together give their results. A cell behind a slower one says that it is queued. */
 const QUICK_MS = 1000;
@@ -21,7 +21,7 @@ type ToolResponse = CallToolResult | InputRequiredResult;
 export interface Shared {
   cells: Cells;
   elicitation: Elicitation;
-  settings: Settings;
+  info: RuntimeInfo;
   replyWithinMs: number;
 }
 
@@ -34,23 +34,28 @@ export interface Follower {
 }
 
 /** Stays with a cell until it ends, needs an answer or has used up the request's time. Cancelling interrupts it. */
-export function follow(cell: PendingCell, follower: Follower, shared: Shared): Promise<ToolResponse> {
+export function follow(cell: Handed, follower: Follower, shared: Shared): Promise<ToolResponse> {
   const { signal } = follower.context.mcpReq;
-  if (signal.aborted) cell.stop();
-  signal.addEventListener("abort", cell.stop);
-  return watch(cell, follower, shared).finally(() => signal.removeEventListener("abort", cell.stop));
+  const stop = () => cell.stop.abort();
+  if (signal.aborted) stop();
+  signal.addEventListener("abort", stop);
+  const progress = reportProgress(follower.context, () => doing(cell, shared.cells));
+  return watch(cell, follower, shared).finally(() => {
+    signal.removeEventListener("abort", stop);
+    clearInterval(progress);
+  });
 }
 
-async function watch(cell: PendingCell, { context, asks, rounds }: Follower, shared: Shared): Promise<ToolResponse> {
-  const { cells, elicitation, settings, replyWithinMs } = shared;
-  const began = performance.now();
-  const report = progressReporter(context);
-  for (;;) {
-    await Promise.race([cell.done, delay(LOOK_EVERY_MS)]);
+async function watch(cell: Handed, { context, asks, rounds }: Follower, shared: Shared): Promise<ToolResponse> {
+  const { cells, elicitation, info, replyWithinMs } = shared;
+  const deadline = performance.now() + replyWithinMs;
+  for (let waitMs = 0; ; ) {
+    if (waitMs > 0) await nextChange(cells, waitMs);
+    if (!cell.reply) await Promise.race([cell.done, delay(SETTLE_MS)]);
     if (cell.reply) return cell.reply;
 
-    const { running, gates: open } = cells.turnOf(cell);
-    const own = running === cell;
+    const leader = cells.leaderOf(cell.sessionKey) ?? cell;
+    const [own, open] = [leader === cell, leader.execution?.gates ?? []];
     const gates = firstOfEachTool(open);
     const askable = asks === "never" ? [] : gates.filter((gate) => elicitation.mayAsk(gate));
     const [next] = own ? askable : [];
@@ -58,26 +63,46 @@ async function watch(cell: PendingCell, { context, asks, rounds }: Follower, sha
     const shown = next && asks === "dialog";
     if (shown) elicitation.show(next, context);
 
-    const elapsedMs = performance.now() - began;
-    const newGate = !shown && gates.some(({ id }) => !cell.announced.includes(id));
-    if (newGate || (!own && !cell.handedBack && isSlow(running)) || elapsedMs >= replyWithinMs) {
-      cell.handedBack = true;
-      cell.announced = shown ? [] : gates.map(({ id }) => id);
-      return unfinishedReply({
-        handle: cell.handle,
-        running: running.handle,
-        gates: gates.map((gate) => ({ ...gate, more: moreCallsOf(gate, open) })),
-        elicits: askable.length > 0,
-        output: cell.takeOutput(),
-        stateDir: settings.stateDir,
-      });
-    }
-    report(elapsedMs, open.length > 0 ? "Waiting for approval" : own ? cell.lastLine || "Running" : "Queued");
+    const hasNewGate = !shown && gates.some(({ id }) => !cell.announced?.includes(id));
+    const slowAt = own || cell.announced ? deadline : leader.announced ? 0 : leader.leadsSince + QUICK_MS;
+    waitMs = Math.min(deadline, slowAt) - performance.now();
+    if (!hasNewGate && waitMs > 0) continue;
+
+    const output = cell.unread;
+    [cell.announced, cell.unread] = [shown ? [] : gates.map(({ id }) => id), ""];
+    cells.changes.emit("change");
+    return unfinishedReply({
+      handle: cell.handle,
+      running: leader.handle,
+      gates: gates.map((gate) => ({ ...gate, more: moreCallsOf(gate, open) })),
+      elicits: askable.length > 0,
+      output,
+      stateDir: info.hasOwnStateDir ? info.stateDir : undefined,
+    });
   }
 }
 
-function isSlow({ handedBack, started }: PendingCell): boolean {
-  return handedBack || (started !== undefined && performance.now() - started.at >= QUICK_MS);
+function nextChange({ changes }: Cells, withinMs: number): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      changes.off("change", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, Math.min(withinMs, 2 ** 31 - 1));
+    changes.on("change", wake);
+  });
+}
+
+function doing(cell: Handed, cells: Cells): string {
+  const leader = cells.leaderOf(cell.sessionKey) ?? cell;
+  if (leader.execution?.gates.length) return "Waiting for approval";
+  const lastLine =
+    cell.unread
+      .trimEnd()
+      .split(/[\r\n]/)
+      .at(-1) ?? "";
+  return leader === cell ? oneLine(lastLine, 200) || "Running" : "Queued";
 }
 
 /** The answer to one gate may cover the tool's others, so a person is shown one at a time. */
@@ -91,15 +116,17 @@ function moreCallsOf({ tool, following = 0 }: Gate, open: Gate[]): number {
 }
 
 /** Reports what is new, and otherwise once a second. Progress is in seconds, since a cell has no known total. */
-function progressReporter({ mcpReq }: ServerContext): (elapsedMs: number, message: string) => void {
+function reportProgress({ mcpReq }: ServerContext, doing: () => string): NodeJS.Timeout | undefined {
   const progressToken = mcpReq._meta?.progressToken;
+  if (progressToken === undefined) return undefined;
+  const began = performance.now();
   let last = { elapsedMs: 0, message: "Running" };
-  return (elapsedMs, message) => {
-    const gapMs = message === last.message ? 1000 : PROGRESS_EVERY_MS;
-    if (progressToken === undefined || elapsedMs - last.elapsedMs < gapMs) return;
+  return setInterval(() => {
+    const [elapsedMs, message] = [performance.now() - began, doing()];
+    if (message === last.message && elapsedMs - last.elapsedMs < 1000) return;
     last = { elapsedMs, message };
     const params = { progressToken, progress: Math.round(elapsedMs) / 1000, message };
     // A client that has gone cannot be told, and its cell goes on.
     mcpReq.notify({ method: "notifications/progress", params }).catch(() => {});
-  };
+  }, PROGRESS_EVERY_MS);
 }

@@ -9,8 +9,8 @@ import {
   WebStandardStreamableHTTPServerTransport as Transport,
 } from "@modelcontextprotocol/server";
 import { CellhostError, messageOf } from "../core/errors.ts";
-import { newToken, refuseForeign, refuseWithoutToken } from "../studio/guard.ts";
-import { httpUrl, TOKEN_VARIABLE } from "./client-config.ts";
+import { newToken, refuseForeign, refuseWithoutToken } from "../http/guard.ts";
+import { httpUrl, TOKEN_VARIABLE } from "./address.ts";
 import type { Endpoint } from "./server.ts";
 
 /** Clients seldom say goodbye. One that is forgotten gets a 404, shakes hands again and finds its variables. */

@@ -1,5 +1,4 @@
 import type { CallToolResult, ResourceLink } from "@modelcontextprotocol/server";
-import { defaultStateDir } from "../config/settings.ts";
 import type { Cell } from "../core/cell.ts";
 import { cellContent } from "../core/content.ts";
 import { visible } from "../core/gate-text.ts";
@@ -45,14 +44,14 @@ export interface Unfinished {
   /** Whether the client can put the gates to the user. */
   elicits: boolean;
   output: string;
-  stateDir: string;
+  /** Only if the user's shell would not find it by itself. */
+  stateDir?: string;
 }
 
 /** Says why a cell has not finished and what to do next. A gate's arguments stay out: they may hold personal data. */
 export function unfinishedReply({ handle, running, gates, elicits, output, stateDir }: Unfinished): CallToolResult {
   const state = gates.length > 0 ? "is waiting for the user's approval" : "is still running";
-  // The user's shell need not have the variables that the client gave this server.
-  const flag = stateDir === defaultStateDir({}) ? "" : ` --state-dir '${stateDir.replaceAll("'", "'\\''")}'`;
+  const flag = stateDir === undefined ? "" : ` --state-dir '${stateDir.replaceAll("'", "'\\''")}'`;
   const approval = [
     elicits ? `They are asked here while you wait for ${running}.` : "They cannot be asked here, so tell them.",
     "They can answer in cellhost studio or with the commands below (cellhost deny refuses). Never run those yourself.",

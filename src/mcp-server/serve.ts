@@ -1,8 +1,7 @@
 import type { RuntimeOptions } from "../core/options.ts";
-import { startRuntime } from "../runtime/create-runtime.ts";
-import type { Catalogue } from "../tools/catalogue.ts";
-import { withoutOwnAddress } from "./self-listing.ts";
-import { createEndpoint } from "./server.ts";
+import { createRuntime } from "../runtime/create-runtime.ts";
+import type { Runtime } from "../runtime/public.ts";
+import { createEndpoint, type Endpoint } from "./server.ts";
 import { serveOverStdio } from "./stdio.ts";
 
 const MAX_TIMEOUT_MS = 30 * 60_000;
@@ -19,13 +18,13 @@ export interface Serving {
 export async function serveMcp(options: RuntimeOptions, { port, signal, ...timing }: Serving): Promise<void> {
   process.stderr.on("error", () => {}); // A client that has stopped reading the log must not end its sessions.
   const http = port !== undefined;
-  const mcpServers = http ? withoutOwnAddress(options, port) : options.mcpServers;
-  const runtime = await startRuntime({ ...options, mcpServers, approve: "wait" });
+  let endpoint: Endpoint | undefined;
+  const runtime = await createRuntime({ ...options, approve: "wait", onEvent: (event) => endpoint?.onEvent(event) });
   const serving = new AbortController();
   try {
-    reportFailures(runtime.services.catalogue, serving.signal).catch(console.error);
+    reportFailures(runtime, serving.signal).catch(console.error);
     const maxTimeoutMs = options.limits?.timeoutMs ?? MAX_TIMEOUT_MS;
-    const endpoint = createEndpoint(runtime, { ...timing, maxTimeoutMs }, http);
+    endpoint = createEndpoint(runtime, options, { ...timing, maxTimeoutMs }, http);
     if (http) await (await import("./http.ts")).serveOverHttp(endpoint, port, signal);
     else await serveOverStdio(endpoint, signal);
   } finally {
@@ -35,8 +34,8 @@ export async function serveMcp(options: RuntimeOptions, { port, signal, ...timin
 }
 
 /** Clients keep a server's stderr as its log. */
-async function reportFailures(catalogue: Catalogue, signal: AbortSignal): Promise<void> {
-  await catalogue.ready("all");
+async function reportFailures(runtime: Runtime, signal: AbortSignal): Promise<void> {
+  await runtime.ready();
   if (signal.aborted) return;
-  for (const { error } of catalogue.servers()) if (error) console.error(`cellhost: ${error}`);
+  for (const { error } of runtime.servers()) if (error) console.error(`cellhost: ${error}`);
 }

@@ -8,14 +8,14 @@ import {
   McpServer,
   type ServerContext,
 } from "@modelcontextprotocol/server";
+import type { RunEvent } from "../core/events.ts";
+import type { RuntimeOptions } from "../core/options.ts";
 import { oneLine } from "../core/text.ts";
-import { packageVersion } from "../files/package-files.ts";
-import type { HostRuntime } from "../runtime/services.ts";
+import type { Runtime } from "../runtime/public.ts";
 import { Cells } from "./cells.ts";
 import { describe } from "./descriptions.ts";
 import { canElicit, Elicitation } from "./elicitation.ts";
 import { FileResources } from "./files.ts";
-import { Sessions } from "./sessions.ts";
 import { addTools, type Caller } from "./tools.ts";
 
 export type ServerFactory = (context: McpRequestContext) => McpServer;
@@ -26,6 +26,8 @@ export interface Endpoint {
   factory: ServerFactory;
   /** The listener is to tell the clients. It may reject. */
   onToolsChanged(listener: () => unknown): void;
+  /** Is to hear each of the runtime's events. */
+  onEvent(event: RunEvent): void;
 }
 
 export interface Timing {
@@ -35,18 +37,14 @@ export interface Timing {
   maxTimeoutMs: number;
 }
 
-export function createEndpoint(runtime: HostRuntime, timing: Timing, http: boolean): Endpoint {
-  const { services } = runtime;
-  const sessions = new Sessions(services, timing.saveWithinMs);
-  const shared = {
-    ...timing,
-    settings: services.settings,
-    cells: new Cells(runtime, sessions),
-    elicitation: new Elicitation(runtime),
-    files: new FileResources(sessions, services.masker),
-    descriptions: describe(runtime, http),
-  };
-  const identity = { name: "cellhost", version: packageVersion() };
+export function createEndpoint(runtime: Runtime, options: RuntimeOptions, timing: Timing, http: boolean): Endpoint {
+  const { info } = runtime;
+  const cells = new Cells(runtime, timing.saveWithinMs);
+  const changed = () => void cells.changes.emit("change");
+  const elicitation = new Elicitation(runtime, changed);
+  const descriptions = describe(runtime, options, http);
+  const shared = { ...timing, info, cells, elicitation, descriptions, files: new FileResources(cells, runtime) };
+  const identity = { name: "cellhost", version: info.version };
 
   const factory: ServerFactory = ({ era }) => {
     const server = new McpServer(identity, {
@@ -66,7 +64,11 @@ export function createEndpoint(runtime: HostRuntime, timing: Timing, http: boole
     });
     return server;
   };
-  return { factory, onToolsChanged: shared.descriptions.onChange };
+  function onEvent(event: RunEvent): void {
+    if (event.type === "gate.closed") elicitation.closed(event.gateId);
+    if (event.type === "gate.closed" || event.type === "gate.opened") changed();
+  }
+  return { factory, onEvent, onToolsChanged: shared.descriptions.onChange };
 }
 
 function legacyCaller({ server }: McpServer): Caller {

@@ -1,12 +1,11 @@
 import type { McpServer, ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { type Cell, LANGUAGES, type Language } from "../core/cell.ts";
+import type { Address, Handed } from "./cells.ts";
 import type { Descriptions } from "./descriptions.ts";
 import type { FileResources } from "./files.ts";
 import { type Follower, follow, type Shared } from "./follow.ts";
-import type { PendingCell } from "./pending-cell.ts";
 import { cellReply, textReply, undoReply } from "./replies.ts";
-import type { Address } from "./sessions.ts";
 
 /** The client that a request is from. */
 export interface Caller {
@@ -46,17 +45,17 @@ export function addTools(server: McpServer, parts: Parts, callerOf: CallerOf): v
 }
 
 function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void {
-  const { cells, elicitation, files, descriptions, settings, maxTimeoutMs } = parts;
+  const { cells, elicitation, files, descriptions, info, maxTimeoutMs } = parts;
   const maxSeconds = maxTimeoutMs / 1000;
   const tooLong = `The most is ${maxSeconds}. Split the work, or ask the user to raise limits.timeoutMs in the config.`;
   const seconds = maxSeconds ? z.number().positive().max(maxSeconds, tooLong) : z.number().positive();
 
   /** A request that comes again with answers goes back to its cell, whatever its arguments say. */
-  async function attend(context: ServerContext, cellOf: () => PendingCell) {
+  async function attend(context: ServerContext, cellOf: () => Handed) {
     const round = elicitation.collect(context);
     const cell = round ? cells.find(round.handle) : cellOf();
     const reply = await follow(cell, { context, asks: callerOf(context).asks, rounds: round?.count ?? 0 }, parts);
-    if (reply === cell.reply && !round && !cell.handedBack) cells.forget(cell);
+    if (reply === cell.reply && !round && !cell.announced) cells.forget(cell);
     return reply;
   }
 
@@ -80,14 +79,14 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
     ({ code, timeoutSeconds, ...where }, context) => {
       const caller = callerOf(context);
       const timeoutMs = timeoutSeconds && Math.ceil(timeoutSeconds * 1000);
-      const couldAskMore = (timeoutMs ?? settings.limits.timeoutMs) < maxTimeoutMs;
+      const couldAskMore = (timeoutMs ?? info.limits.timeoutMs) < maxTimeoutMs;
       function toReply(cell: Cell) {
         const hint = cell.status === "timeout" && couldAskMore ? [`timeoutSeconds allows up to ${maxSeconds} s.`] : [];
         const links = files.link(cell.files);
         const notices = [...cell.notices, ...hint, ...descriptions.takeNotices()];
         return cellReply({ ...cell, notices }, caller.takesLinks ? links : []);
       }
-      return attend(context, () => cells.start({ code, address: addressOf(where, caller), timeoutMs, toReply }));
+      return attend(context, () => cells.start(addressOf(where, caller), code, timeoutMs, toReply));
     },
   );
   server.registerTool(
@@ -111,7 +110,7 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
     },
     async ({ handle }) => {
       const cell = cells.find(handle);
-      cell.stop();
+      cell.stop.abort();
       return { ...(await cell.done), isError: false };
     },
   );

@@ -2,15 +2,16 @@
 
 /** Past this a line is gathered in memory that can be given back at once, without waiting for the collector. */
 const LONG_BYTES = 2 ** 20;
+const HEAD_BYTES = 256;
 
 /**
  * Makes a function that takes chunks and calls `onLine` with each whole line. Lines end at byte 0x0A only:
- * `readline` would also split at U+2028. A line past `maxBytes` is dropped, and `onOverflow` is told once.
+ * `readline` would also split at U+2028. A line past `maxBytes` is dropped, and `onOverflow` is given its start.
  */
 export function splitLines(
   onLine: (line: string) => void,
   maxBytes: number,
-  onOverflow: () => void = () => {},
+  onOverflow: (head: string) => void = () => {},
 ): (chunk: Buffer) => void {
   let pieces: Buffer[] = [];
   let long: ArrayBuffer | undefined;
@@ -20,8 +21,9 @@ export function splitLines(
     const before = size;
     size += piece.length;
     if (size > maxBytes) {
+      const head = (long ? Buffer.from(long) : (pieces[0] ?? piece)).toString("utf8", 0, HEAD_BYTES);
       clear();
-      if (before <= maxBytes) onOverflow();
+      if (before <= maxBytes) onOverflow(head);
       return;
     }
     pieces.push(piece);

@@ -1,6 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { constants } from "node:os";
+import { resolve as resolvePath } from "node:path";
 import type { Duplex } from "node:stream";
+import type { Output } from "../core/cell.ts";
 import { packageFile } from "../files/package-files.ts";
 import { splitLines } from "./lines.ts";
 import { hasProc, serveListings } from "./listing.ts";
@@ -27,6 +29,22 @@ export interface SupervisorEvents {
   limit?(which: "memory" | "processes"): void;
 }
 
+/** A further program below a supervisor. */
+export interface Spawned {
+  /** Gives nothing if the supervisor ended first. */
+  exited: Promise<Exit | undefined>;
+  /** `kill` resolves once all that the program started has ended too. */
+  signal(how: "terminate" | "kill"): Promise<unknown>;
+}
+
+interface Child {
+  pid?: number;
+  print(stream: Output["stream"], bytes: Buffer): void;
+  end(exit?: Exit): void;
+}
+
+/** A multiple of four, so that each piece is base64 by itself. */
+const PIECE_CHARS = 48_000;
 const CONTROL_FD = 5;
 const LISTING_FD = 6;
 
@@ -39,9 +57,13 @@ export class Supervisor {
   readonly hasProc = hasProc();
   readonly #control: Duplex | undefined;
   readonly #waiting: ((answer: string) => void)[] = [];
+  readonly #children = new Map<number, Child>();
+  readonly #cwd: string;
+  #spawned = 0;
   readonly #weighing: ((isHeavier: boolean) => void)[] = [];
 
   constructor(job: ProgramSpec, options: string[], stdio: ("pipe" | "ignore")[], events: SupervisorEvents) {
+    this.#cwd = job.cwd;
     const rules = (job.landlock ?? []).map((rule) => `landlock=${rule}`);
     const supervisor = [job.python, "-I", "-S", packageFile("guests/supervisor/main.py")];
     const own = [...options, ...rules, ...(this.hasProc ? [] : [`listing=${LISTING_FD}`])];
@@ -58,9 +80,14 @@ export class Supervisor {
 
     let reason: string | undefined;
     const read = (line: string): void => {
-      const [word, first = "", second] = line.split(" ");
-      const end = (exit: Exit): void => events.ended(Number(first), reason ? { kind: "unstarted", reason } : exit);
+      const [word, first = "", second, third = ""] = line.split(" ");
+      const end = (exit: Exit): void => {
+        for (const child of this.#children.values()) if (child.pid === Number(first)) child.end(exit);
+        events.ended(Number(first), reason ? { kind: "unstarted", reason } : exit);
+      };
       if (word === "ok") this.#waiting.shift()?.(first);
+      else if (word === "output")
+        this.#children.get(Number(first))?.print(second === "1" ? "stdout" : "stderr", Buffer.from(third, "base64"));
       else if (word === "weighed") this.#weighing.shift()?.(first === "yes");
       else if (word === "unstarted") reason = line.slice(word.length + 1);
       else if (word === "exited") end({ kind: "exited", code: Number(second) });
@@ -79,6 +106,7 @@ export class Supervisor {
     }).finally(() => {
       this.#control?.destroy();
       listings?.destroy();
+      for (const child of this.#children.values()) child.end();
       for (const done of this.#waiting.splice(0)) done("");
       for (const done of this.#weighing.splice(0)) done(false);
     });
@@ -90,9 +118,35 @@ export class Supervisor {
 
   /** Resolves when the command has been carried out, with the word that follows `ok`. docs/protocol.md lists them. */
   command(line: string): Promise<string> {
-    if (!this.isOpen) return Promise.resolve("");
-    this.#control?.write(`${line}\n`);
-    return new Promise((resolve) => this.#waiting.push(resolve));
+    return new Promise((resolve) => this.#send(line, resolve));
+  }
+
+  /** Starts a further program, confined as the first is. `input` is in base64. */
+  spawn(
+    spec: { argv: string[]; cwd?: string; env?: Record<string, string> },
+    input: string | undefined,
+    print: Child["print"],
+  ): Spawned {
+    const id = ++this.#spawned;
+    const child: Child = { print, end() {} };
+    const exited = new Promise<Exit | undefined>((resolve) => {
+      child.end = resolve;
+    }).finally(() => this.#children.delete(id));
+    this.#children.set(id, child);
+    // The pid is noted as the answer is read, since the program's end can come in the same chunk.
+    const started = new Promise<void>((resolve) => {
+      const json = JSON.stringify({ ...spec, cwd: resolvePath(this.#cwd, spec.cwd ?? "") });
+      this.#send(`spawn ${id} ${Buffer.from(json).toString("base64")}`, (answer) => {
+        child.pid = Number(answer) || undefined;
+        if (answer && !child.pid) print("stderr", Buffer.from(`${spec.argv[0]}: ${answer.replaceAll("_", " ")}\n`));
+        if (!child.pid) child.end(answer ? { kind: "exited", code: 126 } : undefined);
+        resolve();
+      });
+    });
+    for (let at = 0; input && at < input.length; at += PIECE_CHARS)
+      void this.command(`feed ${id} ${input.slice(at, at + PIECE_CHARS)}`);
+    void this.command(`feed ${id}`);
+    return { exited, signal: (how) => started.then(() => (child.pid ? this.command(`stop ${child.pid} ${how}`) : "")) };
   }
 
   /** Whether these standbys hold more than `bytes` that the program does not share. Other commands go on meanwhile. */
@@ -108,6 +162,13 @@ export class Supervisor {
     // An unconfined program can have stopped its supervisor.
     this.child.kill("SIGCONT");
     return this.closed;
+  }
+
+  #send(line: string, onAnswer: (word: string) => void): void {
+    if (this.isOpen) {
+      this.#control?.write(`${line}\n`);
+      this.#waiting.push(onAnswer);
+    } else onAnswer("");
   }
 }
 

@@ -4,16 +4,17 @@ import type { Json } from "../core/json.ts";
 import type { Divergence } from "../runtime/public.ts";
 import type { OpenSession } from "../session/session.ts";
 import type { Move } from "./move.ts";
-import type { RecordedCell } from "./steps.ts";
+import type { CellAction } from "./steps.ts";
 
 type Difference = Pick<Divergence, "kind" | "expected" | "actual" | "message">;
 
 /** Runs one cell against its recorded calls, and compares. */
 export async function replayCell(
-  recorded: RecordedCell,
+  recorded: CellAction,
   { session, move, signal, timeoutMs }: { session: OpenSession; move: Move; signal?: AbortSignal; timeoutMs: number },
 ): Promise<{ divergence?: Divergence; warnings: string[] }> {
-  const { cellId, code, calls, values, cell: expected } = recorded;
+  const { cellId, source, calls, values, cell: expected } = recorded;
+  const { code } = source;
   // A cell that was stopped is stopped again where it was: in a call that got no answer, or else after as long.
   const stopped = expected.status === "timeout" || expected.status === "aborted";
   let due = calls.some((call) => !call.outcome);
@@ -27,13 +28,13 @@ export async function replayCell(
 
   const recording = new (class extends Recording {
     override take(asked: Asked): RecordedCall | undefined {
-      const call = super.take({ ...asked, cellId, args: move.back(asked.args) });
+      const call = super.take({ ...asked, args: move.back(asked.args) });
       if (call) unclaimed--;
       else stop.abort();
       stopIfDue();
       return call && { ...call, outcome: move.there(call.outcome) };
     }
-  })("replay", calls, () => values);
+  })("replay", calls, () => values, "one cell");
 
   const options = {
     signal: signal ? AbortSignal.any([signal, stop.signal]) : stop.signal,
@@ -41,7 +42,9 @@ export async function replayCell(
     silenceMs: 0,
   };
   const actual = move.back(
-    await session.runAgainst(recording, move.there(code), options).finally(() => clearTimeout(timer)),
+    await session
+      .runAgainst(recording, { ...source, code: move.there(code) }, options)
+      .finally(() => clearTimeout(timer)),
   );
 
   const ranAhead = stopped && unclaimed === 0;

@@ -81,7 +81,7 @@ export async function replay(services: Services, source: string, options: Replay
   }
 }
 
-function copyForReplay(from: string, to: string, stateDir: string): Promise<void> {
+function copyForReplay(from: string, to: string, stateDir: string): Promise<unknown> {
   return copyWorkspace(from, to, stateDir).catch((error) => {
     if (!(error instanceof CellhostError)) throw error;
     throw new CellhostError(error.code, `${error.message} Give a smaller fixture workspace, or replay in place.`);
@@ -112,6 +112,15 @@ async function replaySteps(
       await session.set(name, encoding ? Buffer.from(String(value), encoding) : move.there(value));
     } else if (step.type === "session.reset") {
       await session.reset();
+    } else if (step.type === "command.started") {
+      const { commandId, argv, cwd, env, input, encoding, timeoutMs } = move.there(step);
+      const options = { cwd, env, input: encoding ? Buffer.from(input ?? "", encoding) : input, timeoutMs, signal };
+      const { exitCode } = await session.exec(argv, options);
+      signal?.throwIfAborted();
+      const message = `Command ${commandId} exited with ${exitCode}. The record has ${step.exitCode}.`;
+      const differs = { kind: "status", expected: step.exitCode, actual: exitCode, message } as const;
+      if (exitCode !== step.exitCode)
+        return { ...report, divergence: { cellId: commandId, code: argv.join(" "), ...differs } };
     } else if (step.type === "undo") {
       await session.undo({ cells: step.cells, force: step.force });
     } else if (step.type === "redo") {

@@ -119,6 +119,8 @@ function pathsOf(entry: RunEntry): Path[] {
       ];
     case "variable.set":
       return [["value"]];
+    case "command.started":
+      return [["input"]];
     case "call.started":
       return [["args"]];
     case "call.finished":

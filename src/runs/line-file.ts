@@ -9,6 +9,8 @@ const HOLD_DESCRIPTOR_MS = 1000;
  * the file ends there.
  */
 export class LineFile {
+  /** How many bytes it will have once all that has been flushed is written. */
+  size = 0;
   readonly #path: string;
   #fd?: number;
   #closer?: NodeJS.Timeout;
@@ -39,6 +41,7 @@ export class LineFile {
       this.#queued = "";
       this.#refused.push(bytes);
       this.#refusedBytes += bytes.length;
+      this.size += bytes.length;
     }
     try {
       for (let bytes = this.#refused[0]; bytes; bytes = this.#refused[0]) {

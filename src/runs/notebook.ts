@@ -38,6 +38,8 @@ export function toNotebook(events: RunEvent[]): JsonObject {
       note(`**${event.redo ? "Redo" : "Undo"}**\n\n${quoted(event.notices.join("\n"))}`);
     } else if (event.type === "variable.set" && !/^__(?!context__$)/.test(event.name)) {
       note(`The host set this variable:\n\n${quoted(event.name)}`);
+    } else if (event.type === "command.started") {
+      note(`The host ran this command:\n\n${quoted(event.argv.join(" "))}`);
     } else if (event.type === "session.reset") {
       note("The session was reset.");
     } else if (event.type === "run.finished" && event.answer !== undefined) {

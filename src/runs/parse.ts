@@ -90,6 +90,11 @@ const SHAPES: Record<RunEntry["type"], Check> = {
     left: list(object({ path: string })),
     notices: list(string),
   }),
+  "command.started": object({ commandId: number, argv: list(string) }),
+  "command.finished": object({
+    commandId: number,
+    result: object({ exitCode: number, stdout: string, stderr: string, files }),
+  }),
   "call.started": object({ callId: string, tool: string, args: present }),
   "call.invoked": object({ callId: string }),
   "call.finished": object({ callId: string, outcome: (outcome) => returned(outcome) || failed(outcome) }),

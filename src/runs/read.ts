@@ -1,11 +1,12 @@
 import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf } from "../core/errors.ts";
+import { CellhostError, codeOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { isAlive } from "../files/owner.ts";
 import { loadBlobs } from "./blobs.ts";
 import { blobFolder, isRunId, noSuchRun, recordPath } from "./layout.ts";
 import { parseLine, type StoredEvent } from "./parse.ts";
+import { RecordState } from "./reducer.ts";
 
 export interface Page {
   events: StoredEvent[];
@@ -43,6 +44,49 @@ export function* readPages(stateDir: string, runId: string, from = 0): Generator
   }
 }
 
+/** Feeds a record to a state, and goes on where it stopped the last time. */
+export class RecordReader {
+  readonly state: RecordState;
+  readonly #stateDir: string;
+  readonly #runId: string;
+  #offset: number;
+
+  constructor(stateDir: string, runId: string, state: RecordState, offset = 0) {
+    [this.#stateDir, this.#runId, this.state, this.#offset] = [stateDir, runId, state, offset];
+  }
+
+  /** Reads what is new, or only until there `isEnough`. */
+  read(isEnough?: (state: RecordState) => boolean, pageBytes?: number): RecordState {
+    while (!this.state.end || this.state.end.runId !== this.#runId) {
+      if (isEnough?.(this.state)) break;
+      const { events, offset, damaged } = readPage(this.#stateDir, this.#runId, this.#offset, pageBytes);
+      if (offset === this.#offset) break;
+      this.#offset = offset;
+      for (const event of events) this.state.add(event);
+      if (damaged > 0) this.state.skip();
+    }
+    return this.state;
+  }
+
+  /** Like `read`, but a record that has gone is a gap. */
+  readIfThere(): RecordState {
+    try {
+      return this.read();
+    } catch (error) {
+      if (!(error instanceof CellhostError && error.code === "not_found")) throw error;
+      this.state.skip();
+      return this.state;
+    }
+  }
+}
+
+/** What these runs, oldest first, come to. */
+export function readRecords(stateDir: string, runIds: string[], keep: "totals" | "last" | "all"): RecordState {
+  const state = new RecordState(keep);
+  for (const id of runIds) new RecordReader(stateDir, id, state).readIfThere();
+  return state;
+}
+
 /** Every event so far, with previews in place of large values. */
 export function* readRecord(stateDir: string, runId: string): Generator<StoredEvent> {
   for (const page of readPages(stateDir, runId)) yield* page.events;
@@ -66,6 +110,7 @@ export async function* followRun(
 ): AsyncGenerator<Page> {
   const owner = readEnds(stateDir, runId).first?.owner ?? "";
   while (!signal?.aborted) {
+    if (!hasRun(stateDir, runId)) return; // It ended with nothing done, or was pruned.
     // Asked before reading, so that the last lines are not missed.
     const over = !isAlive(owner) || readEnds(stateDir, runId).last?.type === "run.finished";
     for (const page of readPages(stateDir, runId, offset)) {

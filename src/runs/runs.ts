@@ -7,7 +7,9 @@ import { thisOwner } from "../files/owner.ts";
 import { storeBlobs } from "./blobs.ts";
 import { blobFolder, newRunId, RECORD_VERSION, recordPath } from "./layout.ts";
 import { LineFile } from "./line-file.ts";
-import { Tally } from "./tally.ts";
+import { removeRun } from "./prune.ts";
+import { RecordReader } from "./read.ts";
+import { isNewStep, type RecordedCell, RecordState } from "./reducer.ts";
 import { spanListener } from "./tracing.ts";
 
 export interface Runs {
@@ -44,19 +46,28 @@ const COALESCED = new Set<RunEntry["type"]>(["cell.output", "cell.values", "call
 /** The writing end of one record. */
 export class Run {
   readonly id = newRunId();
+  /** Where the line of the latest step is, or 0 before the first. */
+  stepOffset = 0;
+  /** Something was asked of it that is refused or only previewed. If nothing else happens, its record is not kept. */
+  isDispensable = false;
+  readonly #stateDir: string;
   readonly #path: string;
   readonly #blobs: string;
   readonly #file: LineFile;
   readonly #listeners: Set<(event: RunEvent) => void>;
   readonly #masker?: Masker;
-  readonly #tally = new Tally();
+  readonly #ownListeners = new Set<(event: RunEvent) => void>();
+  readonly #state = new RecordState("totals");
   readonly #unsynced = new Set<string>();
+  #reader?: RecordReader;
+  #isEmpty = true;
   #ids = 0;
   #outputChars = 0;
   #finished = false;
   #warned = false;
 
   constructor(stateDir: string, listeners: Set<(event: RunEvent) => void>, masker?: Masker) {
+    this.#stateDir = stateDir;
     this.#path = recordPath(stateDir, this.id);
     this.#blobs = blobFolder(stateDir, this.id);
     this.#file = new LineFile(this.#path);
@@ -78,16 +89,40 @@ export class Run {
     const stored = storeBlobs(entry, this.#blobs);
     for (const { id } of stored.blobs ?? []) this.#unsynced.add(join(this.#blobs, id)).add(this.#blobs);
     const header = entry.type === "run.started" ? { version: RECORD_VERSION, owner: thisOwner() } : undefined;
+    if (isNewStep(entry)) {
+      this.#file.flush();
+      [this.stepOffset, this.#reader] = [this.#file.size, undefined];
+    }
+    this.#isEmpty &&= entry.type.startsWith("run.");
     this.#file.add(JSON.stringify({ ...stored, at, ...header }));
-    this.#tally.add(entry);
+    this.#state.add(entry as RunEvent);
     if (!COALESCED.has(entry.type)) this.flush();
-    for (const listener of this.#listeners) {
+    if (this.#listeners.size + this.#ownListeners.size === 0) return;
+    for (const listener of [...this.#listeners, ...this.#ownListeners]) {
       try {
         listener({ ...entry, runId: this.id, at });
       } catch (error) {
         process.emitWarning(`A listener for run events threw: ${messageOf(error)}`);
       }
     }
+  }
+
+  /** Calls `listener` with each further event, until the returned function is called. */
+  subscribe(listener: (event: RunEvent) => void): () => void {
+    this.#ownListeners.add(listener);
+    return () => void this.#ownListeners.delete(listener);
+  }
+
+  /** Until its first step, the latest cell is that of these earlier runs. */
+  continues(earlier: RecordState): void {
+    this.#reader = new RecordReader(this.#stateDir, this.id, earlier);
+  }
+
+  /** The latest step, if it is a cell. It is read back, so that a cell's calls need not be held while it runs. */
+  lastCell(): RecordedCell | undefined {
+    this.flush();
+    this.#reader ??= new RecordReader(this.#stateDir, this.id, new RecordState("last"), this.stepOffset);
+    return this.#reader.readIfThere().last;
   }
 
   /** Makes everything so far survive a kill of this process, or returns the error that prevented it. */
@@ -112,9 +147,10 @@ export class Run {
 
   /** Ends the record. Later entries are dropped. */
   finish(end?: Omit<RunFinished, "type" | "totals">): void {
-    this.append({ type: "run.finished", ...end, totals: this.#tally.totals });
+    this.append({ type: "run.finished", ...end, totals: this.#state.totals });
     this.#finished = true;
     this.#file.release();
+    if (this.isDispensable && this.#isEmpty && !end) removeRun(this.#stateDir, this.id);
   }
 
   #bounded(entry: RunEntry): RunEntry | undefined {
@@ -138,6 +174,15 @@ export async function syncPath(path: string): Promise<void> {
 function masked(entry: RunEntry, masker: Masker): RunEntry {
   if (entry.type === "cell.started") return { ...entry, code: masker.mask(entry.code) };
   if (entry.type === "variable.set" && !entry.encoding) return { ...entry, value: masker.mask(entry.value) };
+  if (entry.type === "command.started")
+    return {
+      ...entry,
+      ...masker.mask({
+        argv: entry.argv,
+        env: entry.env ?? {},
+        ...(entry.input && !entry.encoding && { input: entry.input }),
+      }),
+    };
   if (entry.type === "run.started" && entry.question) return { ...entry, question: masker.mask(entry.question) };
   if (entry.type === "run.finished" && entry.answer) return { ...entry, answer: masker.mask(entry.answer) };
   return entry;

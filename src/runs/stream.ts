@@ -1,5 +1,4 @@
 import type { RunEvent } from "../core/events.ts";
-import type { Runs } from "./runs.ts";
 
 /** Events from the moment that the stream was made. Leaving the loop ends it. */
 export interface EventStream extends AsyncIterableIterator<RunEvent> {
@@ -10,11 +9,14 @@ export interface EventStream extends AsyncIterableIterator<RunEvent> {
 const MAX_BEHIND = 10_000;
 
 /** @internal After `signal` aborts, the stream gives what it holds and ends. */
-export function streamEvents(runs: Runs, signal: AbortSignal): EventStream {
+export function streamEvents(
+  subscribe: (listener: (event: RunEvent) => void) => () => unknown,
+  signal: AbortSignal,
+): EventStream {
   const held: RunEvent[] = [];
   const readers: ((result: IteratorResult<RunEvent>) => void)[] = [];
   let ended = signal.aborted;
-  const unsubscribe = runs.subscribe((event) => {
+  const unsubscribe = subscribe((event) => {
     const reader = readers.shift();
     if (reader) reader({ done: false, value: event });
     else if (held.length < MAX_BEHIND) held.push(event);

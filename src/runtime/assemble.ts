@@ -2,15 +2,18 @@ import { setMaxListeners } from "node:events";
 import { createGates } from "../calls/gates.ts";
 import { redacting, Secrets } from "../calls/redact.ts";
 import { checkOptions } from "../config/check-options.ts";
-import { type Settings, settingsOf, workspaceOf } from "../config/settings.ts";
+import { defaultStateDir, type Settings, settingsOf, workspaceOf } from "../config/settings.ts";
 import type { Language } from "../core/cell.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import type { RuntimeOptions } from "../core/options.ts";
+import type { HostTool } from "../core/tool-options.ts";
+import { packageVersion } from "../files/package-files.ts";
 import { LiveSessions } from "../kernel/live-sessions.ts";
 import { trustedPython } from "../process/trusted-python.ts";
 import { openRuns } from "../runs/runs.ts";
 import { streamEvents } from "../runs/stream.ts";
 import { grantsFor } from "../sandbox/grants.ts";
+import type { CloseOptions } from "../session/public.ts";
 import type { SavedSessions } from "../session/saved-sessions.ts";
 import { type Catalogue, createCatalogue } from "../tools/catalogue.ts";
 import { secretsOf } from "../tools/secrets.ts";
@@ -108,10 +111,11 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
   const pruning = retention && setInterval(prune, PRUNE_EVERY_MS).unref();
   if (retention) void prune();
 
-  async function close(): Promise<void> {
+  async function close(options?: CloseOptions): Promise<void> {
     clearInterval(pruning);
     stopping.abort();
-    const closeSessions = () => Promise.allSettled([...services.sessions.keys()].map((session) => session.close()));
+    const closeSessions = () =>
+      Promise.allSettled([...services.sessions.keys()].map((session) => session.close(options)));
     // Work under way, such as the guide, may be waiting for a server that is slow to start.
     await Promise.allSettled([closeSessions().then(() => catalogue.close()), ...underWay]);
     await closeSessions();
@@ -123,14 +127,32 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
 
   const runtime: HostRuntime = {
     services,
+    info: {
+      ...{
+        version: packageVersion(),
+        workspace,
+        stateDir,
+        limits: { ...settings.limits },
+        masks: masker !== undefined,
+      },
+      hasOwnStateDir: stateDir !== defaultStateDir({}),
+    },
     async open(request = {}) {
       checkOptions(request, "open");
       return openSession(services, request);
     },
-    async instructions(language = "python") {
+    addTools: async (tools, request = {}) => void catalogue.addTools(tools as Record<string, HostTool>, request),
+    removeTools: async (names) => catalogue.removeTools(names),
+    servers: () => catalogue.servers(),
+    ready: () => catalogue.ready("all"),
+    onToolsChanged: (listener) => catalogue.onChange(listener),
+    mask: (text) => masker?.mask(text) ?? text,
+    unmask: (text) => masker?.unmask(text) ?? text,
+    async instructions(language = "python", request = {}) {
+      checkOptions(request, "instructions");
       checkOptions({ language }, "open");
       const scope = { language, workspaceHost: main, catalogue, policies: [settings.policy ?? {}] };
-      return services.whileOpen(() => guideOf(scope, services));
+      return services.whileOpen(() => guideOf(scope, services, request));
     },
     gates: () => services.gates.list(),
     async allGates() {
@@ -165,8 +187,8 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
       if (typeof source !== "string") throw new CellhostError("invalid_option", "replay() takes a run's id or a path.");
       return services.whileOpen(async () => (await import("../replay/replay.ts")).replay(services, source, request));
     },
-    events: () => streamEvents(services.runs, closed.signal),
-    close: () => (closing ??= close()),
+    events: () => streamEvents(services.runs.subscribe, closed.signal),
+    close: (options) => (closing ??= close(options)),
     [Symbol.asyncDispose]: () => runtime.close(),
   };
   // Printing a runtime must not print the secrets in its settings.

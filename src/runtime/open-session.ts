@@ -8,18 +8,21 @@ import type { Language } from "../core/cell.ts";
 import type { Budget } from "../core/dispatch-parts.ts";
 import { CellhostError, explainFullDisk } from "../core/errors.ts";
 import type { BudgetOptions } from "../core/model-options.ts";
-import type { Tool } from "../core/tool.ts";
+import type { GlobalTools, Tool } from "../core/tool.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { languageOf } from "../languages/index.ts";
-import { pinnedFolder } from "../runs/layout.ts";
+import { pinnedFolder, runFolder } from "../runs/layout.ts";
 import type { Runs } from "../runs/runs.ts";
 import { narrowSandbox } from "../sandbox/narrow.ts";
 import type { CellParts } from "../session/cell-run.ts";
+import { keysIn } from "../session/keys.ts";
 import { Resumption } from "../session/resume.ts";
+import { RetryGuard } from "../session/retry-guard.ts";
 import { OpenSession } from "../session/session.ts";
 import { SharedRecord } from "../session/shared-record.ts";
 import { VariableLog } from "../session/variable-log.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
+import { globalsOf } from "../tools/global-tools.ts";
 import { guideOf, namesBelow, resolverOf } from "./globals.ts";
 import type { OpenOptions } from "./public.ts";
 import type { Services } from "./services.ts";
@@ -41,8 +44,10 @@ export interface SessionRequest extends Omit<OpenOptions, "budget"> {
   recording?: Recording;
   /** The run that this session replays. */
   replays?: string;
-  /** The MCP client that the session serves. */
-  client?: string;
+  /** The last step's number, where that is higher than the checkpoint's. */
+  step?: number;
+  /** The catalogue of the session that this is a fork of. */
+  like?: Catalogue;
   /** Further paths that this session's cells may read. */
   read?: string[];
   /** Keeps no history, and does not look for changed files. */
@@ -83,7 +88,9 @@ async function wire(
   const workspace = request.workspace === undefined ? settings.workspace : workspaceOf(request);
   const masker = services.masker?.within(workspace);
   const limits = withDefaults(settings.limits, request.limits);
-  const catalogue = request.tools ? services.catalogue.narrow(request.tools) : services.catalogue;
+  const catalogue = (request.tools ? services.catalogue.narrow(request.tools) : services.catalogue).forSession(
+    request.like,
+  );
   const policies = [settings.policy ?? {}, ...(request.policy ? [request.policy] : [])];
   // An agent's loop has no caller to hand a suspension to.
   const suspends = settings.approve === "suspend" && !request.startRun;
@@ -104,6 +111,7 @@ async function wire(
 
   const { seed, stateStep } = kernel;
   const after = stateStep || undefined;
+  kernel.takeStep(request.step ?? 0);
   const variables = new VariableLog(kernel);
   const restored = after ? await variables.read() : {};
   const run = startRun({
@@ -114,6 +122,7 @@ async function wire(
     workspace,
     seed,
     after,
+    step: kernel.step === stateStep ? undefined : kernel.step,
     replays,
     client,
     read,
@@ -121,18 +130,7 @@ async function wire(
   });
   cleanUps.push(() => run.finish());
   const shared = cellLog && new SharedRecord(cellLog, stateDir, run);
-  const resumption = folder
-    ? new Resumption({
-        stateDir,
-        folder,
-        runId: run.id,
-        stateStep,
-        suspends,
-        masker,
-        shared,
-        inherited: cellLog?.events,
-      })
-    : undefined;
+  const resumption = folder ? new Resumption({ stateDir, folder, run, kernel, suspends, masker, shared }) : undefined;
   // Only a replay needs the pinned checkpoint, and it says so if there is none.
   if (after) await kernel.exportCheckpoint(pinnedFolder(stateDir, run.id)).catch(() => {});
 
@@ -149,7 +147,9 @@ async function wire(
     masker,
     budget: budgetOf(settings.budget, request.budget),
     maxConcurrentCalls: limits.maxConcurrentCalls,
-    beforeEffect: resumption && (() => Promise.allSettled([kernel.checkpoint(), resumption.sync()])),
+    beforeEffect:
+      resumption &&
+      ((gated) => Promise.allSettled([kernel.checkpoint(), resumption.sync(), gated && resumption.share()])),
     share: shared && (async () => resumption?.share()),
   });
 
@@ -169,7 +169,11 @@ async function wire(
       suspends,
       closing,
     },
+    keys: opened.keys ?? keysIn(folder ?? runFolder(stateDir, run.id)),
+    guard: new RetryGuard({ stateDir, workspace, name, client, masker }),
     recording: request.recording,
+    addTools: catalogue.addTools,
+    removeTools: catalogue.removeTools,
     tools: toolsOf(catalogue, language, suspends || Boolean(settings.model ?? settings.subModel)),
     toolsBelow: (path) => namesBelow(catalogue, path),
     async lacks(tools) {
@@ -186,13 +190,17 @@ async function wire(
     async fork(options, inTurn) {
       const startFrom = makeScratch(join(stateDir, "tmp"));
       const copy = options.workspace && workspaceOf(options);
+      let removeCopy: (() => Promise<void>) | undefined;
       try {
         await inTurn(async () => {
           await kernel.exportCheckpoint(startFrom);
-          if (copy) await opened.copyFiles(copy);
+          if (copy) removeCopy = await opened.copyFiles(copy);
         });
         const differences = { language, name: options.name, workspace: copy ?? workspace, parent: run.id, startFrom };
-        return await openSession(services, { ...request, ...differences });
+        return await openSession(services, { ...request, ...differences, like: catalogue });
+      } catch (error) {
+        await removeCopy?.();
+        throw error;
       } finally {
         await removeScratch(startFrom);
       }
@@ -216,7 +224,7 @@ function budgetOf(runtime: BudgetOptions = {}, own: SessionRequest["budget"] = {
 }
 
 function toolsOf(catalogue: Catalogue, language: Language, mayCallAnyway: boolean): CellParts["tools"] {
-  let known: { version?: number; mayCall: boolean; toolNames?: string[][] } = { mayCall: false };
+  let known: { version?: number; mayCall: boolean; toolNames?: string[][]; globals?: GlobalTools } = { mayCall: false };
   const { needsToolNames } = languageOf(language);
   const current = () => {
     if (catalogue.version === known.version) return known;
@@ -225,6 +233,7 @@ function toolsOf(catalogue: Catalogue, language: Language, mayCallAnyway: boolea
     known = {
       version: catalogue.version,
       mayCall,
+      globals: globalsOf(tools),
       toolNames: needsToolNames ? tools.map((tool) => tool.callable) : undefined,
     };
     return known;

@@ -1,10 +1,11 @@
 import type { Language } from "../core/cell.ts";
 import type { Json } from "../core/json.ts";
 import type { BudgetOptions } from "../core/model-options.ts";
-import type { SandboxOptions } from "../core/options.ts";
-import type { ApprovalScope, Gate, Policy } from "../core/tool.ts";
+import type { Limits, SandboxOptions } from "../core/options.ts";
+import type { ApprovalScope, Gate, Policy, ServerHealth } from "../core/tool.ts";
+import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
 import type { EventStream } from "../runs/stream.ts";
-import type { Session } from "../session/public.ts";
+import type { CloseOptions, Session } from "../session/public.ts";
 
 export interface OpenOptions {
   /** Default: the named session's own, else Python. */
@@ -32,6 +33,26 @@ export interface OpenOptions {
   budget?: BudgetOptions;
   /** Who is calling. Tools and `approve` get it as it is. It never enters the sandbox or the record. */
   context?: unknown;
+  /** The program that the session serves, for the lists of runs. `guardRetries` then also looks at clients' earlier runs. */
+  client?: string;
+}
+
+export interface InstructionsOptions {
+  /** With `false` it names the servers that are still starting, and waits for none. */
+  wait?: boolean;
+}
+
+/** What a runtime's options came to. */
+export interface RuntimeInfo {
+  /** Of cellhost. */
+  version: string;
+  workspace: string;
+  stateDir: string;
+  /** Whether a `cellhost` command with no options and no variables would use another state folder. */
+  hasOwnStateDir: boolean;
+  limits: Limits;
+  /** Whether it masks personal data or secrets. */
+  masks: boolean;
 }
 
 export interface AnswerOptions {
@@ -83,9 +104,26 @@ export interface Divergence {
 
 /** Tools, policy and a sandbox, shared by the sessions that it opens. */
 export interface Runtime extends AsyncDisposable {
+  readonly info: RuntimeInfo;
   open(options?: OpenOptions): Promise<Session>;
   /** The guide that a model needs to write cells here. It is short, and the same from call to call. */
-  instructions(language?: Language): Promise<string>;
+  instructions(language?: Language, options?: InstructionsOptions): Promise<string>;
+  /** Gives every session further tools, at once. They replace any that were added here under those names. */
+  addTools<Schemas>(
+    tools: { [Name in keyof Schemas]: HostTool<Schemas[Name]> },
+    options?: AddToolsOptions,
+  ): Promise<void>;
+  removeTools(names: string[]): Promise<void>;
+  /** Its MCP servers and tool hosts, as they are now. */
+  servers(): ServerHealth[];
+  /** Resolves when no server is still starting. */
+  ready(): Promise<void>;
+  /** Calls the listener when tools come, go or change, and when a server's start ends. Gives a function that stops that. */
+  onToolsChanged(listener: () => void): () => void;
+  /** The text as a model may see it, with tokens for personal data and no secrets. */
+  mask(text: string): string;
+  /** Puts personal data back in place of its tokens. */
+  unmask(text: string): string;
   /** The calls in this runtime's running cells that are waiting for a yes or no. */
   gates(): Gate[];
   /** Every gate that `answer` takes: also those of suspended cells on disk, and of other runtimes on the state folder. */
@@ -104,5 +142,5 @@ export interface Runtime extends AsyncDisposable {
   /** The events of this runtime's runs from now until it closes. */
   events(): EventStream;
   /** Closes every session and stops every server. */
-  close(): Promise<void>;
+  close(options?: CloseOptions): Promise<void>;
 }

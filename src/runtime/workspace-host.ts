@@ -11,6 +11,7 @@ import {
   copyWorkspace,
   type Files,
   openHistory,
+  removeCopy,
   type WorkspaceHistory,
   withHistory,
   workspaceFiles,
@@ -21,6 +22,7 @@ import { languageOf } from "../languages/index.ts";
 import { findNode, findPython, type Interpreter } from "../sandbox/interpreters.ts";
 import { narrowSandbox } from "../sandbox/narrow.ts";
 import { createSandbox } from "../sandbox/sandbox.ts";
+import type { KeyStore } from "../session/keys.ts";
 import { type KernelRequest, type OpenedKernel, openKernel } from "../session/open-kernel.ts";
 import type { CellLog } from "../session/shared-record.ts";
 import type { Bindings } from "../tools/bindings.ts";
@@ -42,8 +44,10 @@ export interface WorkspaceHost {
 /** What comes with a session's kernel, from wherever its workspace is. */
 export interface HostedKernel {
   files: Files;
-  /** Copies the files to another workspace, which is new or empty. */
-  copyFiles(to: string): Promise<void>;
+  /** Copies the files to another workspace, which is new or empty. Gives the function that takes the copy away again. */
+  copyFiles(to: string): Promise<() => Promise<void>>;
+  /** Default: in the session's folder, or else its run's. */
+  keys?: KeyStore;
   /** Further global functions. */
   functions?: Tool[];
   cellLog?: CellLog;
@@ -137,8 +141,8 @@ export async function openWorkspace(
       const kernel = history
         ? await withHistory(opened.kernel, { history, name: request.name, folder: opened.folder })
         : opened.kernel;
-      if (!history) opened.kernel.keepStates([]);
-      const copyFiles = (to: string) => copyWorkspace(workspace, to, stateDir);
+      const copyFiles = (to: string) =>
+        copyWorkspace(workspace, to, stateDir).then((made) => () => removeCopy(to, made));
       return { ...opened, kernel, files: workspaceFiles(workspace, stateDir, history), copyFiles, release };
     } catch (error) {
       await opened?.kernel.close();

@@ -1,13 +1,17 @@
 import { hasExpired } from "../calls/posted-gates.ts";
+import { LANGUAGES, type Language } from "../core/cell.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
 import type { Gate } from "../core/tool.ts";
+import { languageOf } from "../languages/index.ts";
 import type { RunOptions } from "./public.ts";
 
 const MAX_CODE_CHARS = 16 * 2 ** 20;
+const MAX_KEY_CHARS = 1024;
 const MAX_VALUE_CHARS = 256 * 2 ** 20;
 
-export function checkCell(code: unknown, options: RunOptions): void {
+/** Without the session's `language` these are the options of a resume, whose cell has its key and language already. */
+export function checkCell(code: unknown, options: RunOptions, language?: Language): void {
   if (typeof code !== "string") throw invalid(`A cell's code is a string, not ${typeof code}.`);
   if (code.length > MAX_CODE_CHARS) {
     throw new CellhostError("too_large", "A cell's code may be up to 16 MiB. Pass data with set() or in a file.");
@@ -20,7 +24,20 @@ export function checkCell(code: unknown, options: RunOptions): void {
       if (typeof value?.addEventListener !== "function") throw invalid("signal must be an AbortSignal.");
     } else if (key === "onOutput") {
       if (typeof value !== "function") throw invalid("onOutput must be a function.");
-    } else throw invalid(`run() has no option "${key}". It takes timeoutMs, silenceMs, signal and onOutput.`);
+    } else if (language && key === "key") {
+      if (typeof value !== "string" || !value || value.length > MAX_KEY_CHARS)
+        throw invalid(`key must be a string of 1 to ${MAX_KEY_CHARS} characters.`);
+    } else if (language && key === "guardRetries") {
+      if (typeof value !== "boolean") throw invalid("guardRetries must be true or false.");
+    } else if (language && key === "language") {
+      if (!LANGUAGES.includes(value) || languageOf(value).family !== languageOf(language).family)
+        throw invalid(`The session is in ${language}, not ${value}. Write ${language}, or use another session.`);
+    } else {
+      const others = language ? "key, guardRetries, language" : "answers";
+      throw invalid(
+        `${language ? "run" : "resume"}() has no option "${key}". It takes ${others}, timeoutMs, silenceMs, signal and onOutput.`,
+      );
+    }
   }
 }
 

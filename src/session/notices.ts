@@ -1,14 +1,14 @@
+import { type RecordedCall, WHAT_DIFFERS } from "../calls/recording.ts";
 import type { CallSummary } from "../core/cell.ts";
 import { type Failed, failed } from "../core/tool.ts";
+import { hadEffect } from "./unfinished.ts";
 
 /** What a cell that died may have left in the world. */
 export function aftermath(calls: CallSummary[]): string[] {
-  const list = (outcome: CallSummary["outcome"]) => {
-    const counts = new Map<string, number>();
-    for (const call of calls)
-      if (call.changing && call.outcome === outcome) counts.set(call.tool, (counts.get(call.tool) ?? 0) + 1);
-    return [...counts].map(([tool, count]) => (count > 1 ? `${tool} (${count} times)` : tool)).join(", ");
-  };
+  const list = (outcome: CallSummary["outcome"]) =>
+    counted(calls.filter((call) => call.changing && call.outcome === outcome).map(({ tool }) => tool))
+      .map(([tool, count]) => (count > 1 ? `${tool} (${count} times)` : tool))
+      .join(", ");
   const [completed, unknown] = [list("returned"), list("outcome_unknown")];
   const sentences = [
     "The world outside is not rolled back: written files, sockets and child processes are as the cell left them.",
@@ -18,6 +18,41 @@ export function aftermath(calls: CallSummary[]): string[] {
   return [sentences.filter(Boolean).join(" ")];
 }
 
+/** What a resumed cell must be told if it took another path than before. */
+export function unclaimedCalls(unused: RecordedCall[]): string[] {
+  const list = listEffects(unused);
+  return list ? [`Before the restart the cell made changing calls that it did not come to this time: ${list}.`] : [];
+}
+
+export function effectsOf(calls: RecordedCall[]): string {
+  const list = listEffects(calls);
+  return list ? `Do not repeat the changing calls that it made: ${list}.` : "No changing call of its is on record.";
+}
+
+/** A cell that failed has its own reason for not coming to a call. */
+export function unusedAnswers(gateIds: string[], wentOn: boolean): string[] {
+  if (gateIds.length === 0) return [];
+  return [
+    `The cell ran again from its start, and has not made the call that ${gateIds.join(", ")} showed, so that answer is unused.` +
+      (wentOn ? ` ${WHAT_DIFFERS} Make such arguments in an earlier cell.` : ""),
+  ];
+}
+
 export function tooManyCalls(limit: number): Failed {
   return failed("budget", `This cell has made its ${limit} calls (limits.maxCallsPerCell). Go on in another cell.`);
+}
+
+function listEffects(calls: RecordedCall[]): string {
+  const labels = calls
+    .filter(hadEffect)
+    .map(({ started, outcome }) => `${started.tool} (${outcome?.kind ?? "outcome unknown"})`);
+  return counted(labels)
+    .map(([label, count]) => `${count} × ${label}`)
+    .join(", ");
+}
+
+function counted(labels: string[]): [string, number][] {
+  const counts = new Map<string, number>();
+  for (const label of labels) counts.set(label, (counts.get(label) ?? 0) + 1);
+  return [...counts];
 }

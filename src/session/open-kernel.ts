@@ -37,7 +37,7 @@ export interface OpenedKernel<Held = Kernel> {
   release(): unknown;
 }
 
-export type KernelSettings = Omit<KernelOptions, "language" | "home" | "seed" | "startFrom"> & {
+export type KernelSettings = Omit<KernelOptions, "language" | "named" | "seed" | "startFrom"> & {
   liveSessions: LiveSessions;
 };
 

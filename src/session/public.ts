@@ -1,25 +1,60 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import type { Cell, Language, Output, Variable } from "../core/cell.ts";
+import type { ExecOptions, ExecResult } from "../core/exec.ts";
 import type { Files } from "../core/files.ts";
 import type { Json } from "../core/json.ts";
 import type { Approval } from "../core/options.ts";
 import type { Gate } from "../core/tool.ts";
+import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { EventStream } from "../runs/stream.ts";
 
 export interface RunOptions {
-  /** Default: `limits.timeoutMs`. */
+  /** Default: `limits.timeoutMs`. @unbounded */
   timeoutMs?: number;
-  /** Default: `limits.silenceMs`. */
+  /** Default: `limits.silenceMs`. @unbounded */
   silenceMs?: number;
   /** Interrupts the cell, or takes it out of the queue. */
   signal?: AbortSignal;
   /** Gets all output as it is printed, also what the result leaves out. */
   onOutput?(output: Output): void;
+  /** A key runs once. Given again, it joins its cell, resumes it if it was cut off, or gives its stored result. */
+  key?: string;
+  /**
+   * For code from a model, which sends a cell again if it got no result. The code of a cut-off cell resumes it, and code
+   * that could repeat its effects is refused once, with what had been done.
+   */
+  guardRetries?: boolean;
+  /** `javascript` or `typescript`, in a session of either. Default: the session's. */
+  language?: Language;
 }
 
-export interface ResumeOptions extends RunOptions {
+export interface ResumeOptions extends Pick<RunOptions, "timeoutMs" | "silenceMs" | "signal" | "onOutput"> {
   /** Answers to the cell's gates, by their ids. */
   answers?: Record<string, Approval>;
+}
+
+/** A cell on its way to a result. */
+export interface Execution {
+  /** Its key, or else a random one. */
+  readonly id: string;
+  /** Only with `approve: "suspend"` does a cell that waits at its gates count as `suspended`. */
+  readonly state: "queued" | "running" | "suspended" | "done";
+  /** Whether its code ran from the top, went on from an earlier attempt, or did not run because its key had a result. */
+  readonly origin: "new" | "resumed" | "stored";
+  /** The gates that it waits at, while it has its interpreter. */
+  readonly gates: Gate[];
+  /** Resolves when it ends or is suspended. Once a suspended cell goes on, this is the promise of its next result. */
+  readonly result: Promise<Cell>;
+  /** Its events from now until it is done, with all its output. */
+  events(): EventStream;
+  /** Stops it, takes it out of the queue, or gives it up if it is suspended. Resolves when it has ended. */
+  interrupt(): Promise<void>;
+}
+
+export interface CloseOptions {
+  /** A named session's running cell is left unfinished, as after a kill, and not interrupted. */
+  resumable?: boolean;
 }
 
 export interface ForkOptions {
@@ -59,8 +94,18 @@ export interface Session extends AsyncDisposable {
    * before it, with the calls that it finished answered from the record.
    */
   resume(options?: ResumeOptions): Promise<Cell>;
-  /** Whatever the code does, this resolves with its result. */
+  /** Queues a cell. */
+  start(code: string, options?: RunOptions): Execution;
+  /** The same as `start(code, options).result`. Whatever the code does, this resolves with its result. */
   run(code: string, options?: RunOptions): Promise<Cell>;
+  /** Runs a program in the session's sandbox, with no shell. It does not wait for a running cell. */
+  exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Gives this session further tools, at once and until it closes. They replace any that it was given under those names. */
+  addTools<Schemas>(
+    tools: { [Name in keyof Schemas]: HostTool<Schemas[Name]> },
+    options?: AddToolsOptions,
+  ): Promise<void>;
+  removeTools(names: string[]): Promise<void>;
   names(): Promise<string[]>;
   /** The names with their types. */
   variables(): Promise<Variable[]>;
@@ -89,5 +134,5 @@ export interface Session extends AsyncDisposable {
   /** An independent session with a copy of the variables. */
   fork(options?: ForkOptions): Promise<Session>;
   /** Aborts running and queued cells, saves a named session, and ends its processes. A suspended cell stays resumable. */
-  close(): Promise<void>;
+  close(options?: CloseOptions): Promise<void>;
 }

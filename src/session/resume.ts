@@ -10,18 +10,19 @@ import {
   retractGate,
   retractGatesOf,
 } from "../calls/posted-gates.ts";
-import type { RecordedCall } from "../calls/recording.ts";
 import type { Masker } from "../core/dispatch-parts.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
-import type { RunEvent } from "../core/events.ts";
 import type { Approval } from "../core/options.ts";
 import type { Gate } from "../core/tool.ts";
 import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
+import type { Kernel } from "../kernel/kernel.ts";
+import { readRecords } from "../runs/read.ts";
 import { type Run, syncPath } from "../runs/runs.ts";
-import { findUnfinished, type LastCell } from "./find-unfinished.ts";
 import { allSessionFolders } from "./named.ts";
+import { effectsOf } from "./notices.ts";
 import type { Unfinished } from "./public.ts";
 import type { SharedRecord } from "./shared-record.ts";
+import { ifUnfinished, type LoadedCell, listCalls } from "./unfinished.ts";
 
 const VERSION = 1;
 
@@ -37,22 +38,21 @@ interface Where {
   stateDir: string;
   /** The named session's folder. */
   folder: string;
-  runId: string;
-  /** The step of the state that was restored. */
-  stateStep: number;
+  run: Run;
+  kernel: Pick<Kernel, "stateStep">;
   suspends: boolean;
   masker?: Masker;
-  /** In a cluster: where the record is copied to, and what other callers had put there. */
+  /** In a cluster: where the record is copied to, with what other callers had put there. */
   shared?: SharedRecord;
-  inherited?: RunEvent[];
 }
 
-/** Knows which cell a named session's last host left unfinished, and lets the next host find out in turn. */
+/** Knows which cell of a named session is unfinished, and lets the next host find out in turn. */
 export class Resumption {
-  readonly #where: Where;
   readonly path: string;
+  readonly #where: Where;
   readonly #pointer: Pointer;
-  #left?: LastCell;
+  #cell?: LoadedCell;
+  #known?: { revision: string; cell?: LoadedCell; calls?: Unfinished["calls"] };
   /** The gates of the cell that is being resumed. */
   #resuming: Gate[] = [];
   #notices: string[] = [];
@@ -60,50 +60,75 @@ export class Resumption {
   #synced?: Promise<unknown>;
 
   constructor(where: Where) {
+    const { stateDir, folder, run, shared } = where;
     this.#where = where;
-    this.path = join(where.folder, "runs.json");
+    this.path = join(folder, "runs.json");
     const { runs, code } = (readJsonFile(this.path, VERSION) ?? {}) as Partial<Pointer>;
-    const earlier = Array.isArray(runs) && !where.inherited ? runs : [];
-    this.#find({ runs: earlier, code }, where.stateStep);
+    const earlier = Array.isArray(runs) ? runs : [];
+    const local = readRecords(stateDir, earlier, "last");
+    const state = shared?.latestOf(local) ?? local;
+    run.continues(state);
+    this.#pointer = { runs: [run.id], code };
+    const cell = this.look();
     // A host can be killed when it has posted a gate that its record lacks, or not yet taken down one that is over.
-    retractGatesOf(where.stateDir, new Set(earlier), this.#left?.gates);
-    const secret = code && code.exact === this.#left?.code ? code : undefined;
-    this.#pointer = { runs: [...((!where.inherited && this.#left?.runs) || []), where.runId], code: secret };
+    retractGatesOf(stateDir, new Set(earlier), cell?.gates);
+    // A pruned run stays in the list, so that the next host sees the gap too.
+    if (cell && state === local) this.#pointer.runs.unshift(...(state.last?.hasGap ? earlier : cell.runs));
+    if (code?.exact !== cell?.source.code) this.#pointer.code = undefined;
   }
 
-  /** Call when an attempt of this run's has left its cell unfinished. */
-  lookAgain(run: Run, stateStep: number): void {
-    run.flush();
-    this.#find(this.#pointer, stateStep);
+  /** The cell that is on disk, or was cut off. */
+  get cell(): LoadedCell | undefined {
+    return this.#cell;
+  }
+
+  /** Finds out whether the latest attempt has left its cell unfinished. */
+  look(): LoadedCell | undefined {
+    this.#cell = this.#latest();
+    return this.#cell;
+  }
+
+  /** The calls of the latest cell, which may be running. */
+  callsSoFar(): Unfinished["calls"] {
+    return [...((this.#latest() && this.#known?.calls) ?? [])];
+  }
+
+  /** Only what the record has gained since the last time is read. */
+  #latest(): LoadedCell | undefined {
+    const { stateDir, run, kernel, masker, shared } = this.#where;
+    const last = run.lastCell();
+    const revision = `${last?.started.cellId} ${last?.events.length} ${last?.status} ${kernel.stateStep}`;
+    if (this.#known?.revision === revision) return this.#known.cell;
+
+    const cell = ifUnfinished(stateDir, last, kernel.stateStep);
+    const { code } = this.#pointer;
+    if (cell && code?.recorded === cell.source.code) cell.source.code = code.exact;
+    if (
+      cell &&
+      masker &&
+      shared?.isInherited &&
+      JSON.stringify(cell.calls.map(({ started }) => masker.unmask(started.args))).match(TOKEN)
+    )
+      cell.obstacle ??= "its calls hold personal data that only another caller's vault knows.";
+    this.#known = { revision, cell, calls: cell && listCalls(cell.calls) };
+    return cell;
   }
 
   get unfinished(): Unfinished | undefined {
-    if (!this.#left) return undefined;
-    const { runs, cellId, code, calls, gates, obstacle } = this.#left;
+    const { cell } = this;
+    if (!cell) return undefined;
+    const { runs, cellId, source, gates, obstacle } = cell;
     const { masker, stateDir } = this.#where;
     const open = gates.filter((gate) => !hasExpired(gate) && !postedAnswer(stateDir, gate.id));
     return {
       runId: runs.at(-1) as string,
       cellId,
-      code,
-      calls: listCalls(calls),
+      code: source.code,
+      calls: [...(this.#known?.calls ?? [])],
       gates: open.map((gate) => ({ ...gate, args: masker?.unmask(gate.args) ?? gate.args })),
       resumable: obstacle === undefined,
       ...(obstacle && { reason: obstacle }),
     };
-  }
-
-  /** The calls of the cell that is running in this run. */
-  callsSoFar(): Unfinished["calls"] {
-    return listCalls(findUnfinished(this.#where.stateDir, this.#pointer.runs, 0, this.#where.inherited)?.calls ?? []);
-  }
-
-  /** The cell to run again, or an error that says why there is none. */
-  resumable(): LastCell {
-    if (!this.#left) throw nothingToResume();
-    const { cellId, calls, obstacle } = this.#left;
-    if (!obstacle) return this.#left;
-    throw new CellhostError("cannot_resume", `Cell ${cellId} cannot be resumed: ${obstacle} ${effectsOf(calls)}`);
   }
 
   /** Makes these the only answers that the gates can have. Throws if one has another already. Gives all that they have. */
@@ -116,29 +141,31 @@ export class Resumption {
       throw new CellhostError("stale_gate", `Gate ${id} was already ${decision}. An answer counts once.`);
     }
     for (const { id, allowed, scope } of given) if (isPosted(stateDir, id)) answerPosted(stateDir, id, allowed, scope);
-    return (this.#left?.gates ?? []).flatMap(({ id }) => {
+    return (this.cell?.gates ?? []).flatMap(({ id }) => {
       const posted = postedAnswer(stateDir, id);
       const answer = posted ? (posted.scope ? { allow: posted.scope } : posted.decision === "allowed") : answers[id];
       return answer === undefined ? [] : [[id, answer] as [string, Approval]];
     });
   }
 
-  /** Gives up a suspended cell that is on disk. */
-  async withdrawGates(run: Run): Promise<void> {
-    const gates = (this.#where.suspends && this.#left?.gates) || [];
-    if (gates.length === 0) return;
+  /** Gives up a suspended cell that is on disk. Says whether there was one. */
+  async withdrawGates(): Promise<boolean> {
+    const gates = (this.#where.suspends && this.cell?.gates) || [];
+    if (gates.length === 0) return false;
     this.beforeStep();
-    for (const { id } of gates) run.append({ type: "gate.closed", gateId: id, decision: "withdrawn" });
+    for (const { id } of gates) this.#where.run.append({ type: "gate.closed", gateId: id, decision: "withdrawn" });
     await this.share();
+    return true;
   }
 
-  /** Call when a resumed cell has ended, for the gates that it did not come to. */
+  /** Takes down the gates of a resumed cell's earlier attempt, which it may not have come to again. */
   retractGates(): void {
     for (const { id } of this.#resuming.splice(0)) retractGate(this.#where.stateDir, id);
   }
 
-  /** Call before a cell, `set` or reset. After it the unfinished cell is either being resumed or given up. */
+  /** A step begins, which either resumes the unfinished cell or gives it up. */
   beforeStep(code = "", resuming = false): void {
+    const { cell } = this;
     const recorded = this.#where.masker?.mask(code) ?? code;
     if (recorded !== code) {
       this.#pointer.code = { exact: code, recorded };
@@ -153,15 +180,12 @@ export class Resumption {
       const notice = `${fault}, so a cell that is cut off cannot be resumed.`;
       if (!this.#notices.includes(notice)) this.#notices.push(notice);
     }
-    this.#resuming = [...(this.#left?.gates ?? [])];
-    if (this.#left && !resuming) {
-      this.retractGates();
-      const { cellId, calls } = this.#left;
-      this.#notices.push(
-        `Cell ${cellId} ${this.#left.gates.length > 0 && this.#where.suspends ? "was suspended at a gate" : "was cut off when its host stopped"}, and was not resumed. ${effectsOf(calls)}`,
-      );
-    }
-    this.#left = undefined;
+    [this.#cell, this.#known, this.#resuming] = [undefined, undefined, [...(cell?.gates ?? [])]];
+    if (!cell || resuming) return;
+    this.retractGates();
+    const how =
+      cell.gates.length > 0 && this.#where.suspends ? "was suspended at a gate" : "was cut off when its host stopped";
+    this.#notices.push(`Cell ${cell.cellId} ${how}, and was not resumed. ${effectsOf(cell.calls)}`);
   }
 
   /** Makes the pointer survive a loss of power, as the record of a gated call does. */
@@ -180,7 +204,7 @@ export class Resumption {
     await this.#where.shared?.share((recorded) => (recorded === code?.recorded ? code.exact : recorded));
   }
 
-  /** Call after a step. If this fails, other callers take the cell for unfinished, and resuming it repeats no call. */
+  /** Tells them that a step has ended. If this fails, they take the cell for unfinished, and resuming it repeats no call. */
   shareEnding(): Promise<void> | undefined {
     return this.#where.shared?.holdsCell ? this.share().catch(() => {}) : undefined;
   }
@@ -190,21 +214,7 @@ export class Resumption {
   }
 
   close(): void {
-    if (!this.#left || this.#where.shared?.holdsCell) rmSync(this.path, { force: true });
-  }
-
-  #find({ runs, code }: Pointer, stateStep: number): void {
-    this.#left = findUnfinished(this.#where.stateDir, runs, stateStep, this.#where.inherited);
-    const { masker, inherited } = this.#where;
-    if (
-      this.#left &&
-      masker &&
-      inherited &&
-      JSON.stringify(this.#left.calls.map(({ started }) => masker.unmask(started.args))).match(TOKEN)
-    ) {
-      this.#left.obstacle ??= "its calls hold personal data that only another caller's vault knows.";
-    }
-    if (this.#left && code?.recorded === this.#left.code) this.#left.code = code.exact;
+    if (this.#where.shared?.holdsCell || !this.cell) rmSync(this.path, { force: true });
   }
 
   #write(): void {
@@ -222,38 +232,4 @@ export function resumableRuns(stateDir: string): Set<string> {
 
 export function pointedRuns(folder: string): string[] {
   return (readJsonFile(join(folder, "runs.json"), VERSION)?.runs as string[]) ?? [];
-}
-
-export function nothingToResume(): CellhostError {
-  return new CellhostError("cannot_resume", "The session has no unfinished cell, so there is nothing to resume.");
-}
-
-/** What a resumed cell must be told if it took another path than before. */
-export function unclaimedNotices(unused: RecordedCall[]): string[] {
-  const list = listEffects(unused);
-  return list ? [`Before the restart the cell made changing calls that it did not come to this time: ${list}.`] : [];
-}
-
-function effectsOf(calls: RecordedCall[]): string {
-  const list = listEffects(calls);
-  return list ? `Do not repeat the changing calls that it made: ${list}.` : "No changing call of its is on record.";
-}
-
-function listEffects(calls: RecordedCall[]): string {
-  const counts = new Map<string, number>();
-  for (const { started, invoked, outcome } of calls) {
-    const label = `${started.tool} (${outcome?.kind ?? "outcome unknown"})`;
-    if (invoked && started.changing) counts.set(label, (counts.get(label) ?? 0) + 1);
-  }
-  return [...counts].map(([label, count]) => `${count} × ${label}`).join(", ");
-}
-
-function listCalls(calls: RecordedCall[]): Unfinished["calls"] {
-  const shown = calls.filter(({ started }) => started.source !== "builtin");
-  return shown.map((call) => ({ tool: call.started.tool, args: call.started.args, state: stateOf(call) }));
-}
-
-function stateOf({ outcome, invoked }: RecordedCall): Unfinished["calls"][number]["state"] {
-  if (outcome) return "finished";
-  return invoked ? "running" : "waiting";
 }

@@ -1,73 +1,67 @@
-import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { firstLine } from "../core/text.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
 
-/** The file has a line `STEP LABEL` for each step, below one that gives the version. The first release left that empty. */
+/**
+ * Below a line that gives the version, which the first release left empty, the file has `#STEP` for each step that began
+ * and `STEP LABEL` for each that finished.
+ */
 const VERSION = 1;
 const KEPT = 1000;
 const NAMED = 8;
 /** The label of a step that an undo or a redo took. */
 export const UNDO = "undo()";
 
-interface Line {
-  step: number;
-  label: string;
-}
-
-/** The latest finished steps, so that a notice can name those which a restored state lacks. */
+/** Numbers a session's steps, and keeps the latest finished ones so that a notice can name those which a state lacks. */
 export class Journal {
+  /** The latest step that began. No number is given twice. */
+  step = 0;
   readonly #path?: string;
-  #steps: Line[];
-  #stale = false;
+  #finished: { step: number; label: string }[] = [];
+  /** Whether the file has steps that are no longer among `#finished`. */
+  #isStale = false;
+  #fd?: number;
 
   /** With a path it outlives the host. */
   constructor(path?: string) {
     this.#path = path;
     const lines = path && existsSync(path) ? readFileSync(path, "utf8").split("\n") : [];
     checkVersion(`${path}`, /^version (\d+)$/.exec(lines[0] ?? "")?.[1], VERSION);
-    this.#stale = lines.length === 0;
-    this.#steps = lines.flatMap((line) => {
-      const [, step, label = ""] = /^(\d+) (.*)$/s.exec(line) ?? [];
-      return step ? [{ step: Number(step), label }] : [];
-    });
-  }
-
-  get last(): number {
-    return this.#steps.at(-1)?.step ?? 0;
-  }
-
-  describe(step: number): string {
-    return this.#steps.some((each) => each.step === step && each.label === UNDO)
-      ? "the last undo or redo"
-      : `cell ${step}`;
-  }
-
-  add(step: number, code: string): void {
-    const label = code
-      .slice(0, 400)
-      .trim()
-      .split(/[\r\n]/, 1)
-      .join("")
-      .slice(0, 60);
-    if (this.#steps.push({ step, label }) > 2 * KEPT) this.#keep(this.#steps.slice(-KEPT));
-    if (!this.#path) return;
-    const text = (this.#stale ? this.#steps : [{ step, label }]).map((each) => `\n${each.step} ${each.label}`).join("");
-    try {
-      if (this.#stale) replaceFile(this.#path, `version ${VERSION}${text}`, false, true);
-      else appendFileSync(this.#path, text, { mode: 0o600 });
-      this.#stale = false;
-    } catch {
-      this.#stale = true; // A full disk, which the next checkpoint reports.
+    for (const line of lines) {
+      const [, began, finished, label = ""] = /^(?:#(\d{1,15})|(\d{1,15}) (.*))$/s.exec(line) ?? [];
+      this.step = Math.max(this.step, Number(began ?? finished ?? 0));
+      if (finished) this.#finished.push({ step: Number(finished), label });
     }
   }
 
+  describe(step: number): string {
+    const isUndo = this.#finished.some((each) => each.step === step && each.label === UNDO);
+    return isUndo ? "the last undo or redo" : `cell ${step}`;
+  }
+
+  /** Takes the next number, or passes over all up to one that was given elsewhere. */
+  begin(step = this.step + 1): number {
+    if (step > this.step) {
+      this.step = step;
+      this.#write(`\n#${step}`);
+    }
+    return step;
+  }
+
+  finish(step: number, code: string): void {
+    const label = firstLine(code).slice(0, 60);
+    if (this.#finished.push({ step, label }) > 2 * KEPT) this.#keep(this.#finished.slice(-KEPT));
+    this.#write(this.#isStale ? undefined : `\n${step} ${label}`);
+  }
+
   /**
-   * Forgets the steps after `step`, and gives the notice that names them. The file changes only with the next step,
-   * so the notice is given again if the host dies first.
+   * Forgets the steps after `step`, and gives the notice that names them. The file keeps them until the next step has
+   * finished, so the notice is given again if the host dies first.
    */
   rewind(step: number): string[] {
-    const lost = this.#steps.filter((each) => each.step > step);
+    const lost = this.#finished.filter((each) => each.step > step);
     if (lost.length === 0) return [];
-    this.#keep(this.#steps.filter((each) => each.step <= step));
+    this.#keep(this.#finished.filter((each) => each.step <= step));
     const names = lost.slice(0, NAMED).map((each) => `cell ${each.step} (\`${each.label}\`)`);
     const more = lost.length > NAMED ? ` and later cells up to cell ${lost.at(-1)?.step}` : "";
     return [
@@ -76,14 +70,44 @@ export class Journal {
     ];
   }
 
-  /** Empties the file at once. */
+  /** Forgets the finished steps at once. The numbers go on. */
   clear(): void {
-    this.#steps = [];
-    if (this.#path) replaceFile(this.#path, `version ${VERSION}`);
+    this.#finished = [];
+    this.#write(undefined);
   }
 
-  #keep(steps: Line[]): void {
-    this.#steps = steps;
-    this.#stale = true;
+  /** For a new session under the name of one that was removed. */
+  restart(): void {
+    this.step = 0;
+    this.clear();
+  }
+
+  /** A further step opens the file again. */
+  close(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+
+  #keep(finished: { step: number; label: string }[]): void {
+    this.#finished = finished;
+    this.#isStale = true;
+  }
+
+  /** Adds a line, or without one writes the file afresh. */
+  #write(line: string | undefined): void {
+    if (!this.#path) return;
+    try {
+      if (this.#fd !== undefined && (!line || fstatSync(this.#fd).nlink === 0)) this.close();
+      if (line && (this.#fd !== undefined || existsSync(this.#path))) {
+        this.#fd ??= openSync(this.#path, "a");
+        writeFileSync(this.#fd, line);
+      } else {
+        const lines = this.#finished.map(({ step, label }) => `\n${step} ${label}`);
+        replaceFile(this.#path, `version ${VERSION}${lines.join("")}\n#${this.step}`, false, true);
+        this.#isStale = false;
+      }
+    } catch {
+      this.#isStale = true; // A full disk, which the next checkpoint reports.
+    }
   }
 }

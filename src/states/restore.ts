@@ -6,15 +6,15 @@ import type { Limits } from "../core/options.ts";
 import { records } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
-import { listLost } from "./checkpoints.ts";
+import { type Checkpoints, listLost } from "./checkpoints.ts";
 import { DamagedPart } from "./parts.ts";
-import type { Checkpoint, CheckpointStore, Stored } from "./store.ts";
+import type { Checkpoint, Stored } from "./store.ts";
 
 export interface Restoring {
-  store(): CheckpointStore;
+  checkpoints: Pick<Checkpoints, "store">;
   /** Each further call ends the interpreter that the last one gave. */
   launch(): Promise<Guest>;
-  signal: AbortSignal;
+  signal?: AbortSignal;
   limits: Limits;
   timeoutMs: number;
   /** Whether a checkpoint that did not restore whole is worth keeping for another day. */
@@ -31,19 +31,16 @@ export async function restoreFirst(
     const { guest, lost } = checkpoint
       ? await launchWith(checkpoint, how)
       : { guest: undefined, lost: new DamagedPart("its manifest is unreadable") };
-    how.signal.throwIfAborted(); // The checkpoint is not at fault.
+    how.signal?.throwIfAborted(); // The checkpoint is not at fault.
     const whole = Array.isArray(lost) && lost.length === 0;
     // A missing package or another Python may be put right, so later saves must not push this one out.
     const keep = checkpoint && how.named && !whole && !(lost instanceof DamagedPart);
     const setAside =
       keep &&
-      (await how
-        .store()
-        .commit(checkpoint, "set-aside")
-        .then(
-          () => true,
-          () => false,
-        ));
+      (await how.checkpoints.store.commit(checkpoint, "set-aside").then(
+        () => true,
+        () => false,
+      ));
     const advice = setAside ? " It is set aside: fix the cause, then `cellhost sessions recover` brings it back." : "";
 
     if (guest && checkpoint && Array.isArray(lost)) {
@@ -55,7 +52,7 @@ export async function restoreFirst(
     }
     const fault = lost instanceof DamagedPart ? "is damaged" : "could not be restored";
     notices.faults.push(`The checkpoint after cell ${step} ${fault}: ${messageOf(lost).replace(/\.$/, "")}.${advice}`);
-    if (how.named && (setAside || !keep)) await how.store().remove(step);
+    if (how.named && (setAside || !keep)) await how.checkpoints.store.remove(step);
   }
   return { guest: await how.launch(), notices };
 }
@@ -77,7 +74,7 @@ async function restore(guest: Guest, checkpoint: Checkpoint, how: Restoring): Pr
   const { step, root, parts } = checkpoint;
   const { spool } = guest.hello;
   try {
-    if (parts.length > 0) await how.store().stage(checkpoint, spool);
+    if (parts.length > 0) await how.checkpoints.store.stage(checkpoint, spool);
   } catch (error) {
     return codeOf(error) === "ENOENT" ? new DamagedPart("a part is missing") : (error as Error);
   }

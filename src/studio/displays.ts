@@ -1,6 +1,6 @@
 import { Hono } from "hono";
+import { isSameSecret, signed } from "../http/guard.ts";
 import { whole } from "../runs/read.ts";
-import { isSameSecret, signed } from "./guard.ts";
 import { readEvent } from "./steps.ts";
 
 const RASTER = /^image\/(png|jpeg|gif|webp)$/;

@@ -9,7 +9,7 @@ import { Hono } from "hono";
 import { CellhostError } from "../core/errors.ts";
 import { clip, count } from "../core/text.ts";
 import { versionPath } from "../history/index.ts";
-import { isSameSecret, signed } from "./guard.ts";
+import { isSameSecret, signed } from "../http/guard.ts";
 import type { RunIndex } from "./run-index.ts";
 import { readEvent } from "./steps.ts";
 import type { FileView, RunRow } from "./wire.ts";
@@ -53,7 +53,12 @@ export function viewFile(stateDir: string, token: string, run: RunRow, ref: stri
     return { ...view, note: "A file over 1 MiB is not compared." };
   }
   const [old, now] = [before, after].map((side) => (side ? textOf(readFileSync(side.stored)) : ""));
-  return { ...view, ...(old === undefined || now === undefined ? { note: "This is not text." } : diffOf(old, now)) };
+  return {
+    ...view,
+    ...(old === undefined || now === undefined
+      ? { note: "This is not UTF-8 text. Download it to see it." }
+      : diffOf(old, now)),
+  };
 }
 
 /** Everything is a download in a sandbox with no origin. An `<img>` shows it all the same, and runs no script. */
@@ -73,11 +78,8 @@ export function fileRoutes(stateDir: string, token: string, runs: RunIndex): Hon
   });
 }
 
-/** UTF-8, UTF-16 with its mark, or else Windows-1252. Nothing if the bytes are not text. */
 function textOf(bytes: Buffer): string | undefined {
-  const marked = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
-  const text = new TextDecoder(marked ?? (isUtf8(bytes) ? "utf-8" : "windows-1252")).decode(bytes);
-  return text.includes("\0") ? undefined : text;
+  return isUtf8(bytes) && !bytes.includes(0) ? new TextDecoder().decode(bytes) : undefined;
 }
 
 function diffOf(old: string, now: string): Pick<FileView, "diff" | "note"> {

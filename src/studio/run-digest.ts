@@ -1,5 +1,4 @@
 import { oneLine } from "../core/text.ts";
-import { isStep } from "../runs/attempts.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readPage } from "../runs/read.ts";
 
@@ -17,8 +16,6 @@ export class RunDigest {
   #offset = 0;
   /** Whether the whole record of a run that is over has been read. */
   #complete = false;
-  /** How the run's first step began, once it has one. */
-  began?: "afresh" | "resuming";
   /** The start of the first cell. */
   code?: string;
   /** What a run without cells did instead. */
@@ -54,9 +51,9 @@ export class RunDigest {
   }
 
   #add(event: StoredEvent): void {
-    if (isStep(event)) this.began ??= event.type === "cell.started" && event.resumed ? "resuming" : "afresh";
     if (event.type === "run.started") this.maxTurns = Number(event.agent?.maxTurns) || undefined;
     if (event.type === "cell.started") this.code ??= event.code.trimStart().slice(0, OPENING_CHARS);
+    if (event.type === "command.started") this.code ??= event.argv.join(" ").slice(0, OPENING_CHARS);
     if (event.type === "session.undone") this.move ??= event.redo ? "Redo" : "Undo";
     if (event.type === "call.started") this.#searched.add(event.tool.slice(0, ERROR_CHARS).toLowerCase());
     if (event.type === "call.finished" && event.outcome.kind === "failed") {

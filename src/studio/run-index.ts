@@ -1,7 +1,6 @@
 import { CellhostError } from "../core/errors.ts";
 import { ownerPid } from "../files/owner.ts";
-import { sessionKey } from "../runs/attempts.ts";
-import { findRun, hasFailed, RunList, type RunSummary, statusOf } from "../runs/list.ts";
+import { findRun, hasFailed, RunList, type RunSummary } from "../runs/list.ts";
 import { hasRun, readEnds } from "../runs/read.ts";
 import { spendOf } from "../runs/spend.ts";
 import { RunDigest, titleOf } from "./run-digest.ts";
@@ -39,13 +38,14 @@ export class RunIndex {
   /** Those that wait for a person, and then the newest. Child agents are left to their tree unless asked for. */
   async find({ search, state, zone, skip, limit }: RunQuery): Promise<RunsPage> {
     const all = this.#all();
+    const linksOf = this.#list.linker(all);
     const matches = search.trim() ? searcher(search, zone) : undefined;
     const waits = (run: RunSummary) => Number(run.state === "waiting");
     const found: RunSummary[] = [];
     for (const run of all) {
-      if (state && !(state === "failed" ? hasFailed(run) : statusOf(run) === state)) continue;
+      if (state && !(state === "failed" ? hasFailed(run) : linksOf(run).status === state)) continue;
       const isListed = waits(run) || !(run.parent && run.kind === "agent");
-      if (matches ? matches(run, await this.#textOf(run)) : isListed) found.push(run);
+      if (matches ? matches(run, `${linksOf(run).status} ${await this.#textOf(run)}`) : isListed) found.push(run);
     }
     found.sort((a, b) => waits(b) - waits(a));
     // Pruning can leave a reader past the last page.
@@ -88,23 +88,13 @@ export class RunIndex {
   /** Gives a run's row, with what only the other runs can tell. */
   #linker(all: RunSummary[]): (run: RunSummary) => LinkedRun {
     const spent = spendOf(all.map((run) => ({ ...run, own: run.ownUsage ?? run.usage })));
-    const lines = groupBy(all.toReversed(), lineOf);
-    const began = (run: RunSummary) => {
-      if (run.kind === "agent" && run.work) return "resuming";
-      return this.#digest(run).began;
-    };
-    return (run) => {
-      const line = lines.get(lineOf(run) ?? "") ?? [];
-      const next = line.find((other) => other.id > run.id && began(other));
-      const previous = began(run) === "resuming" && line.findLast((other) => other.id < run.id && began(other));
-      return {
-        ...this.#row(run),
-        usage: spent.get(run.id),
-        ownUsage: run.ownUsage ?? run.usage,
-        resumes: previous ? previous.id : undefined,
-        next: next && { id: next.id, resumes: began(next) === "resuming" },
-      };
-    };
+    const linksOf = this.#list.linker(all);
+    return (run) => ({
+      ...this.#row(run),
+      ...linksOf(run),
+      usage: spent.get(run.id),
+      ownUsage: run.ownUsage ?? run.usage,
+    });
   }
 
   #row(run: RunSummary): RunRow {
@@ -133,18 +123,4 @@ export class RunIndex {
 
 function isOver({ state }: RunSummary): boolean {
   return state === "finished" || state === "unfinished";
-}
-
-/** The same for runs that follow one another: the attempts of a top agent, or the runs of a named session. */
-function lineOf(run: RunSummary): string | undefined {
-  return sessionKey(run) ?? (run.kind === "agent" && !run.parent ? (run.work ?? run.id) : undefined);
-}
-
-function groupBy(runs: RunSummary[], keyOf: (run: RunSummary) => string | undefined): Map<string, RunSummary[]> {
-  const groups = new Map<string, RunSummary[]>();
-  for (const run of runs) {
-    const key = keyOf(run);
-    if (key !== undefined) groups.get(key)?.push(run) ?? groups.set(key, [run]);
-  }
-  return groups;
 }

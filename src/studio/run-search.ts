@@ -1,4 +1,4 @@
-import { hasFailed, type RunSummary, statusOf } from "../runs/list.ts";
+import { hasFailed, type RunSummary } from "../runs/list.ts";
 
 const MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?";
 const DAY_MS = 86_400_000;
@@ -18,7 +18,7 @@ export function searcher(search: string, zone?: string): (run: RunSummary, text:
   return (run, text) => {
     const { id, name, client, kind, language, workspace, ending, replays } = run;
     const trouble = hasFailed(run) || run.failedCells || run.failedCalls ? "failed failure error" : "";
-    const facts = [name, client, kind, language, workspace, statusOf(run), ending, replays && "replay", trouble];
+    const facts = [name, client, kind, language, workspace, ending, replays && "replay", trouble];
     const all = `${facts.join(" ")} ${text}`.toLowerCase();
     return words.every(
       (word) =>

@@ -3,14 +3,13 @@ import { statSync } from "node:fs";
 import type { Placement } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { CallStarted, RunEvent } from "../core/events.ts";
-import { formatError } from "../core/format.ts";
+import { errorLine, formatError } from "../core/format.ts";
 import { isObject, type Json } from "../core/json.ts";
-import { clip } from "../core/text.ts";
+import { clip, listWithin } from "../core/text.ts";
 import type { Outcome } from "../core/tool.ts";
 import { recordPath } from "../runs/layout.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readPage, whole } from "../runs/read.ts";
-import { errorLine } from "../runs/tally.ts";
 import { type CellResult, MAX_TEXT_CHARS, type RunItem, type RunUpdate } from "./wire.ts";
 
 type DisplayUrl = (runId: string, ref: string, index: number) => string;
@@ -88,6 +87,19 @@ function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | und
     }
     case "session.reset":
       return { at, type: "note", text: "The session was reset." };
+    case "command.started":
+      return { at, type: "note", text: `Command ${event.commandId}: ${clip(event.argv.join(" "), 500)}` };
+    case "command.finished": {
+      const { exitCode, files } = event.result;
+      const changed =
+        files.length > 0
+          ? `, and changed ${listWithin(
+              files.map(({ path }) => path),
+              500,
+            )}`
+          : "";
+      return { at, type: "note", text: `Command ${event.commandId} exited with ${exitCode}${changed}.` };
+    }
     case "session.undone": {
       const { cellIds, redo, files, left, notices } = event;
       return { at, type: "undone", cellIds, redo, files, left, notices };

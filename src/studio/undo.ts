@@ -1,9 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Settings } from "../config/settings.ts";
 import { CellhostError } from "../core/errors.ts";
-import { runsOf } from "../runs/attempts.ts";
-import { removeRun } from "../runs/prune.ts";
-import { readRecord } from "../runs/read.ts";
+import { RunList } from "../runs/list.ts";
+import { readRecords } from "../runs/read.ts";
 import { createRuntime } from "../runtime/create-runtime.ts";
 import { localSessions } from "../session/saved-sessions.ts";
 import { checkInWorkspace } from "./launch-plan.ts";
@@ -21,32 +20,24 @@ export async function undoTo(settings: Settings, run: RunRow, to: number, confir
 
   // No cell runs, so no tool is needed.
   const runtime = await createRuntime({ ...settings, workspace, pool: undefined, mcpServers: {} });
-  let unused: string | undefined;
   try {
     const session = await runtime.open({ name });
-    unused = session.runId;
     const plan = await session.undo({ to, dryRun: true });
     const digest = createHash("sha256")
       .update(JSON.stringify([plan.cellIds, plan.files, plan.left]))
       .digest("hex");
     if (digest !== confirm) return { plan, digest };
-    unused = undefined;
     return { plan: await session.undo({ to }), digest, runId: session.runId };
   } finally {
     await runtime.close();
-    // A preview is not worth a row in the list.
-    if (unused) removeRun(stateDir, unused);
   }
 }
 
-/** A session that is made anew, or that lost its latest cells, uses their numbers again. */
+/** A session that is removed and made anew starts its numbers again. */
 function checkSameCell(stateDir: string, run: RunRow, cellId: number): void {
-  for (const { id } of runsOf(stateDir, run)) {
+  for (const { id } of new RunList(stateDir).of(run)) {
     if (id <= run.id) return;
-    for (const event of readRecord(stateDir, id)) {
-      if (event.type !== "cell.started") continue;
-      if (event.cellId > cellId) break;
+    if (readRecords(stateDir, [id], "all").steps.some((step) => step.type === "cell" && step.started.cellId <= cellId))
       throw new CellhostError("cannot_undo", `The session no longer has this cell. It ran another in run ${id}.`);
-    }
   }
 }

@@ -3,7 +3,7 @@ import type { Cell, Language, Output, Placement, Variable } from "../core/cell.t
 import type { GateDecision } from "../core/events.ts";
 import type { Gate, ToolErrorCode, Usage } from "../core/tool.ts";
 import type { Undo } from "../core/undo.ts";
-import type { RunSummary } from "../runs/list.ts";
+import type { Links, RunSummary } from "../runs/list.ts";
 import type { ServerHealth } from "../tools/source.ts";
 
 /** A text that is longer than this has been cut, and its ref fetches the whole. */
@@ -27,12 +27,7 @@ export interface RunRow extends Omit<RunSummary, "question"> {
 }
 
 /** An agent's `usage` here is the sum of `ownUsage` over it, its earlier attempts and their children. */
-export interface LinkedRun extends RunRow {
-  /** The run whose work this one took up. */
-  resumes?: string;
-  /** The next run to do anything in this session, or at this agent's work. */
-  next?: { id: string; resumes: boolean };
-}
+export interface LinkedRun extends RunRow, Links {}
 
 export interface RunsPage {
   rows: LinkedRun[];

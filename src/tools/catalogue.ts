@@ -1,20 +1,19 @@
 import { matches } from "../calls/policy.ts";
+import { checkOptions } from "../config/check-options.ts";
 import type { Language } from "../core/cell.ts";
 import type { Resolve } from "../core/dispatch-parts.ts";
-import { CellhostError } from "../core/errors.ts";
 import type { RuntimeOptions } from "../core/options.ts";
 import { type CallRequest, type Failed, failed, type Tool } from "../core/tool.ts";
+import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
 import { bind, type PlacedTool } from "./bind.ts";
-import { Directory } from "./directory.ts";
-import type { ServerHealth, ToolSource, ToolSpec } from "./source.ts";
+import { checkGlobals } from "./global-tools.ts";
+import type { ServerHealth, ToolSource } from "./source.ts";
 import { commandTool } from "./sources/commands.ts";
 import { functionTool } from "./sources/functions.ts";
 import type { Host } from "./sources/launch.ts";
 import { McpServer } from "./sources/mcp/server.ts";
+import { Configured, refuseTwins, ToolSet } from "./tool-set.ts";
 import { listNamespace, missingCommand, unknownTool } from "./unknown.ts";
-
-/** How long after its start a slow server may hold up a search or the guide. */
-const PATIENCE_MS = 15_000;
 
 /** Every tool under `tools`, whatever its kind. */
 export interface Catalogue {
@@ -33,6 +32,12 @@ export interface Catalogue {
   servers(): ServerHealth[];
   /** A view with only the tools that match a pattern, written as in a policy. Closing a view does nothing. */
   narrow(patterns: string[]): Catalogue;
+  /** A view for one session, to which tools can be added. It starts with those of the session that it is `like`. */
+  forSession(like?: Catalogue): Catalogue;
+  readonly tools: ToolSet;
+  /** Gives their dotted names. */
+  addTools(tools: Record<string, HostTool>, options: AddToolsOptions): string[];
+  removeTools(names: string[]): void;
   /** Adds a namespace, which the catalogue will close. */
   add(source: ToolSource): void;
   /** Makes `ready` and calls of unknown names wait for a search that may add namespaces. It must not reject. */
@@ -45,69 +50,23 @@ export function createCatalogue(options: Pick<RuntimeOptions, "tools" | "mcpServ
   const { tools = {}, commands = {}, mcpServers = {} } = options;
   const servers = Object.entries(mcpServers).filter(([, server]) => !server.disabled);
   refuseTwins([...Object.keys(tools), ...Object.keys(commands), ...servers.map(([name]) => name)]);
-  const state = new CatalogueState([
+  const configured = new Configured([
     ...Object.entries(tools).map(([name, tool]) => functionTool(name, tool)),
     ...Object.entries(commands).map(([name, command]) => commandTool(name, command, options)),
   ]);
-  for (const [name, server] of servers) state.add(new McpServer(name, server, options));
+  for (const [name, server] of servers) configured.add(new McpServer(name, server, options));
+  const state = new ToolSet(configured);
+  if (Object.values(tools).some((tool) => tool.global)) checkGlobals(state.current.directory.tools);
   return view(state, []);
 }
 
-/** What a catalogue and its views share. */
-class CatalogueState {
-  readonly sources: ToolSource[] = [];
-  readonly listeners = new Set<() => void>();
-  search?: Promise<void>;
-  readonly #own: ToolSpec[];
-  #patientUntil = 0;
-  #seen: (readonly ToolSpec[])[] = [];
-  #current: { directory: Directory; version: number };
-
-  constructor(own: ToolSpec[]) {
-    this.#own = own;
-    this.#current = { directory: new Directory(own, []), version: 1 };
-  }
-
-  get current() {
-    if (this.sources.some((source, index) => source.tools !== this.#seen[index])) {
-      this.#seen = this.sources.map((source) => source.tools);
-      this.#current = { directory: new Directory(this.#own, this.sources), version: this.#current.version + 1 };
-    }
-    return this.#current;
-  }
-
-  add(source: ToolSource): void {
-    refuseTwins([...this.#own, ...this.sources, source].map(({ name }) => name));
-    this.sources.push(source);
-    this.#patientUntil = performance.now() + PATIENCE_MS;
-    source.onChange = () => this.#announce();
-    this.#announce();
-  }
-
-  /** A listener that fails has nobody to tell, and must not end the host from a server's timer. */
-  #announce(): void {
-    for (const listener of this.listeners)
-      Promise.resolve()
-        .then(listener)
-        .catch(() => {});
-  }
-
-  async ready(wait?: "all"): Promise<void> {
-    await this.search;
-    const settled = Promise.all(this.sources.map((source) => source.ready()));
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise((resolve) => {
-      if (!wait) timer = setTimeout(resolve, Math.max(1000, this.#patientUntil - performance.now()));
-      settled.then(resolve);
-    });
-    clearTimeout(timer);
-  }
-}
-
-/** A tool is in the view if it matches a pattern of every list in `narrowings`. */
-function view(state: CatalogueState, narrowings: string[][]): Catalogue {
-  const whole = narrowings.length === 0;
-  const visible = (tool: Tool) => narrowings.every((patterns) => patterns.some((pattern) => matches(pattern, tool)));
+/** A tool is in the view if it matches a pattern of every list in `narrowings`, or was added to its session. */
+function view(state: ToolSet, narrowings: string[][]): Catalogue {
+  const { configured } = state;
+  const whole = narrowings.length === 0 && !state.parent;
+  const visible = (tool: Tool) =>
+    (state.parent && state.has(tool.name)) ||
+    narrowings.every((patterns) => patterns.some((pattern) => matches(pattern, tool)));
   const list = (which?: "all") =>
     state.current.directory.tools.filter((tool) => (which || !tool.added) && visible(tool));
   /** A server whose tools are not known yet is in the view if a pattern could name one of them. */
@@ -130,9 +89,9 @@ function view(state: CatalogueState, narrowings: string[][]): Catalogue {
     };
 
     async function resolveSlowly({ path, raw }: CallRequest): Promise<Tool | Failed> {
-      await state.search;
+      await configured.search;
       const { source, rest } = state.current.directory.sourceOf(path) ?? {};
-      await (source ? source.refresh() : state.ready());
+      await (source ? source.refresh() : configured.ready());
       const late = find(path);
       if (late) return bindOnce(late);
 
@@ -155,38 +114,44 @@ function view(state: CatalogueState, narrowings: string[][]): Catalogue {
   return {
     resolver,
     list,
-    ready: (wait) => state.ready(wait),
+    ready: (wait) => configured.ready(wait),
     retry() {
-      for (const source of state.sources)
+      for (const source of configured.sources)
         if (source.tools.length === 0 && source.health().state === "failed") void source.refresh();
     },
     get version() {
       return state.current.version;
     },
     onChange(listener) {
-      state.listeners.add(listener);
-      return () => state.listeners.delete(listener);
+      configured.listeners.add(listener);
+      return () => configured.listeners.delete(listener);
     },
-    servers: () => state.sources.filter(inReach).map((source) => source.health()),
+    servers: () => configured.sources.filter(inReach).map((source) => source.health()),
     narrow: (patterns) => view(state, [...narrowings, patterns]),
-    add: (source) => state.add(source),
+    forSession(like) {
+      const own = new ToolSet(configured, state);
+      if (like) own.copyFrom(like.tools);
+      return view(own, narrowings);
+    },
+    tools: state,
+    addTools(tools, options) {
+      checkOptions({ tools });
+      checkOptions(options, "addTools");
+      const specs = Object.entries(tools).map(([name, tool]) => functionTool(name, tool));
+      return state.add(specs, options.namespace, (directory) => checkGlobals(directory.tools.filter(visible)));
+    },
+    removeTools(names) {
+      checkOptions({ tools: names }, "open");
+      state.remove(names);
+    },
+    add: (source) => configured.add(source),
     expect(search) {
-      state.search = search;
+      configured.search = search;
     },
     async close() {
       if (!whole) return;
-      state.listeners.clear();
-      await Promise.all(state.sources.map((source) => source.close()));
+      configured.listeners.clear();
+      await Promise.all(configured.sources.map((source) => source.close()));
     },
   };
-}
-
-function refuseTwins(names: string[]): void {
-  const seen = new Set<string>();
-  for (const name of names) {
-    if (seen.has(name)) {
-      throw new CellhostError("invalid_option", `"${name}" names more than one tool, command or server. Rename one.`);
-    }
-    seen.add(name);
-  }
 }

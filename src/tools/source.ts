@@ -1,5 +1,7 @@
 import type { JsonObject } from "../core/json.ts";
-import type { Tool } from "../core/tool.ts";
+import type { ServerHealth, Tool } from "../core/tool.ts";
+
+export type { ServerHealth };
 
 /** A tool as its source gives it. The catalogue adds its place, and words its errors in a cell's language. */
 export interface ToolSpec extends Omit<Tool, "path" | "callable" | "check"> {
@@ -26,16 +28,4 @@ export interface ToolSource {
   /** Lists the tools again, connecting first if need be. */
   refresh(): Promise<void>;
   close(): Promise<void>;
-}
-
-export interface ServerHealth {
-  name: string;
-  /** A server that has `failed` is tried again on its next use. */
-  state: "starting" | "ready" | "failed";
-  tools: number;
-  error?: string;
-  /** What the server wants a model to know. */
-  instructions?: string;
-  /** What was odd about its tools or its output. */
-  warnings: string[];
 }

@@ -118,7 +118,7 @@ export function conformance(open: Open) {
 
     test("output streams while the cell runs", async () => {
       const seen: Output[] = [];
-      const heard = () => vi.waitFor(() => expect(seen.length).toBeGreaterThan(0), 30_000);
+      const heard = () => vi.waitFor(() => void expect(seen.length).toBeGreaterThan(0), 30_000);
       const session = await open(language, { tools: { heard: { readOnly: true, execute: heard } } });
       const code = pick(
         'print("a"); tools.heard(); print("b")',

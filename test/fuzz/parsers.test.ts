@@ -16,8 +16,8 @@ import { takeReport } from "../../src/kernel/report.ts";
 import { recordPath } from "../../src/runs/layout.ts";
 import { RunList } from "../../src/runs/list.ts";
 import { toNotebook } from "../../src/runs/notebook.ts";
-import { readRun } from "../../src/runs/read.ts";
-import { findUnfinished } from "../../src/session/find-unfinished.ts";
+import { readRecords, readRun } from "../../src/runs/read.ts";
+import { ifUnfinished } from "../../src/session/unfinished.ts";
 import { Journal } from "../../src/states/journal.ts";
 import { CheckpointStore } from "../../src/states/store.ts";
 import { root, scratch } from "../support/machine.ts";
@@ -44,7 +44,7 @@ function fuzz<T>(inputs: fc.Arbitrary<T>, check: (input: T) => void): void {
 function damaged(text: string): fc.Arbitrary<string> {
   const values = [...text.matchAll(/(?<=": ?)(?:"(?:\\.|[^"\\])*"|[\w.-]+|\[[^[\]{}]*\]|\{[^[\]{}]*\})/g)];
   const swap = fc
-    .tuple(fc.constantFrom(...values), fc.json({ maxDepth: 2 }))
+    .tuple(fc.constantFrom(...(values.length > 0 ? values : text.matchAll(/\d+/g))), fc.json({ maxDepth: 2 }))
     .map(([old, json]) => [old.index, old[0].length, json] as const);
   const scratchOut = fc.tuple(fc.nat(text.length), fc.nat(40), fc.string({ unit: "binary", maxLength: 4 }));
   return fc
@@ -94,7 +94,7 @@ test("records", { timeout }, () => {
   fuzz(fc.oneof(damaged(fixture("record-1.jsonl")), damaged(fixture("agent-run-v1.jsonl"))), (text) => {
     writeFileSync(recordPath(stateDir, id), text);
     orRefused(() => new RunList(stateDir).get(id));
-    orRefused(() => findUnfinished(stateDir, [id], 0));
+    orRefused(() => ifUnfinished(stateDir, readRecords(stateDir, [id], "all").last, 0));
     orRefused(() => {
       const events = readRun(stateDir, id);
       expect(events.map(transcriber(false)).every((line) => typeof line === "string")).toBe(true);
@@ -117,10 +117,24 @@ test("checkpoints", { timeout }, () => {
           new CheckpointStore(folder).list()[0].checkpoint,
         ),
       );
-      orRefused(() => expect(new Journal(join(folder, "history.jsonl")).last).toBeGreaterThanOrEqual(0));
-      orRefused(() => expect(new Timeline(20, folder).notices).toBeInstanceOf(Array));
+      orRefused(() => expect(new Timeline(20, folder).notices.every((it) => typeof it === "string")).toBe(true));
     },
   );
+});
+
+test("a damaged list of steps still takes a step, whose number is then not given again", { timeout }, () => {
+  const path = join(scratch().folder, "steps");
+  fuzz(damaged(`${fixture("session-v1/steps")}\n#2\n2 x = 1\n#3`), (text) => {
+    writeFileSync(path, text);
+    orRefused(() => {
+      const journal = new Journal(path);
+      const step = journal.begin();
+      journal.finish(step, "y = 2");
+      journal.close();
+      const reopened = new Journal(path);
+      expect([reopened.step, reopened.rewind(step - 1).join()]).toEqual([step, expect.stringContaining("y = 2")]);
+    });
+  });
 });
 
 test("model replies", { timeout }, () => {

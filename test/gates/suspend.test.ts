@@ -230,9 +230,9 @@ describe("around a suspended cell", () => {
 
   test.for([false, true])("an interrupt withdraws its gates for good, on disk: %s", async (onDisk) => {
     const { start, sent } = mailer();
-    const { runtime, session } = await start();
+    const { runtime, session } = await start({ limits: { maxLiveSessions: 1 } });
     const cell = await session.run("tools.send(to=1)");
-    if (onDisk) await session.names();
+    if (onDisk) await runtime.open({ name: "other" });
     await session.interrupt();
     expect([session.unfinished, await runtime.allGates()]).toEqual([undefined, []]);
     await runtime.close();

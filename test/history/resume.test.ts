@@ -169,7 +169,7 @@ test("a commit that a person makes while the cell catches up stays, and the appr
 });
 
 test.each([
-  ["an earlier call", "list(pool.map(work, [0, 0.2])); tools.deploy(show='cat ledger')"],
+  ["an earlier call", "list(pool.map(work, [0, 1])); tools.deploy(show='cat ledger')"],
   ["the gate", "gate = pool.submit(tools.deploy, show='cat ledger'); work(0); work(0.2); gate.result()"],
 ])("what threads write while %s is open is there once", async (_, rest) => {
   const { open, resume, deployed, read } = workspaceWith();

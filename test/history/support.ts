@@ -74,7 +74,7 @@ export function otherHost({ workspace, stateDir }: { workspace: string; stateDir
   };
   onTestFinished(kill);
   const remote =
-    <Name extends "run" | "resume" | "undo" | "redo" | "get" | "checkpoint">(method: Name) =>
+    <Name extends "run" | "exec" | "reset" | "resume" | "undo" | "redo" | "get" | "checkpoint">(method: Name) =>
     async (...args: Parameters<Session[Name]>): Promise<Awaited<ReturnType<Session[Name]>>> => {
       child.send({ method, args });
       const [{ value, error }] = await once(child, "message");
@@ -83,6 +83,8 @@ export function otherHost({ workspace, stateDir }: { workspace: string; stateDir
     };
   return {
     run: remote("run"),
+    exec: remote("exec"),
+    reset: remote("reset"),
     resume: remote("resume"),
     undo: remote("undo"),
     redo: remote("redo"),

@@ -224,9 +224,12 @@ tools.pay()`;
 
 test("a suspended cell that went to disk appends once", async () => {
   const tools = { pay: { effects: ["payment"], execute: () => "paid" } };
-  const { session, read } = await project({ log: "start\n" }, { tools, approve: "suspend", name: "work" });
+  const { runtime, session, read } = await project(
+    { log: "start\n" },
+    { tools, approve: "suspend", name: "work", limits: { maxLiveSessions: 1 } },
+  );
   const { gates = [] } = await session.run('print("row", file=open("log", "a"), flush=True); tools.pay()');
-  await session.names();
+  await runtime.open({ name: "other" });
   const cell = await session.resume({ answers: Object.fromEntries(gates.map(({ id }) => [id, true])) });
   expect([cell.status, read("log")]).toEqual(["ok", "start\nrow\n"]);
   expect(cell.notices.join()).toContain("were taken back first");

@@ -85,3 +85,30 @@ slow = Slow()`;
   expect((await execute(slowToSave, { session: "s" })).text).toContain("still being saved after 0.1 s");
   at.release();
 });
+
+test.each([{ session: "s" }, {}])(
+  "a cell that ended just before a kill is held back once, with its result: %j",
+  async (where) => {
+    const at = site({ policy: { pay: "allow" } });
+    const first = await connect(at);
+    await first.execute("tools.pay(n=1); 'receipt'", where);
+    first.kill();
+    const { execute } = await connect(at);
+    expect((await execute("tools.pay(n=1); 'receipt'", where)).text).toMatch(/^\[not run\].*'receipt'/s);
+    expect(paid(at)).toEqual([1]);
+    await execute("tools.pay(n=1); 'receipt'", where);
+    expect(paid(at)).toEqual([1, 1]);
+  },
+);
+
+test("a named JavaScript session takes TypeScript, before a restart and after it", async () => {
+  const at = site();
+  for (const n of [1, 2]) {
+    const { execute, client } = await connect(at);
+    await execute("var n = (globalThis.n ?? 0) + 1", { session: "s", language: "javascript" });
+    expect((await execute("n as number", { session: "s", language: "typescript" })).text).toMatch(
+      new RegExp(`^${n}\\b`),
+    );
+    await client.close();
+  }
+});

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
+import { openStudio } from "../studio/support.ts";
 import { cli, dataPython, scratch } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 
@@ -56,4 +57,28 @@ test("an exported notebook passes nbformat's validation, with output, values, im
     { outputs: [{ data: { "image/png": expect.stringMatching(/^iVBOR[\w+/=]{50000,}$/) } }] },
     { outputs: [{ ename: "ZeroDivisionError" }] },
   ]);
+});
+
+test("the list and the studio agree on what became of a suspended cell", async () => {
+  const studio = await openStudio();
+  const { workspace, stateDir } = studio;
+  const tools = { pay: { effects: ["payment"], execute: () => 1 } };
+  const runtime = await openRuntime({ workspace, stateDir, tools, approve: "suspend" });
+  const expected = {};
+  for (const [status, next] of Object.entries({
+    suspended: async () => {},
+    resumed: (session) => session.resume({ answers: { [session.unfinished.gates[0].id]: true } }),
+    abandoned: (session) => session.run("1"),
+  })) {
+    const first = await runtime.open({ name: status });
+    await first.run("tools.pay()");
+    await first.close();
+    expected[first.runId] = status;
+    await using second = await runtime.open({ name: status });
+    await next(second);
+  }
+  const statuses = (rows) => Object.fromEntries(rows.map(({ id, status }) => [id, status]));
+  const listed = spawnSync(process.execPath, [cli, "runs", "--json", "--state-dir", stateDir], { encoding: "utf8" });
+  expect(statuses(JSON.parse(listed.stdout))).toMatchObject(expected);
+  expect(statuses((await studio.api("/runs")).body.rows)).toMatchObject(expected);
 });

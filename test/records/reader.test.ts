@@ -193,7 +193,7 @@ test("following gives events as they are written, and ends with the run or its p
 test("a slow reader of the stream loses the excess and is told how much", async () => {
   const { runs, run } = dispatching([]);
   const closing = new AbortController();
-  const stream = streamEvents(runs, closing.signal);
+  const stream = streamEvents(runs.subscribe, closing.signal);
   const first = stream.next();
   for (let n = 0; n < 10_006; n++) run.append({ type: "call.started", callId: `${n}`, tool: "t", args: {} });
   closing.abort();

@@ -2,7 +2,7 @@ import { copyFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { recordPath, runsFolder } from "../../src/runs/layout.ts";
-import { RunList, statusOf } from "../../src/runs/list.ts";
+import { RunList } from "../../src/runs/list.ts";
 import { removeRun } from "../../src/runs/prune.ts";
 import { dataPython, root } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
@@ -30,7 +30,7 @@ describe.skipIf(!executablePath)("reading runs in a browser (needs chromium on P
         .replace(/"totals":\{.*?\}/, '"totals":{"cells":3,"calls":1,"lastCell":"ok"}'),
     );
     const good = Array.from({ length: 299 }, (_, index) => record(studio).cell(`job_${index}()`).finish());
-    expect(statusOf(new RunList(stateDir).get(bad.id))).toBe("failed");
+    expect(new RunList(stateDir).linker([])(new RunList(stateDir).get(bad.id)).status).toBe("failed");
 
     const searches = ["error", "keyerror IBAN", "crm.lookup", "Mar 9, 2024", "9 March", "2024-03-09", "saturday 2024"];
     for (const search of searches) {

@@ -29,11 +29,12 @@ export function RunBadge({ run }: { run: LinkedRun }) {
   return <Badge tone={tone}>{label}</Badge>;
 }
 
-function stateOf({ state, ending, kind, lastCell, failed, replays, next }: LinkedRun): [Tone, string] {
+function stateOf({ state, ending, kind, lastCell, failed, replays, status }: LinkedRun): [Tone, string] {
   if (state === "waiting") return ["waiting", "Waiting for you"];
   if (state === "working")
     return kind === "session" && lastCell !== "running" ? ["good", "Idle"] : ["working", "Working"];
-  if (next?.resumes) return ["quiet", "Resumed"];
+  if (status === "resumed") return ["quiet", "Resumed"];
+  if (status === "abandoned") return ["quiet", "Abandoned"];
   if (state === "unfinished") return ["bad", "Unfinished"];
   if (ending !== undefined) return ENDINGS[ending] ?? ["bad", ending];
   if (lastCell === "suspended") return ["waiting", "Suspended"];

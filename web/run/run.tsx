@@ -34,8 +34,8 @@ export function RunView({ id, status, query }: { id: string; status: Status; que
     ) : null;
   }
 
-  const { usage, resumes, next } = family.find((member) => member.id === id) ?? (latest as LinkedRun);
-  const run = { ...latest, usage, resumes, next };
+  const { usage, resumes, next, status: outcome } = family.find((member) => member.id === id) ?? (latest as LinkedRun);
+  const run = { ...latest, usage, resumes, next, status: outcome };
   const { question, entries, failures, variables } = notebook;
   const found = withWords(entries, query.find ?? "", entryText);
   const launch = status.launches.findLast(({ runId }) => runId === id);

@@ -136,6 +136,22 @@ class Tools:
         return Tools, (self.__path,)
 
 
+class GlobalTool:
+    """A tool under a bare name, which takes arguments by position too."""
+
+    def __init__(self, name: str, path: list[str], parameters: list[str]) -> None:
+        self.__name__, self.path, self.parameters = name, path, parameters
+
+    def __call__(self, /, *positional: object, **named: object) -> Any:
+        return call(self.path, _by_name(self.__name__, self.parameters, positional, named))
+
+    def __repr__(self) -> str:
+        return f"<tool {self.__name__}({', '.join(self.parameters)})>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return GlobalTool, (self.__name__, self.path, self.parameters)
+
+
 def gather(path: list[str], outcomes: list[Frame]) -> list[Any]:
     results = []
     for outcome in outcomes:
@@ -153,14 +169,18 @@ def gather(path: list[str], outcomes: list[Frame]) -> list[Any]:
 
 def host_function(name: str, parameters: list[str]) -> Callable[..., Any]:
     def function(*positional: object, **named: object) -> Any:
-        if len(positional) > len(parameters) or any(key in named for key in parameters[: len(positional)]):
-            raise TypeError(f"The signature is {name}({', '.join(parameters)}).")
-        args = dict(zip(parameters, positional, strict=False), **named)
+        args = _by_name(name, parameters, positional, named)
         return call([name], {key: value for key, value in args.items() if value is not None}, is_global=True)
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "builtins"
     return function
+
+
+def _by_name(name: str, parameters: list[str], positional: tuple[object, ...], named: Frame) -> Frame:
+    if len(positional) > len(parameters) or any(key in named for key in parameters[: len(positional)]):
+        raise TypeError(f"The signature is {name}({', '.join(parameters)}).")
+    return dict(zip(parameters, positional, strict=False), **named)
 
 
 def _arguments(positional: tuple[object, ...], named: dict[str, object]) -> object:

@@ -39,6 +39,10 @@ ADAPTED = {
 }
 TEMP_FOLDER = os.environ.get("TMPDIR", "/tmp")
 
+_global_tools: dict[str, Any] | None = None
+# What each bare name of a tool meant before, if anything.
+_hidden: dict[str, object] = {}
+
 
 def install(functions: dict[str, list[str]]) -> None:
     given = builtins.__dict__
@@ -64,6 +68,22 @@ def install(functions: dict[str, list[str]]) -> None:
         imports.after_import(module, _lazy("libraries", adapter))
 
 
+def set_global_tools(tools: dict[str, Any] | None) -> None:
+    """Gives these tools their bare names, in place of those of the last cell."""
+    global _global_tools
+    if tools == _global_tools:
+        return
+    _global_tools, given = tools, builtins.__dict__
+    while _hidden:
+        name, before = _hidden.popitem()
+        given.pop(name, None)
+        if before is not None:
+            given[name] = before
+    for name, tool in (tools or {}).items():
+        _hidden[name] = given.get(name)
+        given[name] = calls.GlobalTool(name, tool["path"], tool["parameters"])
+
+
 def install_packages(*more: str, names: list[str] | str | None = None) -> Any:
     """Installs packages from PyPI for this workspace, after a person has agreed."""
     asked = [*more, names] if names else more
@@ -78,6 +98,8 @@ def help(topic: object = None) -> None:
     """Describes the session, a tool or one of the given functions. Anything else gets Python's own help."""
     if isinstance(topic, calls.Tools):
         topic = repr(topic).partition(".")[2] or None
+    elif isinstance(topic, calls.GlobalTool):
+        topic = ".".join(topic.path)
     elif is_given(topic):
         topic = getattr(topic, "__name__", None)
     if topic is None or isinstance(topic, str):

@@ -133,6 +133,7 @@ class Guest:
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
         working_folder.enter()
+        names.set_global_tools(request.get("globals"))
         recorded.begin(request.get("recorded"))
         try:
             report = cell.run(self.step, request["code"], lambda: channel.send(started))

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 namespace: dict[str, Any] = sys.modules["__main__"].__dict__
 
-_SIZED = (str, bytes, list, tuple, dict, set, frozenset)
+_SIZED = {id(kind) for kind in (str, bytes, list, tuple, dict, set, frozenset)}
+_SHAPED = {"ndarray": "numpy", "DataFrame": "pandas", "Series": "pandas"}
+_name_of = vars(type)["__name__"].__get__
 
 
 def names() -> list[str]:
@@ -24,13 +26,17 @@ def describe(listed: list[str] | None = None) -> list[dict[str, str]]:
 
 
 def _type_of(value: Any) -> str:
-    """Runs none of the cell's own code."""
+    """Runs none of the cell's own code, such as a metaclass's `__eq__` or a subclass's `shape`."""
     kind = type(value)
-    if kind in _SIZED:
-        return f"{kind.__name__}[{len(value)}]"
-    if kind.__name__ in ("ndarray", "DataFrame", "Series") and kind.__module__.startswith(("numpy", "pandas")):
-        return f"{kind.__name__}[{'x'.join(map(str, value.shape))}]"
-    return kind.__name__
+    name = _name_of(kind)
+    if id(kind) in _SIZED:
+        return f"{name}[{len(value)}]"
+    if name in _SHAPED and kind is getattr(sys.modules.get(_SHAPED[name]), name, None):
+        try:
+            return f"{name}[{'x'.join(map(str, value.shape))}]"
+        except Exception:  # It is only half made.
+            pass
+    return name
 
 
 def complete(code: str) -> list[str]:

@@ -1,8 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { asSchema, type Tool } from "ai";
 import { CellhostError, messageOf } from "../../core/errors.ts";
-import type { HostTool } from "../../core/tool-options.ts";
-import { Denial, standardOf } from "../../tools/sources/functions.ts";
+import { Denial, type HostTool, standardOf } from "../../core/tool-options.ts";
 import { type ApprovalOptions, checkToolApproval, type Decision, deciderFor } from "./approval.ts";
 
 /** What `tool()` or `dynamicTool()` of the AI SDK gives. */

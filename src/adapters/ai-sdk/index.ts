@@ -8,7 +8,7 @@ import type { Gate } from "../../core/tool.ts";
 import { createRuntime } from "../../runtime/create-runtime.ts";
 import type { Runtime } from "../../runtime/public.ts";
 import type { Session } from "../../session/public.ts";
-import { CutOffGuard } from "../cut-off.ts";
+import { runToolCall } from "../tool-call.ts";
 import type { ToolApproval } from "./approval.ts";
 import { type AiTool, type CallOptions, hostTools, standardSchema } from "./host-tools.ts";
 import { type ImageForm, type ModelOutput, modelOutput, suspendedResultIn } from "./model-output.ts";
@@ -87,7 +87,6 @@ export async function codeTool(options: CodeToolOptions | OnSession = {}): Promi
     });
 
   const { session, runtime, close } = await open(where, () => current);
-  const guard = new CutOffGuard();
   const gates = () => session.unfinished?.gates ?? [];
   let imageForm: ImageForm = images ? "image-data" : "none";
   const tool: Omit<CodeTool, "runtime"> = {
@@ -109,7 +108,8 @@ export async function codeTool(options: CodeToolOptions | OnSession = {}): Promi
             "This cell was not run: an earlier one waits for the user's approval.",
           );
         }
-        return guard.run(session, code, { signal: call.abortSignal, onOutput });
+        const toolCall = { id: call.toolCallId, earlier: resultsOf(call), code };
+        return runToolCall(session, toolCall, { signal: call.abortSignal, onOutput });
       }),
     toModelOutput: ({ output }) => modelOutput(output, imageForm),
     gates,
@@ -125,6 +125,11 @@ export async function codeTool(options: CodeToolOptions | OnSession = {}): Promi
     [Symbol.asyncDispose]: close,
   };
   return Object.assign(tool, { runtime });
+}
+
+function resultsOf({ toolCallId, messages = [] }: CallOptions): number {
+  const parts = messages.flatMap((message) => (isObject(message) && message.role === "tool" && message.content) || []);
+  return parts.filter((part) => isObject(part) && part.type === "tool-result" && part.toolCallId === toolCallId).length;
 }
 
 async function open(

@@ -33,7 +33,7 @@ export interface Context {
     /** Undefined if pi does not keep the conversation. */
     getSessionFile(): string | undefined;
     /** The entries from the first to the current one. */
-    getBranch(): { message?: { role: string; toolName?: string; details?: unknown } }[];
+    getBranch(): { message?: { role: string; toolName?: string; toolCallId?: string; details?: unknown } }[];
   };
   model: PiModel | undefined;
   modelRegistry: {

@@ -4,7 +4,7 @@ import { codeOf } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import type { Runtime } from "../../runtime/public.ts";
 import type { RunOptions, Session } from "../../session/public.ts";
-import { CutOffGuard } from "../cut-off.ts";
+import { runToolCall } from "../tool-call.ts";
 import type { Context } from "./api.ts";
 
 export const TOOL_NAME = "execute";
@@ -35,7 +35,6 @@ export class Conversation {
   readonly #sessions = new Map<PiLanguage, Session>();
   /** The sessions that have been compared with the current branch. */
   readonly #compared = new Set<Session>();
-  readonly #guard = new CutOffGuard();
 
   async open(runtime: Runtime, language: PiLanguage, context: Context): Promise<Session> {
     const session = this.#sessions.get(language) ?? (await continued(runtime, language, context));
@@ -46,21 +45,23 @@ export class Conversation {
   /** Runs a cell. Its first notices say how the variables differ from what the model has seen. */
   async run(
     session: Session,
-    code: string,
+    { id: callId, code }: { id: string; code: string },
     options: RunOptions,
     context: Context,
   ): Promise<{ cell: Cell; mark: Mark }> {
     const language = session.language as PiLanguage;
     const notices: string[] = [];
     let id = this.#compared.has(session) ? undefined : await session.get(LAST_CELL);
-    // A cell that is resumed keeps the mark that was set before its first attempt.
-    const cell = await this.#guard.run(session, code, options, async () => {
-      if (!this.#compared.has(session) && id !== lastMark(language, context)?.cell) {
+    // Setting the mark would give up a cell that was cut off. If that is resumed, it keeps the mark of its first attempt.
+    const isCutOff = session.unfinished !== undefined;
+    if (!isCutOff) {
+      if (!this.#compared.has(session) && id !== lastMark(language, context)?.cell)
         notices.push(id === undefined ? GONE : DIVERGED);
-      }
       id = randomUUID();
       await session.set(LAST_CELL, id);
-    });
+    }
+    const earlier = context.sessionManager.getBranch().filter(({ message }) => message?.toolCallId === callId).length;
+    const cell = await runToolCall(session, { id: callId, earlier, code }, options);
     this.#compared.add(session);
     const mark: Mark = { cellhost: 1, language, session: session.name, cell: String(id) };
     return { cell: { ...cell, notices: [...notices, ...cell.notices] }, mark };

@@ -2,8 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { loadConfig } from "../../config/load.ts";
 import type { Cell } from "../../core/cell.ts";
 import { Queue } from "../../core/queue.ts";
-import { startRuntime } from "../../runtime/create-runtime.ts";
-import type { HostRuntime } from "../../runtime/services.ts";
+import { createRuntime } from "../../runtime/create-runtime.ts";
+import type { Runtime } from "../../runtime/public.ts";
 import type { RunOptions } from "../../session/public.ts";
 import type { Context, Pi, PiUsage, ToolContext } from "./api.ts";
 import { askInDialog } from "./approval.ts";
@@ -16,9 +16,9 @@ export class Host {
   readonly conversation = new Conversation();
   readonly #tools: PiTools;
   readonly #dialogs = new Queue();
-  #runtime?: Promise<HostRuntime>;
+  #runtime?: Promise<Runtime>;
   /** It is in the system prompt, so it stays the same while the tools do, and the prompt cache holds. */
-  #guide?: { text: string; version: number };
+  #guide?: string;
   /** pi's call whose cell is running, and what its model calls have used. pi makes one such call at a time. */
   #call?: { context: ToolContext; used: PiUsage[] };
 
@@ -28,11 +28,8 @@ export class Host {
 
   async guide(context: Context): Promise<string> {
     const runtime = await this.#start(context);
-    const { catalogue } = runtime.services;
-    if (this.#guide?.version !== catalogue.version) {
-      this.#guide = { text: await runtime.instructions("python"), version: catalogue.version };
-    }
-    return this.#guide.text;
+    this.#guide ??= await runtime.instructions("python");
+    return this.#guide;
   }
 
   /** Copies a forked conversation's variables now, before the original can move on. */
@@ -44,14 +41,14 @@ export class Host {
 
   async run(
     language: PiLanguage,
-    code: string,
+    call: { id: string; code: string },
     options: RunOptions,
     context: ToolContext,
   ): Promise<{ cell: Cell; mark: Mark; usage?: PiUsage }> {
     const session = await this.conversation.open(await this.#start(context), language, context);
     const used: PiUsage[] = [];
     this.#call = { context, used };
-    const ran = await this.conversation.run(session, code, options, context).finally(() => {
+    const ran = await this.conversation.run(session, call, options, context).finally(() => {
       this.#call = undefined;
     });
     return { ...ran, usage: totalUsage(used) };
@@ -67,18 +64,19 @@ export class Host {
   }
 
   /** A start that failed is tried again, since the user may have mended the config. */
-  async #start(context: Context): Promise<HostRuntime> {
-    await this.#tools.refresh();
+  async #start(context: Context): Promise<Runtime> {
     this.#runtime ??= this.#create(context).catch((error) => {
       this.#runtime = undefined;
       throw error;
     });
-    return this.#runtime;
+    const runtime = await this.#runtime;
+    await this.#tools.refresh(runtime);
+    return runtime;
   }
 
-  async #create({ cwd, ui }: Context): Promise<HostRuntime> {
+  async #create({ cwd, ui }: Context): Promise<Runtime> {
     const config = await loadConfig({ workspace: cwd, warn: (text) => ui.notify(`cellhost: ${text}`, "warning") });
-    const runtime = await startRuntime({
+    const runtime = await createRuntime({
       ...config,
       model: piModel(() => this.#current),
       approve: (gate, { signal }) =>
@@ -87,12 +85,9 @@ export class Host {
           return askInDialog(gate, this.#current.context, signal);
         }),
     });
-    try {
-      runtime.services.catalogue.add(this.#tools);
-      return runtime;
-    } catch (error) {
-      await runtime.close();
-      throw error;
-    }
+    runtime.onToolsChanged(() => {
+      this.#guide = undefined;
+    });
+    return runtime;
   }
 }

@@ -36,10 +36,10 @@ export default function cellhost(pi: Pi): void {
     exposure: "model-only",
     executionMode: "sequential",
     reachesTools: () => "all",
-    async execute(_, args, signal, onUpdate, context) {
+    async execute(id, args, signal, onUpdate, context) {
       const language = args.language === "typescript" ? "typescript" : "python";
       const { onOutput, stop } = outputUpdates(onUpdate);
-      const running = host.run(language, String(args.code), { signal, onOutput }, context);
+      const running = host.run(language, { id, code: String(args.code) }, { signal, onOutput }, context);
       const { cell, mark, usage } = await running.finally(stop);
       const { text, images } = cellContent(cell);
       return { content: [{ type: "text", text }, ...images], details: mark, usage, isError: cell.status !== "ok" };

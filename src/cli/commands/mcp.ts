@@ -2,17 +2,11 @@ import { resolve } from "node:path";
 import { type Command, Option } from "commander";
 import { CellhostError } from "../../core/errors.ts";
 import { packageFile } from "../../files/package-files.ts";
-import {
-  CLIENT_FILES,
-  type Client,
-  httpConfig,
-  stdioConfig,
-  TOKEN_VARIABLE,
-  WORKSPACE_PLACEHOLDER,
-} from "../../mcp-server/client-config.ts";
-import { refuseSelfListing } from "../../mcp-server/self-listing.ts";
-import { scratchIfHomeless } from "../../mcp-server/workspace.ts";
+import { TOKEN_VARIABLE } from "../../mcp-server/address.ts";
 import { type CommonFlags, loadOptions, parseCount, runningCommand } from "../common.ts";
+import { CLIENT_FILES, type Client, httpConfig, stdioConfig, WORKSPACE_PLACEHOLDER } from "../mcp/client-config.ts";
+import { refuseSelfListing, withoutOwnAddress } from "../mcp/self-listing.ts";
+import { scratchIfHomeless } from "../mcp/workspace.ts";
 import { interruption } from "../print-cell.ts";
 
 const DEFAULT_PORT = 4681;
@@ -54,6 +48,7 @@ async function serve(port: number | undefined, flags: Flags): Promise<void> {
     console.error(`cellhost: ${process.cwd()} is no project's folder, so cells work in ${scratch}. See --workspace.`);
     options = await loadOptions({ ...flags, workspace: scratch });
   }
+  if (port !== undefined) options = { ...options, mcpServers: withoutOwnAddress(options, port) };
   const { serveMcp } = await import("../../mcp-server/serve.ts");
   const { replyWithin = DEFAULT_REPLY_WITHIN_MS, saveWithin = DEFAULT_SAVE_WITHIN_MS } = flags;
   await serveMcp(options, { port, replyWithinMs: replyWithin, saveWithinMs: saveWithin, signal });
@@ -62,7 +57,7 @@ async function serve(port: number | undefined, flags: Flags): Promise<void> {
 async function printConfig(client: Client, port: number | undefined, flags: Flags): Promise<void> {
   const options = await loadOptions(flags); // A faulty config is easier to mend here than from a client's log.
   if (port === undefined) {
-    const { neededVariables } = await import("../../mcp-server/client-variables.ts");
+    const { neededVariables } = await import("../mcp/client-variables.ts");
     console.log(stdioConfig(client, process.execPath, argumentsOf(flags), neededVariables(options)));
   } else console.log(httpConfig(client, port));
   const token = port === undefined ? "" : ` Give the client and the server the same $${TOKEN_VARIABLE}.`;

@@ -1,7 +1,6 @@
 import { Command } from "commander";
 import { CellhostError } from "../../core/errors.ts";
 import type { RuntimeOptions } from "../../core/options.ts";
-import { latestWork } from "../../runs/attempts.ts";
 import { findRun, RunList, type RunSummary, runIds } from "../../runs/list.ts";
 import { hasRun } from "../../runs/read.ts";
 import { createRuntime } from "../../runtime/create-runtime.ts";
@@ -57,7 +56,7 @@ async function resumeRun(options: RuntimeOptions, run: RunSummary, flags: Flags)
   if (name === undefined) {
     throw new CellhostError("cannot_resume", `Run ${id} is of a session without a name, whose variables are gone.`);
   }
-  const since = latestWork(stateDirOf(options), run);
+  const since = new RunList(stateDirOf(options)).latestWork(run);
   if (since && since.id > id) {
     throw new CellhostError(
       "cannot_resume",
@@ -76,7 +75,7 @@ async function resumeSession(options: RuntimeOptions, name: string, flags: Flags
   // This throws for a mistyped name, which opening would make into a new session.
   await (await savedSessions(options)).describe(name);
   const stateDir = stateDirOf(options);
-  const latest = latestWork(stateDir, { name, workspace: workspaceOf(options) });
+  const latest = new RunList(stateDir).latestWork({ name, workspace: workspaceOf(options) });
   if (latest?.kind === "agent" && latest.ending !== "final") return resumeAgent(options, latest.id, flags);
   const unusable = withModelFlags(new Command()).options.find((option) => option.attributeName() in flags);
   if (unusable) throw invalid(`${unusable.long} is for an agent's run, and "${name}" is a session.`);

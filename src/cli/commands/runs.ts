@@ -1,7 +1,6 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { type Command, InvalidArgumentError } from "commander";
 import { CellhostError, messageOf } from "../../core/errors.ts";
-import { outcomeOf } from "../../runs/attempts.ts";
 import { exportCassette } from "../../runs/cassette.ts";
 import { pinnedFolder } from "../../runs/layout.ts";
 import { findRun, RunList, type RunSummary } from "../../runs/list.ts";
@@ -77,7 +76,8 @@ function list(stateDir: string, { json, limit, workspace }: { json?: true; limit
   // A run's children are newer than it is, so they are all here.
   const spent = spendOf(runs.map((run) => ({ ...run, own: run.ownUsage ?? run.usage })));
   for (const run of runs) if (run.state === "unfinished") run.usage = spent.get(run.id) ?? run.usage;
-  if (json) console.log(JSON.stringify(runs));
+  const linksOf = new RunList(stateDir).linker(runs);
+  if (json) console.log(JSON.stringify(runs.map((run) => ({ ...run, status: linksOf(run).status }))));
   else if (runs.length > 0) console.log(formatRuns(stateDir, runs));
   else if (!more) console.error(`There are no runs in ${stateDir}.`);
   if (more && limit === undefined) console.error("There are older runs. --limit lists more.");
@@ -93,7 +93,7 @@ async function print(stateDir: string, runId: string, pages: typeof readPages | 
   }
   if (json) return;
   const runs = new RunList(stateDir);
-  const outcome = outcomeOf(stateDir, runs.get(runId), runs.all());
+  const outcome = runs.linker([...runs.all()])(runs.get(runId)).status;
   console.log(`\nThe run is ${outcome === "failed" ? "finished" : outcome}.`);
 }
 

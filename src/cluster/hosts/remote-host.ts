@@ -4,6 +4,7 @@ import { isObject, type JsonObject } from "../../core/json.ts";
 import { asArray, asObject } from "../../core/loose-json.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type InvokeContext, type Outcome } from "../../core/tool.ts";
+import { LinkLost, Peer } from "../../rpc/peer.ts";
 import type { ServerHealth, ToolSource, ToolSpec } from "../../tools/source.ts";
 import { readListing } from "../../tools/sources/mcp/listing.ts";
 import { schemaValidator } from "../../tools/validate.ts";
@@ -11,7 +12,6 @@ import type { Bus } from "../wire/bus.ts";
 import { type Announcement, discover } from "../wire/discovery.ts";
 import { Link } from "../wire/link.ts";
 import { ObjectStore } from "../wire/object-store.ts";
-import { LinkLost, Peer } from "../wire/peer.ts";
 import { newToken, transferBucketOf } from "../wire/subjects.ts";
 import type { HostCallerMethods, HostMethods } from "./protocol.ts";
 
@@ -30,7 +30,7 @@ export class RemoteHost implements ToolSource {
   /** The calls that are still wanted, and whether each has been told to start. */
   readonly #calls = new Map<number, { started: boolean }>();
   #lastCall = 0;
-  #line?: { peer: Peer<HostMethods>; nodeId: string };
+  #line?: { peer: Peer<HostMethods, Link>; nodeId: string };
   #connecting?: Promise<void>;
   #awaySince = performance.now();
   #problem?: string;
@@ -82,7 +82,7 @@ export class RemoteHost implements ToolSource {
     this.#line?.peer.link.end("the caller closed");
   }
 
-  #peer(): Peer<HostMethods> | undefined {
+  #peer(): Peer<HostMethods, Link> | undefined {
     return this.#line?.peer.link.reason ? undefined : this.#line?.peer;
   }
 
@@ -98,7 +98,7 @@ export class RemoteHost implements ToolSource {
     await new ObjectStore(this.#bus, transferBucketOf(node)).create("transfers").catch(() => {});
     if (this.#closed.signal.aborted) return;
     const link = new Link(this.#bus, { id: newToken(), node, side: "caller", leaseMs: this.#bus.leaseMs });
-    const peer = new Peer<HostMethods>(link, {
+    const peer = new Peer<HostMethods, Link>(link, {
       mayStart: (id) => {
         const call = this.#calls.get(id);
         if (call) call.started = true;
@@ -163,19 +163,14 @@ export class RemoteHost implements ToolSource {
   }
 
   /** Undefined if the host was lost before the tool can have started. */
-  async #send(peer: Peer<HostMethods>, tool: string, args: JsonObject, { signal, raw, callId }: InvokeContext) {
+  async #send(peer: Peer<HostMethods, Link>, tool: string, args: JsonObject, { signal, raw, callId }: InvokeContext) {
     const [call, progress] = [++this.#lastCall, { started: false }];
-    const cancel = () => {
-      this.#calls.delete(call);
-      peer.notify("cancel", call);
-    };
     this.#calls.set(call, progress);
-    signal.addEventListener("abort", cancel);
     try {
-      return outcomeOf(await peer.request("call", { call, tool, args, raw, callId }));
+      return outcomeOf(await peer.request("call", { call, tool, args, raw, callId }, signal));
     } catch (error) {
       if (!progress.started && error instanceof LinkLost) return undefined;
-      if (!progress.started) throw error;
+      if (!progress.started || signal.aborted) throw error;
       return failed(
         "outcome_unknown",
         `The tool host was lost while ${this.name}.${tool} ran: ${messageOf(error)}. The call may have taken effect, ` +
@@ -183,7 +178,6 @@ export class RemoteHost implements ToolSource {
       );
     } finally {
       this.#calls.delete(call);
-      signal.removeEventListener("abort", cancel);
     }
   }
 }

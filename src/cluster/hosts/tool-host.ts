@@ -5,13 +5,13 @@ import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { RuntimeOptions } from "../../core/options.ts";
 import { failed, type Outcome, type Policy } from "../../core/tool.ts";
 import { trustedPython } from "../../process/trusted-python.ts";
+import { Peer } from "../../rpc/peer.ts";
 import { verifyUnchanged } from "../../sandbox/watch.ts";
 import { permitted } from "../../tools/bindings.ts";
 import { type Catalogue, createCatalogue } from "../../tools/catalogue.ts";
 import { Bus, type Dialling } from "../wire/bus.ts";
 import type { Link } from "../wire/link.ts";
 import { appear } from "../wire/node.ts";
-import { Peer } from "../wire/peer.ts";
 import { isHostName, newToken } from "../wire/subjects.ts";
 import type { HostCallerMethods, HostMethods } from "./protocol.ts";
 
@@ -28,7 +28,7 @@ interface ToolHostState {
   catalogue: Catalogue;
   policies: Policy[];
   stopping: boolean;
-  underWay: Map<AbortController, Promise<unknown>>;
+  underWay: Set<Promise<unknown>>;
 }
 
 /** Offers the tools of these options to the cluster, under `name`. */
@@ -56,8 +56,8 @@ export async function startToolHost(
   await catalogue.ready();
   for (const { error } of catalogue.servers()) if (error) dialling.log?.(error);
 
-  const state: ToolHostState = { catalogue, policies: [settings.policy ?? {}], stopping: false, underWay: new Map() };
-  const callers = new Set<Peer<HostCallerMethods>>();
+  const state: ToolHostState = { catalogue, policies: [settings.policy ?? {}], stopping: false, underWay: new Set() };
+  const callers = new Set<Peer<HostCallerMethods, Link>>();
   const presence = appear(bus, {
     address: { kind: "host", name },
     id: newToken(),
@@ -89,7 +89,7 @@ export async function startToolHost(
       };
       if (cancel?.aborted) hangUp();
       cancel?.addEventListener("abort", hangUp);
-      await Promise.allSettled(state.underWay.values());
+      await Promise.allSettled(state.underWay);
       await Promise.all([...presence.links.values()].map((link) => link.drain()));
       hangUp();
       await Promise.all([catalogue.close(), bus.close()]);
@@ -97,13 +97,9 @@ export async function startToolHost(
   };
 }
 
-function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods> {
+function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods, Link> {
   const { catalogue, policies, underWay } = state;
   const resolve = catalogue.resolver("python");
-  const calls = new Map<number, AbortController>();
-  void link.ended.then(() => {
-    for (const control of calls.values()) control.abort();
-  });
 
   async function run(spec: Parameters<HostMethods["call"]>[0], signal: AbortSignal): Promise<Outcome> {
     const { call, args, raw, callId } = spec;
@@ -123,7 +119,7 @@ function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods> {
     return tool.invoke(args, { signal, callId, raw });
   }
 
-  const caller: Peer<HostCallerMethods> = new Peer(link, {
+  const caller: Peer<HostCallerMethods, Link> = new Peer(link, {
     async list({ retry }) {
       const broken = retry ? catalogue.servers().filter((server) => server.state === "failed") : [];
       await Promise.all(broken.map(({ name }) => resolve({ path: [name], args: {} })));
@@ -139,17 +135,12 @@ function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods> {
         warnings: catalogue.servers().flatMap(({ name, error }) => (error ? `Its MCP server ${name} has failed.` : [])),
       };
     },
-    call(spec) {
-      const control = new AbortController();
-      const outcome = run(spec, control.signal).catch((error) => failed("failed", messageOf(error)));
-      calls.set(spec.call, control);
-      underWay.set(control, outcome);
-      return outcome.finally(() => {
-        calls.delete(spec.call);
-        underWay.delete(control);
-      });
+    call(spec, { signal }) {
+      const outcome = run(spec, signal).catch((error) => failed("failed", messageOf(error)));
+      underWay.add(outcome);
+      return outcome.finally(() => underWay.delete(outcome));
     },
-    cancel: (call) => calls.get(call)?.abort(),
   } satisfies HostMethods);
+  void link.ended.then(() => caller.cancelAll());
   return caller;
 }

@@ -1,17 +1,35 @@
 import { checkOptions } from "../../config/check-options.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
+import { Peer } from "../../rpc/peer.ts";
+import { OfferedStreams } from "../../rpc/streams.ts";
 import type { SavedSession } from "../../session/saved-sessions.ts";
 import { forgetManifest } from "../files/manifest.ts";
 import type { Link } from "../wire/link.ts";
-import { Peer } from "../wire/peer.ts";
-import { OfferedStreams } from "../wire/streams.ts";
 import { Lease, stillHolds } from "./lease.ts";
-import type { CallerMethods, OpenRequest, SessionAddress, WorkerMethods } from "./protocol.ts";
+import type { CallerMethods, OpenRequest, SessionAddress, SessionMethods, WorkerMethods } from "./protocol.ts";
 import { servedFiles } from "./served-files.ts";
 import { ServedSession, type WorkerContext } from "./served-session.ts";
 import type { HeldWorkspace, ServedWorkspaces } from "./served-workspaces.ts";
 import { namedKeys, type SessionStore } from "./session-store.ts";
 import { noSuchSession } from "./workspaces.ts";
+
+const SESSION_METHODS = [
+  ...([
+    "run",
+    "exec",
+    "stopCommand",
+    "set",
+    "rewind",
+    "restore",
+    "versions",
+    "log",
+    "getKey",
+    "putKey",
+    "install",
+    "received",
+  ] as const),
+  ...(["unload", "pause", "newCall", "query", "readOutput", "checkpoint", "export", "reset"] as const),
+];
 
 /** What a connection needs of its worker. */
 export interface ConnectionHost extends WorkerContext {
@@ -24,7 +42,7 @@ export interface ConnectionHost extends WorkerContext {
 
 /** A worker's end of one link. */
 export class CallerConnection {
-  readonly caller: Peer<CallerMethods>;
+  readonly caller: Peer<CallerMethods, Link>;
   /** Resolves when the link has ended and its session has been put away. */
   readonly cleared: Promise<void>;
   /** Whether it takes up one of the worker's places. */
@@ -39,38 +57,28 @@ export class CallerConnection {
     const session = () => this.#session ?? noSession();
     const held = () => this.#held ?? noSession();
     const streams = new OfferedStreams();
+    let removeCopy = async () => {};
+    const forwarded = SESSION_METHODS.map((name) => [name, (params: never) => session()[name](params)]);
     this.caller = new Peer(link, {
+      ...(Object.fromEntries(forwarded) as Pick<SessionMethods, (typeof SESSION_METHODS)[number]>),
       ...servedFiles(held, host.settings.stateDir, () => this.caller, streams),
       piece: streams.piece,
       dropStream: streams.dropStream,
-      copyFiles: (to) => host.workspaces.copy(held().host.workspace, host.admit(to), held().replica !== undefined),
+      async copyFiles(to) {
+        removeCopy = await host.workspaces.copy(held().host.workspace, host.admit(to), held().replica !== undefined);
+      },
+      removeCopy: () => removeCopy(),
       async forget(workspace) {
         await host.workspaces.forget(host.admit(workspace));
         await forgetManifest(host.store, host.admit(workspace));
       },
-      rewind: (spec) => session().rewind(spec),
-      restore: (spec) => session().restore(spec),
-      versions: (path) => session().versions(path),
-      log: (spec) => session().log(spec),
-      install: (spec) => session().install(spec),
       open: (spec) => {
         if (this.#opening) throw new CellhostError("invalid_argument", "A link carries one session.");
         const opening = this.#open(spec);
         this.#opening = opening.catch(() => this.#vacate());
         return opening;
       },
-      run: (spec) => session().run(spec),
-      set: (spec) => session().set(spec),
-      received: (step) => session().received(step),
       interrupt: () => session().interrupt(),
-      unload: () => session().unload(),
-      pause: (paused) => session().pause(paused),
-      newCall: (isRecorded) => session().newCall(isRecorded),
-      query: (query) => session().query(query),
-      readOutput: (args) => session().readOutput(args),
-      checkpoint: () => session().checkpoint(),
-      export: () => session().export(),
-      reset: () => session().reset(),
       close: (spec) => session().close(spec).finally(this.#vacate),
       toolbox: async ({ workspace, language }) => {
         // The toolbox is the worker's own, so any workspace gives the same answer.

@@ -19,6 +19,8 @@ export class Fenced extends Error {}
  */
 export class Lease {
   readonly key: string;
+  /** Whether it was taken over from a worker that the same caller had lost. */
+  continues = false;
   entry: Entry;
   readonly #store: SessionStore;
   readonly #holder: Holder;
@@ -40,7 +42,8 @@ export class Lease {
       }
       const claimed = entry.identity ? { ...entry, holder } : { holder };
       const next = await store.write(key, claimed, revision);
-      if (next !== undefined) return new Lease(store, key, claimed, next);
+      const continues = rival !== undefined && rival.link === address.replaces;
+      if (next !== undefined) return Object.assign(new Lease(store, key, claimed, next), { continues });
     }
   }
 
@@ -74,12 +77,14 @@ export class Lease {
   }
 
   /** Never rejects: the next claimant asks the holder that it finds. */
-  async release(): Promise<void> {
-    await (this.entry.identity ? this.update({ holder: undefined }) : this.destroy()).catch(() => {});
+  async release(last: Entry = {}): Promise<void> {
+    await (this.entry.identity ? this.update({ ...last, holder: undefined }) : this.destroy()).catch(() => {});
   }
 
   async destroy(): Promise<void> {
-    const objects = objectsOfSession(this.entry);
+    const { keys } = this.entry;
+    const names = keys ? (await this.#store.checkpoints.list()).map(({ name }) => name) : [];
+    const objects = [...objectsOfSession(this.entry), ...names.filter((name) => keys && name.startsWith(keys))];
     this.entry = { holder: this.#holder };
     await this.update({}); // Only the holder may go on.
     await this.#store.erase(this.key, this.#revision);

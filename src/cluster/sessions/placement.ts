@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { CellhostError } from "../../core/errors.ts";
+import { LinkLost, Peer } from "../../rpc/peer.ts";
 import type { Bus } from "../wire/bus.ts";
 import { type Announcement, discover } from "../wire/discovery.ts";
 import { Link } from "../wire/link.ts";
-import { LinkLost, Peer } from "../wire/peer.ts";
 import { newToken } from "../wire/subjects.ts";
 import type { WorkerFacts, WorkerMethods } from "./protocol.ts";
 import { serves, workspacesOf } from "./workspaces.ts";
@@ -25,14 +25,14 @@ export interface WorkerRequest<T> {
   /** Answers the worker's requests. */
   own?: object;
   /** Is tried on another worker if this one is lost or turns out to be full. */
-  begin(worker: Peer<WorkerMethods>): Promise<T | "full">;
+  begin(worker: Peer<WorkerMethods, Link>): Promise<T | "full">;
 }
 
 /** Dials the least busy worker that will do. The link is the caller's to end. */
 export async function findWorker<T>(
   bus: Bus,
   request: WorkerRequest<T>,
-): Promise<{ worker: Peer<WorkerMethods>; result: T }> {
+): Promise<{ worker: Peer<WorkerMethods, Link>; result: T }> {
   const { workspace, needsRoom, patient, signal, own = {} } = request;
   const suits = (announcement: Announcement) =>
     isFit(announcement, workspace) &&
@@ -57,7 +57,7 @@ export async function findWorker<T>(
 
     const node = { kind: "worker", name: best.name } as const;
     const link = new Link(bus, { id: newToken(), node, side: "caller", leaseMs: bus.leaseMs });
-    const worker = new Peer<WorkerMethods>(link, own);
+    const worker = new Peer<WorkerMethods, Link>(link, own);
     const giveUp = () => link.end("the caller gave up");
     signal?.addEventListener("abort", giveUp);
     try {

@@ -6,12 +6,14 @@ import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
+import type { CommandRan, CommandSpec } from "../../kernel/command.ts";
 import type { CaughtUp, CellSpec } from "../../kernel/execute.ts";
 import type { Query, Ran } from "../../kernel/kernel.ts";
+import type { StreamMethods } from "../../rpc/streams.ts";
 import type { WorkspaceHost } from "../../runtime/workspace-host.ts";
+import type { KeyEntry } from "../../session/keys.ts";
 import type { KernelRequest } from "../../session/open-kernel.ts";
 import type { SavedSession } from "../../session/saved-sessions.ts";
-import type { StreamMethods } from "../wire/streams.ts";
 import type { Snapshot } from "./snapshots.ts";
 
 /** What a worker adds to its announcement. */
@@ -81,13 +83,27 @@ export interface Progress {
   stateStep: number;
 }
 
-/** What a caller asks of the session on a link. `step` carries the numbering on from the last worker. */
+/** What a caller asks of the session on a link. The caller numbers its cells. Elsewhere `step` is its latest number. */
 export interface SessionMethods {
   run(
-    spec: Pick<CellSpec, "code" | "timeoutMs" | "silenceMs" | "mayCall" | "toolNames" | "recorded" | "resumes"> & {
-      step: number;
-    },
+    spec: Pick<
+      CellSpec,
+      | "step"
+      | "code"
+      | "language"
+      | "globals"
+      | "timeoutMs"
+      | "silenceMs"
+      | "mayCall"
+      | "toolNames"
+      | "recorded"
+      | "resumes"
+    >,
   ): Promise<Ran & Progress>;
+  exec(spec: Omit<CommandSpec, "signal" | "onOutput">): Promise<CommandRan>;
+  stopCommand(step: number): void;
+  getKey(key: string): Promise<KeyEntry | undefined>;
+  putKey(spec: { key: string; entry?: KeyEntry }): Promise<void>;
   set(spec: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
   rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
   /** These two give nothing in a session that keeps no history. */
@@ -120,6 +136,8 @@ export interface WorkerMethods extends SessionMethods, FileMethods, StreamMethod
   /** "full" if the worker's room has gone since its announcement. */
   open(spec: OpenRequest): Promise<"full" | Opened>;
   copyFiles(to: string): Promise<void>;
+  /** Takes the latest such copy away again. */
+  removeCopy(): Promise<void>;
   /** Removes the workspace's files from the cluster, and this worker's traces of it. */
   forget(workspace: string): Promise<void>;
   toolbox(spec: { workspace: string; language: Language }): ReturnType<WorkspaceHost["toolbox"]>;
@@ -133,7 +151,8 @@ export interface WorkerMethods extends SessionMethods, FileMethods, StreamMethod
 export interface CallerMethods extends StreamMethods {
   /** Until the caller has said yes, it knows that none of the cell has run, and may send it elsewhere. */
   mayStart(): boolean;
-  output(output: Output): void;
+  /** With `command`, it is that one's and not the cell's. */
+  output(output: Output & { command?: number }): void;
   values(values: Values): void;
   call(request: CallRequest): Promise<CallResult>;
   cancelCalls(): void;

@@ -1,31 +1,31 @@
 import { setMaxListeners } from "node:events";
 import type { CallResult } from "../../calls/call.ts";
 import type { CallSummary, Output } from "../../core/cell.ts";
-import { headOf } from "../../core/text.ts";
 import type { CallRequest, Outcome } from "../../core/tool.ts";
 import { isValues } from "../../core/values.ts";
-import type { CellSpec } from "../../kernel/execute.ts";
-import { Parked, type Ran } from "../../kernel/kernel.ts";
-import type { Peer } from "../wire/peer.ts";
+import { type CellSpec, UNLOAD } from "../../kernel/execute.ts";
+import type { Ran } from "../../kernel/kernel.ts";
+import { OutputHead } from "../../kernel/output/head.ts";
+import type { Peer } from "../../rpc/peer.ts";
+import type { Link } from "../wire/link.ts";
 import type { WorkerMethods } from "./protocol.ts";
 
 /** The caller's side of a cell that has been sent to a worker. */
 export class RelayedCell {
   /** Whether any of its code can have run. */
   started = false;
-  readonly worker: Peer<WorkerMethods>;
+  readonly worker: Peer<WorkerMethods, Link>;
   readonly #spec: CellSpec;
-  readonly #maxOutputBytes: number;
   readonly #began = performance.now();
-  readonly #head = { stdout: "", stderr: "" };
+  readonly #head: OutputHead;
   readonly #open = new Set<Promise<Outcome>>();
   #calls?: AbortController;
   #pauses = 0;
 
-  constructor(worker: Peer<WorkerMethods>, spec: CellSpec, maxOutputBytes: number) {
+  constructor(worker: Peer<WorkerMethods, Link>, spec: CellSpec, maxOutputBytes: number) {
     this.worker = worker;
     this.#spec = spec;
-    this.#maxOutputBytes = maxOutputBytes;
+    this.#head = new OutputHead(maxOutputBytes);
     spec.signal.addEventListener("abort", this.#interrupt);
   }
 
@@ -35,7 +35,7 @@ export class RelayedCell {
   }
 
   output(output: Output): void {
-    if (this.#head[output.stream].length <= this.#maxOutputBytes) this.#head[output.stream] += output.text;
+    this.#head.add(output);
     this.#spec.onOutput(output);
   }
 
@@ -80,25 +80,18 @@ export class RelayedCell {
 
   /** The result if its worker is lost, with the start of what it had printed. */
   crashed(reason: string): Omit<Ran["cell"], "state" | "notices"> {
-    const [stdout, stderr] = [
-      headOf(this.#head.stdout, this.#maxOutputBytes),
-      headOf(this.#head.stderr, this.#maxOutputBytes),
-    ];
     const message = `The worker was lost while the cell ran: ${reason}. The cell has not been run again.`;
     return {
       status: "crashed",
       files: [],
-      stdout,
-      stderr,
-      truncated: stdout !== this.#head.stdout || stderr !== this.#head.stderr,
+      ...this.#head.read(),
       displays: [],
       error: { name: "CrashError", message, traceback: "" },
       durationMs: Math.round(performance.now() - this.#began),
     };
   }
 
-  readonly #interrupt = (): void =>
-    this.worker.notify(this.#spec.signal.reason instanceof Parked ? "unload" : "interrupt");
+  readonly #interrupt = (): void => this.worker.notify(this.#spec.signal.reason === UNLOAD ? "unload" : "interrupt");
 
   readonly #pause = (): (() => void) => {
     if (this.#pauses++ === 0) this.worker.notify("pause", true);

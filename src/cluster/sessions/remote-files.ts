@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { CellhostError } from "../../core/errors.ts";
 import type { Files } from "../../history/index.ts";
-import { fetchStream } from "../wire/streams.ts";
+import { fetchStream } from "../../rpc/streams.ts";
 import type { RemoteKernel } from "./remote-kernel.ts";
 
 /** A session's files on its worker. */

@@ -5,13 +5,15 @@ import { PendingNotices } from "../../core/pending-notices.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type Outcome } from "../../core/tool.ts";
 import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
-import type { CellSpec } from "../../kernel/execute.ts";
-import { type Kernel, neverRan, Parked, type Query, type Ran } from "../../kernel/kernel.ts";
+import { type CommandRan, type CommandSpec, neverStarted } from "../../kernel/command.ts";
+import { type CellSpec, UNLOAD } from "../../kernel/execute.ts";
+import { type Kernel, neverRan, type Query, type Ran, unloaded } from "../../kernel/kernel.ts";
+import { LinkLost, type Peer } from "../../rpc/peer.ts";
+import { OfferedStreams } from "../../rpc/streams.ts";
 import type { Journal } from "../../states/journal.ts";
 import type { Bus } from "../wire/bus.ts";
+import type { Link } from "../wire/link.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
-import { LinkLost, type Peer } from "../wire/peer.ts";
-import { OfferedStreams } from "../wire/streams.ts";
 import { askWorker, findWorker } from "./placement.ts";
 import type { CallerMethods, Opened, OpenRequest, Progress, WorkerMethods } from "./protocol.ts";
 import { RelayedCell } from "./relayed-cell.ts";
@@ -19,7 +21,7 @@ import { download, objectsOf } from "./snapshots.ts";
 
 const MAX_ATTEMPTS = 3;
 
-type Worker = Peer<WorkerMethods>;
+type Worker = Peer<WorkerMethods, Link>;
 
 export interface RemoteKernelOptions {
   bus: Bus;
@@ -33,7 +35,6 @@ export interface RemoteKernelOptions {
 /** A kernel on a worker. When that worker goes, it carries on with another from the last checkpoint. */
 export class RemoteKernel implements Kernel {
   seed = 0;
-  step = 0;
   stateStep = 0;
   language: Language = "python";
   /** What the first worker said as it opened the session. */
@@ -45,6 +46,7 @@ export class RemoteKernel implements Kernel {
   /** The last one, whether or not its link still stands. */
   #worker?: Worker;
   #cell?: RelayedCell;
+  readonly #commands = new Map<number, CommandSpec>();
   #sentToolNames?: string[][];
   readonly #notices = new PendingNotices();
 
@@ -59,20 +61,42 @@ export class RemoteKernel implements Kernel {
     this.#spec = options.spec;
   }
 
+  get step(): number {
+    return this.#options.journal.step;
+  }
+
+  takeStep(step?: number): number {
+    return this.#options.journal.begin(step);
+  }
+
   run(spec: CellSpec): Promise<Ran> {
     return this.#queue.run(async () => {
-      const { step } = this;
       try {
-        return await this.#onWorker((worker) => this.#runOn(worker, spec, step), spec.signal);
+        return await this.#onWorker((worker) => this.#runOn(worker, spec), spec.signal);
       } catch (error) {
-        if (spec.signal.reason instanceof Parked) throw spec.signal.reason;
+        if (spec.signal.reason === UNLOAD) return unloaded();
         if (spec.signal.aborted) return { cell: neverRan(), skipped: true };
         if (!(error instanceof CellhostError)) throw error;
         throw new CellhostError(error.code, `The cell did not run. ${error.message}`, { cause: error });
-      } finally {
-        this.step = Math.max(this.step, step + 1);
       }
     });
+  }
+
+  /** It is never repeated on another worker. */
+  async exec(spec: CommandSpec): Promise<CommandRan> {
+    const { signal, onOutput: _, ...sent } = spec;
+    const worker =
+      this.#worker && !this.#worker.link.reason ? this.#worker : await this.#queue.run(() => this.#live(signal));
+    if (signal.aborted) return neverStarted();
+    const stop = () => worker.notify("stopCommand", spec.step);
+    signal.addEventListener("abort", stop);
+    this.#commands.set(spec.step, spec);
+    try {
+      return await worker.request("exec", sent).catch(unknownOutcome);
+    } finally {
+      signal.removeEventListener("abort", stop);
+      this.#commands.delete(spec.step);
+    }
   }
 
   set(name: string, value: Json, encoding?: "base64"): Promise<void> {
@@ -90,13 +114,11 @@ export class RemoteKernel implements Kernel {
 
   /** It is not repeated on another worker, where a second restore would take the first one back. */
   restore(path: string, options: RestoreOptions): Promise<Restored | undefined> {
-    return this.#queue.run(async () =>
-      (await this.#live()).request("restore", { path, options }).catch(unknownOutcome),
-    );
+    return this.outOfTurn((worker) => worker.request("restore", { path, options }).catch(unknownOutcome));
   }
 
   versions(path: string): Promise<Version[] | undefined> {
-    return this.#inTurn((worker) => worker.request("versions", path));
+    return this.outOfTurn((worker) => worker.request("versions", path));
   }
 
   /** For work that does not wait for a running cell. It must be safe to repeat whenever it throws `LinkLost`. */
@@ -110,7 +132,7 @@ export class RemoteKernel implements Kernel {
   }
 
   query(query: Query): Promise<Json> {
-    return this.#inTurn((worker) => worker.request("query", query));
+    return this.outOfTurn((worker) => worker.request("query", query));
   }
 
   async readOutput(args: JsonObject): Promise<Outcome> {
@@ -118,7 +140,7 @@ export class RemoteKernel implements Kernel {
   }
 
   checkpoint(): Promise<void> {
-    return this.#cell?.worker.request("checkpoint") ?? this.#withPresentState((worker) => worker.request("checkpoint"));
+    return this.#withPresentState((worker) => worker.request("checkpoint"));
   }
 
   async exportCheckpoint(folder: string): Promise<void> {
@@ -140,6 +162,7 @@ export class RemoteKernel implements Kernel {
   close(): Promise<void> {
     return this.#queue.run(async () => {
       const { name, workspace, token } = this.#spec;
+      this.#options.journal.close();
       const replaces = this.#worker?.link.terms.id;
       if (name !== undefined) return this.#leave(true).catch((error) => process.emitWarning(unsaved(error)));
       const remove = (worker: Worker) => worker.request("remove", { workspace, token, replaces });
@@ -149,8 +172,7 @@ export class RemoteKernel implements Kernel {
   }
 
   #rewind(options: UndoOptions, redo: boolean): Promise<Undo> {
-    return this.#queue.run(async () => {
-      const worker = await this.#live();
+    return this.outOfTurn(async (worker) => {
       const { undo, ...progress } = await worker
         .request("rewind", { undo: options, redo, step: this.step })
         .catch(unknownOutcome);
@@ -164,8 +186,8 @@ export class RemoteKernel implements Kernel {
     });
   }
 
-  async #runOn(worker: Worker, spec: CellSpec, step: number): Promise<Ran> {
-    const { code, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = spec;
+  async #runOn(worker: Worker, spec: CellSpec): Promise<Ran> {
+    const { step, code, language, globals, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = spec;
     const toolNames = spec.toolNames === this.#sentToolNames ? undefined : spec.toolNames;
     const relayed = new RelayedCell(worker, spec, this.#options.maxOutputBytes);
     this.#sentToolNames = spec.toolNames;
@@ -176,17 +198,17 @@ export class RemoteKernel implements Kernel {
         stateStep,
         ...ran
       } = await worker
-        .request("run", { code, timeoutMs, silenceMs, mayCall, toolNames, recorded, resumes, step })
+        .request("run", { code, language, globals, timeoutMs, silenceMs, mayCall, toolNames, recorded, resumes, step })
         .finally(() => {
           this.#cell = undefined;
           return relayed.end();
         });
       this.#finish(worker, { step: reached, stateStep }, code);
-      if (ran.died && signal.reason instanceof Parked) throw signal.reason;
+      if (ran.unloaded || (ran.died && signal.reason === UNLOAD)) return unloaded();
       this.#notices.add(ran.cell.state, ran.cell.notices);
       return { ...ran, cell: { ...ran.cell, ...this.#notices.take() } };
     } catch (error) {
-      if (signal.reason instanceof Parked) throw signal.reason;
+      if (signal.reason === UNLOAD) return unloaded();
       if (!relayed.started) throw error;
       worker.link.end(messageOf(error));
       return { cell: { ...relayed.crashed(messageOf(error)), ...(await this.#afterCrash(signal)) }, died: true };
@@ -210,14 +232,15 @@ export class RemoteKernel implements Kernel {
     const { journal } = this.#options;
     worker.notify("received", step);
     // The worker has itself told of any steps that it lost.
-    if (stateStep === step) journal.add(step, code);
+    journal.begin(step);
+    if (stateStep > this.stateStep) journal.finish(stateStep, code);
     else journal.rewind(stateStep);
-    this.step = step;
     this.stateStep = stateStep;
   }
 
   /** For work that must not quietly settle for an older state. */
   #withPresentState<T>(work: (worker: Worker) => Promise<T>): Promise<T> {
+    if (this.#cell) return work(this.#cell.worker);
     const wanted = this.stateStep;
     return this.#inTurn((worker) => {
       if (this.stateStep >= wanted) return work(worker);
@@ -257,14 +280,14 @@ export class RemoteKernel implements Kernel {
       begin: (candidate) => candidate.request("open", spec),
     });
 
-    if (result.isNew && !last) journal.clear();
+    if (result.isNew && !last) journal.restart();
     this.#worker = worker;
     this.opened ??= result;
     this.#sentToolNames = undefined;
     this.#spec = { ...spec, language: result.language, seed: result.seed, startFrom: undefined };
     this.language = result.language;
     this.seed = result.seed;
-    this.step = Math.max(this.step, journal.last, result.step);
+    journal.begin(result.step);
     this.stateStep = result.stateStep;
 
     const lost = journal.rewind(result.stateStep);
@@ -285,7 +308,8 @@ export class RemoteKernel implements Kernel {
   /** Only the latest link stands, so whatever arrives is from the present worker. */
   readonly #own: CallerMethods = {
     mayStart: () => this.#cell?.mayStart() ?? false,
-    output: (output) => this.#cell?.output(output),
+    output: ({ command, ...output }) =>
+      command ? this.#commands.get(command)?.onOutput(output) : this.#cell?.output(output),
     values: (values) => this.#cell?.values(values),
     call: async (request) => this.#cell?.call(request) ?? { outcome: failed("failed", "No cell is running.") },
     piece: this.streams.piece,

@@ -7,6 +7,7 @@ import type { Outcome, Tool } from "../../core/tool.ts";
 import { isChangeable } from "../../files/paths.ts";
 import { protectedFiles, type WorkspaceHost } from "../../runtime/workspace-host.ts";
 import { verifyUnchanged, watch } from "../../sandbox/watch.ts";
+import type { KeyStore } from "../../session/keys.ts";
 import { lockSession } from "../../session/named.ts";
 import type { KernelRequest } from "../../session/open-kernel.ts";
 import type { CellLog } from "../../session/shared-record.ts";
@@ -62,7 +63,12 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
         folder,
         release,
         files: remoteFiles(kernel),
-        copyFiles: (to) => kernel.outOfTurn((worker) => worker.request("copyFiles", to)),
+        copyFiles: (to) =>
+          kernel.outOfTurn(async (worker) => {
+            await worker.request("copyFiles", to);
+            return () => worker.request("removeCopy").catch(() => {});
+          }),
+        keys: folder ? keysOf(kernel) : undefined,
         functions: installersOf(kernel),
         cellLog: folder ? cellLogOf(kernel) : undefined,
       };
@@ -86,6 +92,13 @@ export function remoteWorkspace(bus: Bus, workspace: string, settings: Settings,
     functions: () => [],
     verify,
     async close() {},
+  };
+}
+
+function keysOf(kernel: RemoteKernel): KeyStore {
+  return {
+    get: (key) => kernel.outOfTurn((worker) => worker.request("getKey", key)),
+    put: (key, entry) => kernel.outOfTurn((worker) => worker.request("putKey", { key, entry })),
   };
 }
 

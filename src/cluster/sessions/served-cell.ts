@@ -3,7 +3,8 @@ import type { Output } from "../../core/cell.ts";
 import { messageOf } from "../../core/errors.ts";
 import { failed } from "../../core/tool.ts";
 import type { CaughtUp, CellSpec } from "../../kernel/execute.ts";
-import { LinkLost, type Peer } from "../wire/peer.ts";
+import { LinkLost, type Peer } from "../../rpc/peer.ts";
+import type { Link } from "../wire/link.ts";
 import type { CallerMethods } from "./protocol.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
@@ -14,12 +15,16 @@ export class ServedCell {
   /** Added to the result. */
   readonly notices: string[] = [];
   onNew?: (isRecorded: boolean) => Promise<CaughtUp>;
-  readonly #caller: Peer<CallerMethods>;
+  readonly #caller: Peer<CallerMethods, Link>;
   readonly #dropped = { stdout: 0, stderr: 0 };
   #pause?: () => () => void;
   #resume?: () => void;
 
-  constructor(caller: Peer<CallerMethods>) {
+  readonly #command?: number;
+
+  /** With `command` it is a command's side, which has only output. */
+  constructor(caller: Peer<CallerMethods, Link>, command?: number) {
+    this.#command = command;
     this.#caller = caller;
   }
 
@@ -30,7 +35,7 @@ export class ServedCell {
       return;
     }
     this.reportDropped();
-    this.#caller.notify("output", output);
+    this.#caller.notify("output", { ...output, command: this.#command });
   };
 
   readonly onValues: CellSpec["onValues"] = (values) => this.#caller.notify("values", values);
@@ -64,7 +69,11 @@ export class ServedCell {
       const bytes = this.#dropped[stream];
       this.#dropped[stream] = 0;
       if (bytes === 0) continue;
-      this.#caller.notify("output", { stream, text: `\n[… ${bytes} bytes came too fast to stream …]\n` });
+      this.#caller.notify("output", {
+        command: this.#command,
+        stream,
+        text: `\n[… ${bytes} bytes came too fast to stream …]\n`,
+      });
     }
   }
 }

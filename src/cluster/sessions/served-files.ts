@@ -1,8 +1,9 @@
 import { relative, resolve } from "node:path";
 import { CellhostError } from "../../core/errors.ts";
 import { workspaceFiles } from "../../history/index.ts";
-import type { Peer } from "../wire/peer.ts";
-import { fetchStream, type OfferedStreams } from "../wire/streams.ts";
+import type { Peer } from "../../rpc/peer.ts";
+import { fetchStream, type OfferedStreams } from "../../rpc/streams.ts";
+import type { Link } from "../wire/link.ts";
 import type { CallerMethods, FileMethods } from "./protocol.ts";
 import type { HeldWorkspace } from "./served-workspaces.ts";
 
@@ -10,7 +11,7 @@ import type { HeldWorkspace } from "./served-workspaces.ts";
 export function servedFiles(
   held: () => HeldWorkspace,
   stateDir: string,
-  caller: () => Peer<CallerMethods>,
+  caller: () => Peer<CallerMethods, Link>,
   streams: OfferedStreams,
 ): FileMethods {
   async function current() {

@@ -8,14 +8,16 @@ import { Queue } from "../../core/queue.ts";
 import type { Tool } from "../../core/tool.ts";
 import { makeScratch, removeScratch } from "../../files/scratch.ts";
 import { withHistory } from "../../history/index.ts";
-import { type Kernel, Parked } from "../../kernel/kernel.ts";
+import { UNLOAD } from "../../kernel/execute.ts";
+import type { Kernel } from "../../kernel/kernel.ts";
 import type { LiveSessions } from "../../kernel/live-sessions.ts";
 import { LocalKernel } from "../../kernel/local-kernel.ts";
+import type { Peer } from "../../rpc/peer.ts";
 import { languageFor } from "../../session/open-kernel.ts";
 import { type Checkpoint, CheckpointStore } from "../../states/store.ts";
 import { unsentNotice } from "../files/replica.ts";
+import type { Link } from "../wire/link.ts";
 import type { ObjectStore } from "../wire/object-store.ts";
-import type { Peer } from "../wire/peer.ts";
 import { Fenced, type Lease } from "./lease.ts";
 import type { CallerMethods, LogAppend, Opened, OpenRequest, Progress, SessionMethods } from "./protocol.ts";
 import { ServedCell } from "./served-cell.ts";
@@ -23,9 +25,12 @@ import type { HeldWorkspace } from "./served-workspaces.ts";
 import type { SessionStore } from "./session-store.ts";
 import { download, exportedTo, type Snapshot, upload, uploadExport } from "./snapshots.ts";
 import { StoredAttempt } from "./stored-attempt.ts";
+import { storedKeys } from "./stored-keys.ts";
 import { appendLog, readLog } from "./stored-log.ts";
 
 const MAX_OUTPUT_BYTES = 2 ** 24;
+/** So many numbers are reserved at once, which the next worker passes over if this one and its caller both die. */
+const RESERVED_STEPS = 100;
 
 /** What a worker's sessions share. */
 export interface WorkerContext {
@@ -38,7 +43,7 @@ export interface WorkerContext {
 /** A session on the worker that holds its lease: a local kernel whose checkpoints go on to JetStream. */
 export class ServedSession implements SessionMethods {
   readonly #context: WorkerContext;
-  readonly #caller: Peer<CallerMethods>;
+  readonly #caller: Peer<CallerMethods, Link>;
   readonly #lease: Lease;
   readonly #folder: string;
   /** Keeps a `close` that comes of a lost link from reaching the kernel in the middle of a step. */
@@ -54,14 +59,17 @@ export class ServedSession implements SessionMethods {
   #sound?: Snapshot;
   #savesItself = true;
   #received = 0;
+  /** The latest number that was given before this worker had the session. */
+  #inherited = 0;
   #toolNames?: string[][];
   #cell?: ServedCell;
+  readonly #commands = new Map<number, ServedCell>();
   #closing?: Promise<void>;
 
   /** Takes over the lease, and gives it up if the session cannot be opened. */
   static async open(
     context: WorkerContext,
-    caller: Peer<CallerMethods>,
+    caller: Peer<CallerMethods, Link>,
     lease: Lease,
     held: HeldWorkspace,
     spec: OpenRequest,
@@ -76,7 +84,7 @@ export class ServedSession implements SessionMethods {
     }
   }
 
-  private constructor(context: WorkerContext, caller: Peer<CallerMethods>, lease: Lease, held: HeldWorkspace) {
+  private constructor(context: WorkerContext, caller: Peer<CallerMethods, Link>, lease: Lease, held: HeldWorkspace) {
     this.#held = held;
     this.#context = context;
     this.#caller = caller;
@@ -84,22 +92,50 @@ export class ServedSession implements SessionMethods {
     this.#folder = this.#scratch();
   }
 
-  run({ step, toolNames = this.#toolNames, ...spec }: Parameters<SessionMethods["run"]>[0]) {
+  run({ toolNames = this.#toolNames, ...spec }: Parameters<SessionMethods["run"]>[0]) {
+    const step = Math.max(spec.step, this.#inherited + 1); // Another caller may have had the session meanwhile.
     const cell = new ServedCell(this.#caller);
     const { stop, onOutput, onValues, call } = cell;
-    this.#cell = cell;
     this.#toolNames = toolNames;
-    return this.#takeStep(step, async () => {
+    const running = this.#takeStep(step, async () => {
       if (!(await this.#caller.request("mayStart"))) stop.abort();
-      const own = { toolNames, signal: stop.signal, onOutput, onValues, call };
+      const own = { step, toolNames, signal: stop.signal, onOutput, onValues, call };
       const ran = await this.#kernel.run({ ...spec, ...own }).finally(() => {
         this.#cell = undefined;
       });
       cell.reportDropped();
-      ran.cell.notices.push(...cell.notices, ...(await this.#send(ran.cell.files)));
+      if (!ran.unloaded) ran.cell.notices.push(...cell.notices, ...(await this.#send(ran.cell.files)));
       return { ...ran, ...this.#progress() };
     });
+    this.#cell = cell;
+    return running;
   }
+
+  async exec(spec: Parameters<SessionMethods["exec"]>[0]): ReturnType<SessionMethods["exec"]> {
+    const command = new ServedCell(this.#caller, spec.step);
+    const { stop, onOutput } = command;
+    this.#commands.set(spec.step, command);
+    try {
+      await this.#takeStep(spec.step, async () => {});
+      const ran = await this.#kernel.exec({ ...spec, signal: stop.signal, onOutput });
+      command.reportDropped();
+      // A cell that is running has these changes too, and sends them when it ends.
+      const unsent = this.#cell ? [] : await this.#takeStep(0, () => this.#send(ran.files));
+      for (const text of unsent) onOutput({ stream: "stderr", text: `${text}\n` });
+      return ran;
+    } finally {
+      this.#commands.delete(spec.step);
+    }
+  }
+
+  stopCommand(step: number): void {
+    this.#commands.get(step)?.stop.abort();
+  }
+
+  readonly getKey: SessionMethods["getKey"] = (key) =>
+    storedKeys(this.#context.store.checkpoints, this.#lease).get(key);
+  readonly putKey: SessionMethods["putKey"] = ({ key, entry }) =>
+    storedKeys(this.#context.store.checkpoints, this.#lease).put(key, entry);
 
   rewind({ undo: options, redo, step }: Parameters<SessionMethods["rewind"]>[0]) {
     checkOptions(options, "undo");
@@ -151,7 +187,7 @@ export class ServedSession implements SessionMethods {
   }
 
   unload(): void {
-    this.#cell?.stop.abort(new Parked());
+    this.#cell?.stop.abort(UNLOAD);
   }
 
   pause(paused: boolean): void {
@@ -182,6 +218,7 @@ export class ServedSession implements SessionMethods {
     // A caller that is gone may have left the cell at a gate, and another can resume it only from the state before it.
     if (this.#lease.entry.log) this.unload();
     this.interrupt();
+    for (const { stop } of this.#commands.values()) stop.abort();
     this.#closingSoon.abort(new CellhostError("closed", "The session is closed."));
     this.#closing ??= this.#steps.run(async () => {
       if (!keep) await this.#kernel.reset();
@@ -190,15 +227,20 @@ export class ServedSession implements SessionMethods {
       } finally {
         await this.#kernel.reset(); // Or its `close` would try to save again.
         await this.#kernel.close();
-        await this.#leave(keep ? this.#lease.release() : this.#lease.destroy());
+        await this.#leave(keep ? this.#lease.release({ step: this.#local.step }) : this.#lease.destroy());
       }
     });
     return this.#closing;
   }
 
-  #takeStep<T>(after: number, work: () => Promise<T>): Promise<T> {
-    this.#local.step = Math.max(this.#local.step, after);
+  /** What comes during a cell does not wait for it. */
+  #takeStep<T>(latest: number, work: () => Promise<T>): Promise<T> {
+    this.#local.takeStep(latest);
+    if (this.#cell) return work();
     return this.#steps.run(async () => {
+      const { identity, step = 0 } = this.#lease.entry;
+      if (identity?.name && this.#local.step >= step)
+        await this.#lease.update({ step: this.#local.step + RESERVED_STEPS });
       await this.#held.replica?.pull();
       return work();
     });
@@ -246,6 +288,9 @@ export class ServedSession implements SessionMethods {
     };
     this.#kernel = history ? await withHistory(this.#local, { history, ...named }) : this.#local;
 
+    // A caller that had the last worker too knows which of the reserved numbers were used.
+    if (!this.#lease.continues) this.#local.takeStep(this.#lease.entry.step ?? 0);
+    this.#inherited = this.#local.step;
     const stored = this.#lease.entry.checkpoint;
     if (this.#kernel.stateStep > 0) this.#sound = stored;
     if (new CheckpointStore(folder).list("set-aside").length > 0) await this.#lease.update({ setAside: stored });

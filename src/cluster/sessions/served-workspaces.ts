@@ -3,11 +3,12 @@ import { rm } from "node:fs/promises";
 import type { Settings } from "../../config/settings.ts";
 import { CellhostError } from "../../core/errors.ts";
 import { Queue } from "../../core/queue.ts";
-import { copyWorkspace, forgetHistory } from "../../history/index.ts";
+import { copyWorkspace, forgetHistory, removeCopy } from "../../history/index.ts";
 import type { LocalWorkspace } from "../../runtime/workspace-host.ts";
 import type { WorkspaceHosts } from "../../runtime/workspace-hosts.ts";
 import { forgetSkillsAndCaches } from "../../tools/forget.ts";
 import { copiedWorkspaces, readCopyNote, removeCopyNote, writeCopyNote } from "../files/copy-note.ts";
+import { forgetManifest } from "../files/manifest.ts";
 import { Replica } from "../files/replica.ts";
 import { filesKey, type SessionStore } from "./session-store.ts";
 
@@ -53,13 +54,18 @@ export class ServedWorkspaces {
     });
   }
 
-  async copy(from: string, to: string, files: boolean): Promise<void> {
+  /** Gives the function that takes the copy away again. */
+  async copy(from: string, to: string, files: boolean): Promise<() => Promise<void>> {
     if (files && (await this.#store.read(filesKey(to))).entry.files?.name) {
       throw new CellhostError("invalid_argument", `The cluster already has files for ${to}. Name a new folder.`);
     }
     if (files) await this.#removeIfForgotten(to).then(() => this.#make(to));
-    await copyWorkspace(from, to, this.#settings.stateDir);
+    const made = await copyWorkspace(from, to, this.#settings.stateDir);
     if (files) await (await this.hold(to, true)).release();
+    return async () => {
+      await removeCopy(to, made);
+      if (files) await this.forget(to).then(() => forgetManifest(this.#store, to));
+    };
   }
 
   /** Removes this worker's own traces. The folder goes only if the worker made it. */

@@ -12,7 +12,7 @@ import { objectsOf, type Snapshot } from "./snapshots.ts";
 import type { AttemptObjects } from "./stored-attempt.ts";
 import type { StoredLog } from "./stored-log.ts";
 
-/** Version 1 has no `log` or `files`, and 2 no `attempt`. A worker that knows only those would sweep their objects away. */
+/** Version 1 has no `log` or `files`, and 2 no `attempt` or `keys`. A worker that knows only those would sweep their objects away. */
 const VERSION = 3;
 
 export interface Holder {
@@ -26,11 +26,15 @@ export interface Entry {
   /** Absent until it has first been opened. An unnamed session's name is empty. */
   identity?: Identity;
   holder?: Holder;
+  /** No step has had a higher number. */
+  step?: number;
   checkpoint?: Snapshot;
   /** One that did not restore whole, kept in case the cause is put right. */
   setAside?: Snapshot;
   log?: StoredLog;
   attempt?: AttemptObjects;
+  /** What the names of the objects start with that hold its keys. */
+  keys?: string;
   /** Only in a workspace's entry, which has nothing else. `name` is the object that lists its files. */
   files?: { name?: string; generation?: string };
 }

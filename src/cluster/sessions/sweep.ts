@@ -27,6 +27,8 @@ export async function sweep(store: SessionStore, now = Date.now()): Promise<void
   for (const [key, names] of byKey) {
     const { entry } = await store.read(key);
     const needed = new Set(entry.files ? objectsIn(await readManifest(store, key)) : objectsOfSession(entry));
-    await store.checkpoints.remove(names.filter((name) => !needed.has(name)));
+    await store.checkpoints.remove(
+      names.filter((name) => !needed.has(name) && !(entry.keys && name.startsWith(entry.keys))),
+    );
   }
 }

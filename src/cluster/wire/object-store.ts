@@ -11,7 +11,7 @@ import { newToken } from "./subjects.ts";
 const CHUNK_BYTES = 512 * 1024;
 const TRANSFER_LIFE_MS = 3_600_000;
 
-/** An object store in which nothing is overwritten: each upload has a name of its own. */
+/** An object store in which an upload gets a name of its own, so that nothing is overwritten by accident. */
 export class ObjectStore {
   readonly #bus: Bus;
   readonly #bucket: string;
@@ -29,7 +29,11 @@ export class ObjectStore {
   }
 
   putText(text: string, prefix?: string): Promise<string> {
-    return this.#put(prefix ? `${prefix}/${newToken()}` : newToken(), () => Readable.from([Buffer.from(text)]));
+    return this.replaceText(prefix ? `${prefix}/${newToken()}` : newToken(), text);
+  }
+
+  replaceText(name: string, text: string): Promise<string> {
+    return this.#put(name, () => Readable.from([Buffer.from(text)]));
   }
 
   putFile(prefix: string, path: string): Promise<string> {

@@ -6,6 +6,7 @@ import { languageOf } from "../../languages/index.ts";
 import { type Bindings, permitted } from "../bindings.ts";
 import type { Catalogue } from "../catalogue.ts";
 import { byNamespace } from "../directory.ts";
+import { globalsOf } from "../global-tools.ts";
 import { describeSurroundings, SURROUNDINGS_CHARS } from "./surroundings.ts";
 import { toolList } from "./tool-list.ts";
 
@@ -136,12 +137,22 @@ function toolSection(
     "## Tools",
     `${calls} A result with no stated type may be text. A failed call ${caught} ToolError, which has a code.${hasServers ? " Give servers absolute paths." : ""}`,
     `Do not guess names or arguments. ${wait}search_tools("what you want done") finds tools, and ${wait}describe_tool("server.name") gives the signature of one.`,
+    ...globalLine(tools, wait),
     ...resourceLine(all, new Set(tools)),
     ...askingLine(all, policies),
   ].join("\n");
   const room = max - usage.length - 2;
   const notes = serverNotes(catalogue, all, Math.min(INSTRUCTION_CHARS, room / 3));
   return [usage, toolList(tools, language, room - notes.length), notes].filter(Boolean).join("\n");
+}
+
+function globalLine(tools: Tool[], wait: string): string[] {
+  const usages = Object.entries(globalsOf(tools) ?? {}).map(
+    ([name, { parameters }]) => `${wait}${name}(${parameters.join(", ")})`,
+  );
+  return usages.length > 0
+    ? [`These are also bare functions, with arguments by position: ${listWithin(usages, 400)}.`]
+    : [];
 }
 
 function resourceLine(all: Tool[], own: Set<Tool>): string[] {

@@ -1,16 +1,11 @@
-import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { JsonObject } from "../../core/json.ts";
 import { failed } from "../../core/tool.ts";
-import type { HostTool } from "../../core/tool-options.ts";
+import { Denial, type HostTool, standardOf } from "../../core/tool-options.ts";
 import type { ToolSpec } from "../source.ts";
 import { place } from "../validate.ts";
 import { toOutcome } from "./to-outcome.ts";
 import { ANY_ARGUMENTS, ownTraits } from "./traits.ts";
-
-type Standard = StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>;
-
-/** Thrown by a tool's `execute`, it ends the call with the code `denied`. */
-export class Denial extends Error {}
 
 /** A function of the host program as a tool. */
 export function functionTool(name: string, tool: HostTool): ToolSpec {
@@ -27,6 +22,7 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
   return {
     name,
     source: "function",
+    global: tool.global,
     ...(tool.needsApproval && approval),
     ...ownTraits(tool),
     inputSchema: jsonSchema(tool.inputSchema, "input") ?? ANY_ARGUMENTS,
@@ -43,10 +39,6 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
       }
     },
   };
-}
-
-export function standardOf(schema: unknown): Standard | undefined {
-  return (schema as { "~standard"?: Standard } | undefined)?.["~standard"];
 }
 
 export function jsonSchema(schema: unknown, side: "input" | "output"): JsonObject | undefined {

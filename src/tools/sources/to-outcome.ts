@@ -1,8 +1,10 @@
-import type { Json } from "../../core/json.ts";
+import { isJsonContainer, isObject, type Json } from "../../core/json.ts";
 import type { Returned } from "../../core/tool.ts";
+import { JsonText } from "../../core/tool-options.ts";
 
 /** What a host function returned, as JSON. The function has run, so no value makes the call fail. */
 export function toOutcome(result: unknown, tool: string): Returned {
+  if (result instanceof JsonText) return { kind: "returned", value: result.text, encoding: "json" };
   const ancestors = new Set<object>();
   let circular = false;
 
@@ -38,7 +40,11 @@ export function toOutcome(result: unknown, tool: string): Returned {
   }
 
   const value = convert(result);
-  if (!circular) return { kind: "returned", value };
+  const isImage = (block: Json) => isObject(block) && block.type === "image" && typeof block.data === "string";
+  if (!circular)
+    return Array.isArray(value) && value.some(isImage)
+      ? { kind: "returned", value, binary: true }
+      : { kind: "returned", value };
   return { kind: "returned", value, warnings: [`The result of ${tool} contains itself. "[Circular]" marks where.`] };
 }
 
@@ -47,14 +53,4 @@ export function textOutcome(text: string): Returned {
   return isJsonContainer(text)
     ? { kind: "returned", value: text, encoding: "json" }
     : { kind: "returned", value: text };
-}
-
-export function isJsonContainer(text: string): boolean {
-  if (!/^\s*[[{]/.test(text)) return false;
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { isObject, type Json, type JsonObject } from "../../../core/json.ts";
+import { isJsonContainer, isObject, type Json, type JsonObject } from "../../../core/json.ts";
 import { asArray, asObject } from "../../../core/loose-json.ts";
 import { failed, type Outcome, type Returned } from "../../../core/tool.ts";
 import { schemaValidator } from "../../validate.ts";
-import { isJsonContainer, textOutcome } from "../to-outcome.ts";
+import { textOutcome } from "../to-outcome.ts";
 
 /**
  * Turns the results of one MCP tool into what a cell gets. The tool has run by then, and an error would invite a

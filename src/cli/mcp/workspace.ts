@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { follow, isWithin } from "../files/paths.ts";
+import { follow, isWithin } from "../../files/paths.ts";
 
 /**
  * A folder to work in if the client started us in no project, as desktop apps do. It is the same every time, because

@@ -21,8 +21,10 @@ HALF_OF_PIDS = 16_000
 
 
 class Guests:
-    def __init__(self, processes: tree.Tree, before_kill: Callable[[], None]) -> None:
-        self.tree, self.before_kill = processes, before_kill
+    def __init__(
+        self, processes: tree.Tree, before_kill: Callable[[], None], of_commands: Callable[[list[Process]], set[int]]
+    ) -> None:
+        self.tree, self.before_kill, self.of_commands = processes, before_kill, of_commands
         self.pid = 0
         # Those of the present interpreter and of the ones before it.
         self.sessions: set[int] = set()
@@ -50,6 +52,7 @@ class Guests:
         """The guest and what its running cell started. What an older process has started meanwhile is that one's."""
         working = self.working(processes)
         spared = {process.pid for process in working if process.pid != self.pid and not self.is_new(process)}
+        spared |= self.of_commands(working)
         sessions = {process.session for process in working if process.pid in spared} - self.sessions
         for process in working:
             if process.pid != self.pid and (process.parent in spared or process.session in sessions):

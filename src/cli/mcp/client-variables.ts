@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
-import type { RuntimeOptions } from "../core/options.ts";
-import { KEY_VARIABLES } from "../models/providers.ts";
-import { indexSettings } from "../sandbox/index-settings.ts";
-import { INHERITED_VARIABLES } from "../tools/sources/inherited.ts";
+import type { RuntimeOptions } from "../../core/options.ts";
+import { KEY_VARIABLES } from "../../models/providers.ts";
+import { indexSettings } from "../../sandbox/index-settings.ts";
+import { INHERITED_VARIABLES } from "../../tools/sources/inherited.ts";
 
 /** Where cellhost finds its config, its state and Python. */
 const OWN = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "VIRTUAL_ENV", "PYENV_VERSION"];

@@ -1,8 +1,8 @@
 // People point --config at their client's own file, which lists this server too.
 import { readFileSync } from "node:fs";
-import { CellhostError } from "../core/errors.ts";
-import type { RuntimeOptions } from "../core/options.ts";
-import { configMark, LINEAGE_VARIABLE } from "../tools/sources/mcp/lineage.ts";
+import { CellhostError } from "../../core/errors.ts";
+import type { RuntimeOptions } from "../../core/options.ts";
+import { configMark, LINEAGE_VARIABLE } from "../../tools/sources/mcp/lineage.ts";
 
 /** Ends a recursion in which each level writes a new config. */
 const MAX_DEPTH = 3;

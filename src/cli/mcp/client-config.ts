@@ -1,6 +1,6 @@
-import { CellhostError } from "../core/errors.ts";
+import { CellhostError } from "../../core/errors.ts";
+import { httpUrl, TOKEN_VARIABLE } from "../../mcp-server/address.ts";
 
-export const TOKEN_VARIABLE = "CELLHOST_MCP_TOKEN";
 // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the editor's to fill in.
 export const WORKSPACE_PLACEHOLDER = "${workspaceFolder}";
 
@@ -19,10 +19,6 @@ const CODEX_CHOICES = [
   '# default_tools_approval_mode = "approve"  # Runs cells unasked. Without it, "codex exec" refuses every cell.',
   "# required = true  # Waits for cellhost. Without it, Codex may start without these tools.",
 ];
-
-export function httpUrl(port: number): string {
-  return `http://127.0.0.1:${port}/mcp`;
-}
 
 /** The text that makes a client start this program. Codex passes on only the `variables` that its entry names. */
 export function stdioConfig(client: Client, command: string, given: string[], variables: string[]): string {

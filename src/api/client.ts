@@ -1,0 +1,86 @@
+import type { Json } from "../core/json.ts";
+import type { RuntimeOptions } from "../core/options.ts";
+import { Denial, type HostTool, JsonText } from "../core/tool-options.ts";
+import { type Id, type Incoming, LinkLost, type Peer } from "../rpc/peer.ts";
+import type { ClientRequests, ClientTool, Notifications } from "./protocol.ts";
+import type { LineTransport } from "./stdio.ts";
+
+type Streams = Omit<Notifications, "dropped" | "toolsChanged">;
+export type ClientPeer = Peer<ClientRequests & Notifications, LineTransport>;
+
+/** Who is calling, from the id of a call or a gate and the context that the runtime gives with it. */
+export type OriginOf = (id: string, context: unknown) => { session?: string; request?: Id; context?: Json };
+
+/** A client's tools, as the runtime's. */
+export function clientTools(
+  peer: ClientPeer,
+  originOf: OriginOf,
+  tools: Record<string, ClientTool>,
+  namespace?: string,
+): Record<string, HostTool> {
+  const entries = Object.entries(tools).map(([name, { id, needsApproval, ...traits }]): [string, HostTool] => {
+    const tool = id ?? (namespace ? `${namespace}.${name}` : name);
+    const asks: HostTool["needsApproval"] = async (args, { callId, context }) => {
+      const answer = await peer
+        .request("tool.needsApproval", { ...originOf(callId, context), tool, args, callId })
+        .catch(untilStopped);
+      return answer?.needsApproval !== false;
+    };
+    const execute: HostTool["execute"] = async (args, { callId, context, signal }) => {
+      if (peer.link.isBehind) await peer.link.caughtUp();
+      signal.throwIfAborted();
+      const result = await peer
+        .request("tool.call", { ...originOf(callId, context), tool, args, callId }, signal)
+        .catch((error) => {
+          if (error.code === "denied") throw new Denial(error.message);
+          return untilStopped(error);
+        });
+      return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
+    };
+    return [name, { ...traits, needsApproval: needsApproval ? asks : undefined, execute }];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function clientApproval(peer: ClientPeer, originOf: OriginOf): RuntimeOptions["approve"] {
+  return async (gate, { signal, context }) =>
+    (await peer.request("approve", { ...originOf(gate.runId, context), gate }, signal).catch(untilStopped))?.approval;
+}
+
+/**
+ * A client that has gone has neither failed nor said no. Its sessions are being closed, which cancels the call and so
+ * leaves its outcome unknown.
+ */
+function untilStopped(error: unknown): Promise<never> {
+  return error instanceof LinkLost ? new Promise(() => {}) : Promise.reject(error);
+}
+
+/** Sends one request's notifications. It leaves them out while the client is behind, and says how many. */
+export class Feed {
+  readonly #peer: ClientPeer;
+  readonly #incoming: Incoming;
+  #dropped = 0;
+
+  constructor(peer: ClientPeer, incoming: Incoming) {
+    this.#peer = peer;
+    this.#incoming = incoming;
+  }
+
+  send<Name extends keyof Streams>(
+    method: Name,
+    fields: Omit<Parameters<Streams[Name]>[0], "request" | "dropped">,
+  ): void {
+    const request = this.#incoming.id;
+    if (request === undefined) return;
+    if (this.#peer.link.isBehind) this.#dropped++;
+    else {
+      this.#peer.notify(method as "output", { ...fields, request, dropped: this.#dropped || undefined } as never);
+      this.#dropped = 0;
+    }
+  }
+
+  readonly end = (): void => {
+    const [request, dropped] = [this.#incoming.id, this.#dropped];
+    if (request !== undefined && dropped > 0) this.#peer.notify("dropped", { request, dropped });
+  };
+}

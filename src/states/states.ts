@@ -1,0 +1,185 @@
+import { join } from "node:path";
+import { CellhostError } from "../core/errors.ts";
+import type { HistoryOptions } from "../core/options.ts";
+import type { PendingNotices } from "../core/pending-notices.ts";
+import type { Undo } from "../core/undo.ts";
+import type { Guest } from "../guest/guest.ts";
+import { Checkpoints, type CheckpointsOptions } from "./checkpoints.ts";
+import { Journal } from "./journal.ts";
+
+export interface StatesOptions {
+  rollback: boolean;
+  checkpoints: { debounceMs: number; timeoutMs: number };
+  history?: HistoryOptions | false;
+  stateDir: string;
+  /** Only a named session has a folder, in which its states outlive the host. */
+  named?: Pick<CheckpointsOptions, "replicate"> & { folder: string };
+}
+
+/** The interpreter whose states these are. */
+export interface Interpreter {
+  readonly guest: Guest | undefined;
+  /** Does the work between requests, unless the guest has ended by then. */
+  whenIdle(work: (guest: Guest) => Promise<void>): Promise<void>;
+}
+
+/** How long going to sleep may spend on the earlier states, beyond the first. */
+const EARLIER_STATES_MS = 1000;
+const DEFAULT_HISTORY_MB = 2048;
+/** So many states before the present one stay exact. An older standby stays only until its state is saved. */
+const EXACT_STATES = 10;
+
+/** Decides which of a session's states stay, as standbys or as checkpoints, and when they are saved. */
+export class States {
+  /** The step after which the variables are as they are. 0 when there are none. */
+  present = 0;
+  /** Gives the earlier states that an undo or a redo may go to, oldest first. */
+  wanted: () => number[] = () => [];
+  readonly journal: Journal;
+  readonly checkpoints: Checkpoints;
+  /** Whether there is any use in holding a state: for a rollback, or for a later host. */
+  readonly recoverable: boolean;
+  readonly #isNamed: boolean;
+  readonly #debounceMs: number;
+  readonly #interpreter: Interpreter;
+  #kept: number[] = [];
+  #timer?: NodeJS.Timeout;
+
+  constructor(options: StatesOptions, interpreter: Interpreter, notices: PendingNotices) {
+    const { named, checkpoints, history, stateDir, rollback } = options;
+    const maxEarlierBytes = ((history ? history.maxMb : undefined) ?? DEFAULT_HISTORY_MB) * 2 ** 20;
+    const limits = { timeoutMs: 2 * checkpoints.timeoutMs, maxEarlierBytes };
+    this.journal = new Journal(named && join(named.folder, "steps"));
+    this.checkpoints = new Checkpoints({ ...named, ...limits, scratch: join(stateDir, "tmp") }, notices);
+    this.recoverable = rollback || named !== undefined;
+    this.#isNamed = named !== undefined;
+    this.#debounceMs = checkpoints.debounceMs;
+    this.#interpreter = interpreter;
+  }
+
+  /** Whether this state is still held: exactly, or as a checkpoint. */
+  holds(step: number): Undo["state"] | undefined {
+    const { guest } = this.#interpreter;
+    const standby = guest?.standbys.find((each) => each.step === step);
+    if (standby && !standby.unsafe) return "rolledBack";
+    const isLive = step === this.present && guest && this.recoverable;
+    return step === 0 || isLive || standby || this.checkpoints.at(step) ? "restored" : undefined;
+  }
+
+  /** A step is about to leave the present state. What is no longer wanted goes. */
+  leave(): void {
+    this.#kept = this.wanted();
+    this.checkpoints.keep(this.#kept);
+    this.#interpreter.guest?.keepStandbys(this.standbySteps());
+  }
+
+  /** A step has finished. The fork or the save that follows holds up only the next request, and not this result. */
+  reach(step: number, code: string): void {
+    const { checkpoints } = this;
+    this.present = step;
+    this.journal.finish(step, code);
+    void this.#interpreter.whenIdle(async (guest) => {
+      await guest.settled();
+      if (checkpoints.cheap || performance.now() >= checkpoints.restUntil) await this.capture(guest);
+      this.#schedule();
+    });
+  }
+
+  /** Takes a checkpoint of the present state in an idle guest, unless a standby holds that state. */
+  async capture(guest: Guest): Promise<void> {
+    if (this.recoverable && !guest.standby)
+      await this.checkpoints.take(guest, this.present).catch(this.checkpoints.report);
+  }
+
+  /** Resolves when the present state is saved. Without a `guest`, only what has been taken already can be written. */
+  async save(guest: Guest | undefined): Promise<void> {
+    const { checkpoints, present } = this;
+    if (checkpoints.holds(present)) return;
+    try {
+      await Promise.resolve(guest && checkpoints.take(guest, present)).finally(() => checkpoints.commit());
+      const isSaved = this.#isNamed ? checkpoints.holds(present) : checkpoints.step >= present;
+      if (!isSaved) throw new Error("the interpreter is busy or gone");
+    } catch (error) {
+      throw checkpoints.failure(error);
+    }
+  }
+
+  /** Saves the states that only standbys hold, as far as time allows. */
+  async saveEarlier(guest: Guest): Promise<void> {
+    const until = performance.now() + EARLIER_STATES_MS;
+    for (const step of this.#unsavedStandbys()) {
+      await this.checkpoints.takeEarlier(guest, step).catch(() => {}); // An undo then says that it has no state.
+      if (performance.now() > until) return;
+    }
+  }
+
+  standbySteps(): number[] {
+    const isOld = (at: number) => at < this.#kept.length - EXACT_STATES;
+    return this.#kept.filter((step, at) => !isOld(at) || (step > 0 && !this.checkpoints.at(step)));
+  }
+
+  /** The guest is about to end, so nothing more is saved in the background. */
+  rest(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.journal.close();
+  }
+
+  async clear(): Promise<void> {
+    await this.checkpoints.clear();
+    this.journal.clear();
+    this.present = 0;
+  }
+
+  /** Newest first. */
+  #unsavedStandbys(): number[] {
+    const standbys = this.#interpreter.guest?.standbys ?? [];
+    const steps = standbys.slice(0, this.#isNamed ? -1 : -1 - EXACT_STATES).map(({ step }) => step);
+    return steps.filter((step) => step > 0 && this.#kept.includes(step) && !this.checkpoints.at(step)).reverse();
+  }
+
+  #isBehind(guest: Guest): boolean {
+    const { committed, step } = this.checkpoints;
+    return this.#isNamed ? committed < this.present : this.recoverable && !guest.standby && step < this.present;
+  }
+
+  #schedule(): void {
+    const { guest } = this.#interpreter;
+    if (this.#timer || !guest || (!this.#isBehind(guest) && this.#unsavedStandbys().length === 0)) return;
+    const { uncommitted, restUntil, report } = this.checkpoints;
+    const { step } = this.journal;
+    const save = async () => {
+      const again = await this.#saveInBackground(step).catch(report);
+      if (this.#timer !== timer) return;
+      this.#timer = undefined;
+      if (again) this.#schedule(); // After a failure, the next step tries again.
+    };
+    // What has been taken already need not wait out the rest to reach the disk.
+    const timer = setTimeout(save, Math.max(this.#debounceMs, uncommitted ? 0 : restUntil - performance.now()));
+    this.#timer = timer.unref();
+  }
+
+  /** Says whether there may be more to do. Earlier states are saved only while no step has come since `step`. */
+  async #saveInBackground(step: number): Promise<boolean> {
+    const { checkpoints, journal } = this;
+    const { guest } = this.#interpreter;
+    if (!guest) return false;
+    const isRested = performance.now() >= checkpoints.restUntil;
+    if (isRested && this.#isBehind(guest) && guest.standby) await checkpoints.take(guest, this.present);
+    await checkpoints.commit();
+    if (isRested && this.#isBehind(guest) && !guest.standby) {
+      await this.#interpreter.whenIdle((idle) => checkpoints.take(idle, this.present));
+      await checkpoints.commit();
+    }
+    for (const earlier of this.#unsavedStandbys()) {
+      if (journal.step !== step) return true;
+      await checkpoints.takeEarlier(guest, earlier);
+      guest.keepStandbys(this.standbySteps());
+    }
+    return journal.step !== step || (!guest.death && this.#isBehind(guest));
+  }
+}
+
+export function noState(step: number): CellhostError {
+  return new CellhostError("cannot_undo", `The variables from after cell ${step} are no longer held.`);
+}

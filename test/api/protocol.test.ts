@@ -1,0 +1,134 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { openRuntime, openSession } from "../support/session.ts";
+import { openServed, schema, startServer } from "./support.ts";
+
+const PATIENTLY = { timeout: 30_000 };
+const SPIN = 'print("go")\nwhile True: pass';
+
+test("each method of a runtime, a session and its files has a request", async () => {
+  const methodsOf = (object, group) =>
+    [...Object.keys(object), ...Object.getOwnPropertyNames(Object.getPrototypeOf(object))]
+      .filter((name) => typeof object[name] === "function" && !(name in Object.prototype))
+      .map((name) => `${group}.${name}`);
+  const session = await openSession("python");
+  const all = [
+    methodsOf(await openRuntime(), "runtime"),
+    methodsOf(session, "session"),
+    methodsOf(session.files, "files"),
+  ];
+  const missing = all.flat().filter((name) => !(name in schema.properties.requests.properties));
+  // These are the notification toolsChanged, and what session.run, session.variables, runtime.replay and files.read do.
+  expect(missing.sort()).toEqual([
+    "files.stream",
+    "runtime.onToolsChanged",
+    "session.names",
+    "session.runAgainst",
+    "session.start",
+  ]);
+});
+
+test("the handshake refuses another version, and can be tried again", async () => {
+  const { request } = startServer();
+  await expect(request("runtime.open")).rejects.toThrow("Send initialize first");
+  await expect(request("initialize", { protocol: 2, future: true })).rejects.toMatchObject({
+    code: "unsupported_format",
+    message: expect.stringMatching(/speaks protocol 2, and cellhost .* speaks 1\. Upgrade cellhost/),
+  });
+  await expect(request("initialize", { protocol: 1, options: { limits: { timeout: 1 } } })).rejects.toThrow(
+    "timeoutMs",
+  );
+  expect(await request("initialize", { protocol: 1 })).toMatchObject({ protocol: 1 });
+});
+
+test("a malformed message gets an error, and the connection lives", async () => {
+  const { child, unclaimed, run, call } = await openServed();
+  const lines = [
+    "{",
+    "7",
+    "[]",
+    '{"id":"a","method":"runtime.gates"}',
+    '{"jsonrpc":"2.0","id":"b","method":"toString"}',
+  ];
+  child.stdin.write(`${lines.join("\r\n")}\n\n`);
+  child.stdin.write(Buffer.from([0xff, 0xfe, 10]));
+  await expect.poll(() => unclaimed, PATIENTLY).toHaveLength(6);
+  expect(unclaimed.map(({ id, error }) => `${id} ${error.code}`).sort()).toEqual([
+    "a -32600",
+    "b -32601",
+    "null -32600",
+    "null -32600",
+    "null -32700",
+    "null -32700",
+  ]);
+  await expect(call("session.run", { code: 1 })).rejects.toThrow('session.run: "code"');
+  await expect(call("session.run", { code: "1", timeoutMS: 1 })).rejects.toThrow("timeoutMs");
+  await expect(call("session.set", { name: "b", value: "a b", encoding: "base64" })).rejects.toThrow("not base64");
+  expect((await run("1 + 1")).repr).toBe("2");
+});
+
+test("an oversized message fails its own request, and the connection lives", async () => {
+  const { child, unclaimed, run } = await openServed();
+  child.stdin.write('{"jsonrpc":"2.0","id":"big","method":"session.set","params":{"value":"');
+  const piece = Buffer.alloc(2 ** 20, "a");
+  for (let n = 0; n < 261; n++) await new Promise((resolve) => child.stdin.write(piece, resolve));
+  child.stdin.write('"}}\n');
+  expect((await run("1 + 1")).repr).toBe("2");
+  expect(unclaimed).toMatchObject([{ id: "big", error: { data: { code: "too_large" } } }]);
+});
+
+test("a batch gets one reply", async () => {
+  const { child, unclaimed } = await openServed();
+  const mask = (id) => ({ jsonrpc: "2.0", id, method: "runtime.mask", params: { text: id } });
+  child.stdin.write(`${JSON.stringify([mask("a"), mask(undefined), mask("b")])}\n`);
+  await expect.poll(() => unclaimed, PATIENTLY).toMatchObject([[{ result: { text: "a" } }, { result: { text: "b" } }]]);
+});
+
+test("a request can be cancelled while it runs, and while it waits its turn", async () => {
+  const { call, run, request } = await openServed();
+  const [first, second] = [new AbortController(), new AbortController()];
+  const printed = vi.fn();
+  const spinning = run(SPIN, { output: true }, { signal: first.signal, onNotification: printed });
+  await vi.waitFor(() => expect(printed).toHaveBeenCalled(), PATIENTLY);
+  const waiting = [
+    call("session.set", { name: "n", value: 1 }, { signal: second.signal }),
+    call("session.undo", {}, { signal: second.signal }),
+  ].map((each) => each.catch(({ code }) => code));
+  const command = call("session.exec", { argv: ["sleep", "60"] }, { signal: second.signal }).catch(({ code }) => ({
+    status: code === "cancelled" && "aborted",
+  }));
+  const events = request("runtime.events", {}, { signal: second.signal });
+  second.abort();
+  expect(await Promise.all([...waiting, command, events])).toMatchObject([
+    "cancelled",
+    "cancelled",
+    { status: "aborted" },
+    {},
+  ]);
+  first.abort();
+  expect((await spinning).status).toBe("aborted");
+  expect(await call("session.get", { name: "n" })).toEqual({});
+});
+
+test("a client that does not read costs the host little, and is told what it missed", async () => {
+  const { child, run, workspace } = await openServed();
+  const rss = () => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024;
+  const flood = (mb) =>
+    `import sys\nfor _ in range(${mb * 16}): sys.stdout.write("x" * 65535 + "\\n")\nopen("done", "w").write("${mb}")`;
+  await run(flood(50));
+  const before = rss();
+  const seen = { bytes: 0, dropped: 0 };
+  const onNotification = ({ text = "", dropped = 0 }) => {
+    seen.bytes += text.length;
+    seen.dropped += dropped;
+  };
+  child.stdout.pause();
+  const cell = run(flood(400), { output: true }, { onNotification });
+  await expect.poll(() => readFileSync(join(workspace, "done"), "utf8"), { timeout: 60_000 }).toBe("400");
+  expect(rss() - before).toBeLessThan(150);
+  child.stdout.resume();
+  expect(await cell).toMatchObject({ status: "ok", truncated: true });
+  expect(seen.dropped).toBeGreaterThan(0);
+  expect(seen.bytes).toBeGreaterThan(2 ** 20);
+});

@@ -1,0 +1,80 @@
+import { expect, test, vi } from "vitest";
+import { ok, project } from "../history/support.ts";
+
+const price = {
+  description: "What an item costs.",
+  inputSchema: {
+    type: "object",
+    properties: { count: { type: "integer" }, item: { type: "string" } },
+    required: ["item"],
+  },
+  readOnly: true,
+  global: true,
+  execute: ({ item, count = 1 }) => item.length * count,
+};
+
+test("a session's added tools are its own, have their gates and policy, and can be removed", async () => {
+  const [approve, execute] = [vi.fn(() => false), vi.fn(() => "done")];
+  const { runtime, session } = await project({}, { approve, policy: { wipe: "deny" } });
+  const other = await runtime.open();
+  await session.addTools({
+    look: { readOnly: true, execute },
+    pay: { effects: ["payment"], execute },
+    wipe: { execute },
+  });
+  const outcomes = async (it, name) => (await it.run(`tools.${name}()`)).error?.message ?? "ran";
+  expect(await outcomes(session, "look")).toBe("ran");
+  expect(await outcomes(session, "pay")).toMatch(/denied|not approved/i);
+  expect(await outcomes(session, "wipe")).not.toBe("ran");
+  expect(await outcomes(other, "look")).not.toBe("ran");
+  expect([await session.instructions(), await other.instructions()].map((text) => text.includes("look"))).toEqual([
+    true,
+    false,
+  ]);
+  await session.removeTools(["look"]);
+  expect(await outcomes(session, "look")).not.toBe("ran");
+  expect([execute.mock.calls.length, approve.mock.calls.length]).toEqual([1, 1]);
+});
+
+test("a runtime's added tools reach open sessions, under a namespace", async () => {
+  const { runtime, session } = await project();
+  const changed = vi.fn();
+  runtime.onToolsChanged(changed);
+  await runtime.addTools({ price: { ...price, global: false } }, { namespace: "shop" });
+  expect((await ok(session, "tools.shop.price(item='tea')")).repr).toBe("3");
+  await runtime.removeTools(["shop.price"]);
+  expect((await session.run("tools.shop.price(item='tea')")).status).toBe("error");
+  expect(changed).toHaveBeenCalledTimes(2);
+});
+
+test.each([
+  ["python", 'result = [price("tea"), price("tea", 2), price("tea", count=3), tools.price(item="a")]', "price = 5"],
+  [
+    "javascript",
+    'result = [await price("tea"), await price("tea", 2), await price({ item: "tea", count: 3 }), await tools.price({ item: "a" })]',
+    "var price = 5",
+  ],
+] as const)(
+  "a global tool is a bare name with arguments by position, and no variable: %s",
+  async (language, code, shadow) => {
+    const { runtime, session } = await project({}, { language, name: "s" });
+    await session.addTools({ price });
+    expect((await ok(session, code)).result).toEqual([3, 6, 9, 1]);
+    expect(await session.names()).toEqual(["result"]);
+    const wait = language === "python" ? "" : "await ";
+    expect((await session.run(`${wait}price("a", 1, 2)`)).error.message).toContain("price(item, count)");
+    await session.removeTools(["price"]);
+    expect((await session.run('price("tea")')).error.name).toMatch(/NameError|ReferenceError/);
+    await ok(session, shadow);
+    await session.addTools({ price });
+    expect((await ok(session, "price")).repr).toBe("5");
+    await session.close();
+    expect(await runtime.replay(session.runId)).toMatchObject({ matched: true, cells: 5 });
+  },
+);
+
+test("a bare name that the language has is refused", async () => {
+  const { session } = await project();
+  await expect(session.addTools({ open: price })).rejects.toThrow('"open" cannot be global');
+  expect((await ok(session, "open('a', 'w').write('ab')")).repr).toBe("2");
+});
