@@ -276,7 +276,8 @@ export class Guest {
         signal?.removeEventListener("abort", abort);
         this.#pending = undefined;
         if (isWatched) void this.#commandForCell("watch");
-        this.#process.drain();
+        // Only a cell, or an ending, must have all its output by now.
+        if (listeners.call || reply.kind !== "done" || id === 0) this.#process.drain();
         resolve(reply);
       };
       this.#pending = { ...listeners, id, sentAt: performance.now(), resolve: finish };

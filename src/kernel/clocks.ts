@@ -59,6 +59,6 @@ export class Clocks {
     const silenceLeft = this.#silenceMs - (now - this.#heardAt);
     if (timeLeft <= 0) this.onExpire?.("timeout");
     else if (silenceLeft <= 0) this.onExpire?.("silence");
-    else this.#timer = setTimeout(this.#check, Math.min(timeLeft, silenceLeft, MAX_DELAY_MS));
+    else this.#timer = setTimeout(this.#check, Math.ceil(Math.min(timeLeft, silenceLeft, MAX_DELAY_MS)));
   };
 }

@@ -25,7 +25,7 @@ MAX_FRAME_BYTES = 128 * 2**20
 
 # Bound now, so that a cell which patches `json` or `os` cannot reach them.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder().decode
+_decode = json.JSONDecoder().raw_decode
 _read, _write = os.read, os.write
 
 
@@ -49,8 +49,10 @@ class Channel:
     def new_locks(self) -> None:
         """After a fork, the old ones may be held by threads that are not there."""
         self._writing = threading.Lock()
-        self._turn = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._turn = threading.Condition(self._lock)
         self._reading = False
+        self._waiting = 0
 
     def send(self, frame: Frame, fd: int = MAIN_FD) -> None:
         data = self.prefix + _encode(frame).encode() + b"\n"
@@ -74,8 +76,9 @@ class Channel:
 
     def wait(self, ready: Callable[[], object]) -> None:
         while True:
-            with self._turn:
+            with self._lock:
                 while self._reading and not ready():
+                    self._waiting += 1
                     self._turn.wait()
                 if ready():
                     return
@@ -83,9 +86,11 @@ class Channel:
             try:
                 self._take(_read_some())
             finally:
-                with self._turn:
+                with self._lock:
                     self._reading = False
-                    self._turn.notify_all()
+                    if self._waiting:
+                        self._waiting = 0
+                        self._turn.notify_all()
 
     def skip_to(self, token: bytes) -> None:
         """Drops what the host had sent to a guest that is now dead. What follows `token` is for us."""
@@ -97,7 +102,7 @@ class Channel:
     def _take(self, data: bytes) -> None:
         *ends, rest = data.split(b"\n")
         for end in ends:
-            frame = _decode(b"".join([*self._pieces, end]).decode())
+            frame = _decode(b"".join([*self._pieces, end]).decode())[0]
             self._pieces.clear()
             if frame["t"] != "reply":
                 self.requests.append(frame)

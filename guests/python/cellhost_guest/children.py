@@ -42,6 +42,15 @@ def hide(pid: int) -> None:
 
 
 def reap_hidden() -> None:
+    """This runs after every cell, when mostly no child has ended."""
+    try:
+        if _waitid and _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            _reap_each()
+    except ChildProcessError:
+        pass
+
+
+def _reap_each() -> None:
     for pid in list(_hidden):
         try:
             if _waitpid(pid, os.WNOHANG)[0] == 0:
@@ -54,7 +63,7 @@ def reap_hidden() -> None:
 def inherit() -> None:
     global _heir
     _heir = os.getpid()
-    reap_hidden()
+    _reap_each()
 
 
 def wait() -> tuple[int, int]:

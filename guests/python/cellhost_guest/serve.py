@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 # If no request has come by then, there is time to copy the pages that the next cell will touch.
 IDLE_SECONDS = 0.003
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def serve() -> None:
@@ -196,7 +197,7 @@ def _last_pid() -> int:
 def _holds_more_than(limit: int) -> bool:
     """Counts memory that no file on a disk backs. The first look is cheaper, and nearly always enough."""
     pages = _read(b"/proc/self/statm").split()
-    if not limit or not pages or int(pages[1]) * os.sysconf("SC_PAGE_SIZE") <= limit:
+    if not limit or not pages or int(pages[1]) * PAGE_BYTES <= limit:
         return False
     status = _read(b"/proc/self/status")
     return sum(int((status.partition(row)[2] or b"0").split()[0]) for row in (b"RssAnon:", b"RssShmem:")) * 1024 > limit

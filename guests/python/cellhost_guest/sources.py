@@ -13,7 +13,7 @@ _TARGET = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+) *[-+*/|]?=(?!=)")
 
 def remember(filename: str, text: str) -> None:
     SOURCES[filename] = text
-    if "=" in text:
+    if "=" in text and "." in text:
         ASSIGNED.update(dict.fromkeys(_TARGET.findall(text)))
     # `splitlines` would also break at a form feed or U+2028, which the compiler does not.
     lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
