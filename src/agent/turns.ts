@@ -55,8 +55,8 @@ function turnTool(name: string, model: Model, request: ModelRequest, starvedBefo
     effects: [],
     modelOf: () => model.name,
     estimate: () => mostUsage(model, request),
-    async invoke(_, { signal, spending }): Promise<Outcome> {
-      const result = await model.generate(request, signal, spending);
+    async invoke(_, { signal, spending, retrying }): Promise<Outcome> {
+      const result = await model.generate(request, signal, spending, retrying);
       if (result.kind === "failed") return result;
       const { reply, usage } = result;
       if (starvedBefore && isStarved(reply)) {

@@ -154,7 +154,7 @@ export class Dispatcher {
 
       signal.throwIfAborted();
       call.invoked = true;
-      outcome = await call.wait(attempt(tool, args, call, asker?.context));
+      outcome = await call.wait(attempt(tool, args, call, run, asker?.context));
       return outcome;
     } finally {
       if (reservation && "settle" in reservation)
@@ -164,7 +164,7 @@ export class Dispatcher {
   }
 }
 
-async function attempt(tool: Tool, args: JsonObject, call: Call, context: unknown): Promise<Outcome> {
+async function attempt(tool: Tool, args: JsonObject, call: Call, run: Run, context: unknown): Promise<Outcome> {
   const spending = (usage: Usage) => {
     call.spent = usage;
   };
@@ -175,6 +175,7 @@ async function attempt(tool: Tool, args: JsonObject, call: Call, context: unknow
       raw: call.asked.raw === true,
       context,
       spending,
+      retrying: (reason) => run.noteRetry(call.id, reason),
     });
   } catch (error) {
     return failed("failed", messageOf(error));

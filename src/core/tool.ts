@@ -83,6 +83,8 @@ export interface InvokeContext {
   context?: unknown;
   /** Says what the call has consumed so far, which is recorded if it is cancelled. */
   spending?(usage: Usage): void;
+  /** Says why the call is being tried again, for whoever watches its run. */
+  retrying?(reason: string): void;
 }
 
 /** For each bare name, the path of its tool and the parameters that it takes by position. */

@@ -76,7 +76,7 @@ export async function liveModel(
     }).finally(() => clearInterval(timer));
   }
 
-  const generate: Model["generate"] = async (request, signal, spending) => {
+  const generate: Model["generate"] = async (request, signal, spending, retrying) => {
     let paid: Usage = { ...NO_USAGE, calls: 1, costUsd: traits.cost({ input: 0, output: 0 }) };
     const giveUp = (code: Failed["code"], text: string) => ({
       ...failed(code, keyless(`${name} ${text}`)),
@@ -129,7 +129,9 @@ export async function liveModel(
       if (!passing || attempt === MAX_ATTEMPTS || (billed && !mayPayTwice)) {
         return giveUp("failed", `${what}${attempt > 1 ? ` after ${attempt} attempts` : ""}: ${detail}`);
       }
-      report({ type: "retry", model: name, attempt: ++attempt, waitMs, reason: keyless(`${name} ${what}: ${detail}`) });
+      const reason = keyless(`${name} ${what}: ${detail}`);
+      report({ type: "retry", model: name, attempt: ++attempt, waitMs, reason });
+      retrying?.(`${reason}\nAttempt ${attempt} of ${MAX_ATTEMPTS} follows a wait of ${Math.ceil(waitMs / 1000)} s.`);
       spending?.(paid);
       await pause(waitMs, signal);
     }

@@ -33,6 +33,7 @@ export interface Model {
     request: ModelRequest,
     signal: AbortSignal,
     spending?: (usage: Usage) => void,
+    retrying?: (reason: string) => void,
   ): Promise<{ kind: "replied"; reply: ModelReply; usage: Usage } | Failed>;
 }
 

@@ -74,9 +74,9 @@ function queryTool(spec: typeof RLM_QUERY, models: Models, language: Language): 
     return { kind: "returned", value: json, encoding: "json" };
   }
 
-  async function invoke(args: JsonObject, { signal, spending }: InvokeContext): Promise<Outcome> {
+  async function invoke(args: JsonObject, { signal, spending, retrying }: InvokeContext): Promise<Outcome> {
     const request = requestOf(args, modelFor(args));
-    const result = await modelFor(args).generate(request, signal, spending);
+    const result = await modelFor(args).generate(request, signal, spending, retrying);
     if (result.kind === "failed") return result;
     return { ...(await answer(result.reply, args, request.maxOutputTokens)), usage: result.usage };
   }

@@ -2,6 +2,7 @@
 //   runs/ID.jsonl          the record
 //   runs/ID/blobs/DIGEST   its large values
 //   runs/ID/checkpoint/    the state that it started from
+//   runs/ID/progress.json  how work under way stands
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { CellhostError } from "../core/errors.ts";
@@ -36,6 +37,10 @@ export function blobFolder(stateDir: string, runId: string): string {
 
 export function pinnedFolder(stateDir: string, runId: string): string {
   return join(runFolder(stateDir, runId), "checkpoint");
+}
+
+export function progressPath(stateDir: string, runId: string): string {
+  return join(runFolder(stateDir, runId), "progress.json");
 }
 
 export function noSuchRun(runId: string): CellhostError {

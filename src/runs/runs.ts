@@ -7,6 +7,7 @@ import { thisOwner } from "../files/owner.ts";
 import { storeBlobs } from "./blobs.ts";
 import { blobFolder, newRunId, RECORD_VERSION, recordPath } from "./layout.ts";
 import { LineFile } from "./line-file.ts";
+import { ProgressWriter } from "./progress.ts";
 import { removeRun } from "./prune.ts";
 import { RecordReader } from "./read.ts";
 import { isNewStep, type RecordedCell, RecordState } from "./reducer.ts";
@@ -54,6 +55,7 @@ export class Run {
   readonly #path: string;
   readonly #blobs: string;
   readonly #file: LineFile;
+  readonly #progress: ProgressWriter;
   readonly #listeners: Set<(event: RunEvent) => void>;
   readonly #masker?: Masker;
   readonly #ownListeners = new Set<(event: RunEvent) => void>();
@@ -71,6 +73,7 @@ export class Run {
     this.#path = recordPath(stateDir, this.id);
     this.#blobs = blobFolder(stateDir, this.id);
     this.#file = new LineFile(this.#path);
+    this.#progress = new ProgressWriter(stateDir, this.id);
     this.#listeners = listeners;
     this.#masker = masker;
     this.#unsynced.add(dirname(this.#path));
@@ -97,6 +100,8 @@ export class Run {
     this.#file.add(JSON.stringify({ ...stored, at, ...header }));
     this.#state.add(entry as RunEvent);
     if (!COALESCED.has(entry.type)) this.flush();
+    if (entry.type === "cell.finished") this.#progress.endOutput();
+    if (entry.type === "call.finished") this.#progress.endRetry(entry.callId);
     if (this.#listeners.size + this.#ownListeners.size === 0) return;
     for (const listener of [...this.#listeners, ...this.#ownListeners]) {
       try {
@@ -105,6 +110,11 @@ export class Run {
         process.emitWarning(`A listener for run events threw: ${messageOf(error)}`);
       }
     }
+  }
+
+  /** Tells whoever watches the run why a call is being tried again. */
+  noteRetry(callId: string, reason: string): void {
+    if (!this.#finished) this.#progress.addRetry(callId, this.#masker?.mask(reason) ?? reason);
   }
 
   /** Calls `listener` with each further event, until the returned function is called. */
@@ -150,6 +160,7 @@ export class Run {
     this.append({ type: "run.finished", ...end, totals: this.#state.totals });
     this.#finished = true;
     this.#file.release();
+    this.#progress.close();
     if (this.isDispensable && this.#isEmpty && !end) removeRun(this.#stateDir, this.id);
   }
 
@@ -158,10 +169,10 @@ export class Run {
     if (entry.type !== "cell.output") return entry;
     const room = MAX_OUTPUT_CHARS_PER_CELL - this.#outputChars;
     this.#outputChars += entry.text.length;
-    if (room < 0) return undefined;
     if (entry.text.length <= room) return entry;
-    const head = entry.text.slice(0, room).replace(/[\ud800-\udbff]$/, "");
-    return { ...entry, text: `${head}\n[Further output is not streamed to the record.]\n` };
+    const head = entry.text.slice(0, Math.max(0, room)).replace(/[\ud800-\udbff]$/, "");
+    this.#progress.addOutput(entry.cellId, entry.text.slice(head.length));
+    return room < 0 ? undefined : { ...entry, text: `${head}\n[Further output is not streamed to the record.]\n` };
   }
 }
 
