@@ -68,8 +68,10 @@ export async function replay(services: Services, source: string, options: Replay
     const how = { session, move: moving(recordedIn, workspace), signal: options.signal };
     const report = await replaySteps(steps, { ...how, timeoutMs: settings.limits.timeoutMs });
     const { divergence } = report;
-    run?.finish(divergence ? { ending: "diverged", answer: divergence.message } : { ending: "matched" });
-    return { matched: !divergence, ...report, warnings: [...report.warnings, ...warnings], runId: session.runId };
+    warnings.unshift(...report.warnings);
+    const answer = [divergence?.message ?? [], warnings].flat().join("\n") || undefined;
+    run?.finish({ ending: divergence ? "diverged" : "matched", answer });
+    return { matched: !divergence, ...report, warnings, runId: session.runId };
   } catch (error) {
     run?.finish(options.signal?.aborted ? { ending: "aborted" } : { ending: "failed", answer: messageOf(error) });
     throw error;
