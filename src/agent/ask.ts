@@ -9,7 +9,7 @@ import { refuseSchema } from "../models/query-tools.ts";
 import { servicesOf } from "../runtime/assemble.ts";
 import type { Runtime } from "../runtime/public.ts";
 import type { Services } from "../runtime/services.ts";
-import { checkName, jsonOf } from "../session/arguments.ts";
+import { jsonOf } from "../session/arguments.ts";
 import { jsonSchema } from "../tools/sources/functions.ts";
 import { schemaValidator } from "../tools/validate.ts";
 import { runAgent } from "./agent.ts";
@@ -18,6 +18,7 @@ import { type Material, materialOf, NO_MATERIAL } from "./context/material.ts";
 import { NEW_CONVERSATION, onWorkers, readConversation } from "./conversation.ts";
 import type { AgentOptions, AskOptions, AskResult } from "./public.ts";
 import { type AgentTask, createAgentTree, type Tree } from "./tree.ts";
+import { inputName } from "./variables.ts";
 
 const TEXT: Rule = { type: "string", minLength: 1 };
 const MAX_RECORDED = 1000;
@@ -150,12 +151,6 @@ function abridged({ skipped, warnings }: Material): Pick<Material, "skipped" | "
   if (skipped.length + warnings.length <= MAX_RECORDED) return { skipped, warnings };
   const kept = { skipped: skipped.slice(0, MAX_RECORDED / 2), warnings: warnings.slice(0, MAX_RECORDED / 2 - 1) };
   return { ...kept, warnings: [...kept.warnings, "More files were skipped or garbled than the record lists."] };
-}
-
-function inputName(name: string): string {
-  checkName(name);
-  if (name !== "context" && !name.startsWith("__")) return name;
-  throw new CellhostError("invalid_option", `An input cannot be called "${name}". Choose another name.`);
 }
 
 async function schemaOf(given: unknown): Promise<JsonObject | undefined> {

@@ -1,5 +1,8 @@
 import type { Masker } from "../core/dispatch-parts.ts";
+import { CellhostError } from "../core/errors.ts";
+import { FUNCTION_HELP, HOST_FUNCTIONS } from "../core/functions.ts";
 import type { Json } from "../core/json.ts";
+import { checkName } from "../session/arguments.ts";
 import type { Session } from "../session/public.ts";
 import type { Loop } from "./loop.ts";
 import type { AgentTask } from "./tree.ts";
@@ -8,6 +11,22 @@ import type { AgentTask } from "./tree.ts";
 export const CONTEXT_VARIABLE = "__context__";
 /** The default of `chunk_context`. It is set last, so a session that has it has all the others. */
 export const CHUNK_VARIABLE = "__chunk_size__";
+
+/** The model is told to use these, so an input must not hide one. */
+const TAKEN = new Set([
+  ...["context", "tools", "ToolError", "help", "print", "console", "read", "write", "edit", "bash"],
+  ...Object.keys({ ...HOST_FUNCTIONS, ...FUNCTION_HELP }),
+]);
+
+/** Throws if an input cannot have this name. */
+export function inputName(name: string): string {
+  checkName(name);
+  if (!TAKEN.has(name) && !name.startsWith("__")) return name;
+  throw new CellhostError(
+    "invalid_option",
+    `An input cannot be called "${name}", which cells need. Choose another name.`,
+  );
+}
 
 /** Gives the session the task's variables, now and after any crash that has lost them. `context` is the one it set. */
 export async function prepare(
