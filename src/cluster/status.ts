@@ -1,4 +1,5 @@
 import type { ClusterOptions } from "../core/cluster-options.ts";
+import { asArray } from "../core/loose-json.ts";
 import type { WorkerFacts } from "./sessions/protocol.ts";
 import { Bus } from "./wire/bus.ts";
 import { type Announcement, discover } from "./wire/discovery.ts";
@@ -7,7 +8,7 @@ type Member = Omit<Announcement, "facts">;
 
 export interface ClusterStatus {
   workers: (Member & WorkerFacts)[];
-  hosts: (Member & { tools: number })[];
+  hosts: (Member & { tools: number; failedServers: string[] })[];
 }
 
 const UNKNOWN: WorkerFacts = { sessions: 0, capacity: 0, draining: false, sandbox: "", workspace: "", serves: [] };
@@ -25,6 +26,7 @@ export async function clusterStatus(options: ClusterOptions): Promise<ClusterSta
     hosts: hosts.map(({ facts, ...member }) => ({
       ...member,
       tools: typeof facts.tools === "number" ? facts.tools : 0,
+      failedServers: asArray(facts.failedServers).filter((name) => typeof name === "string"),
     })),
   };
 }

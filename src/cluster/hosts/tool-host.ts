@@ -61,7 +61,10 @@ export async function startToolHost(
   const presence = appear(bus, {
     address: { kind: "host", name },
     id: newToken(),
-    facts: () => ({ tools: permitted(catalogue.list(), state.policies).length }),
+    facts: () => ({
+      tools: permitted(catalogue.list(), state.policies).length,
+      failedServers: catalogue.servers().flatMap(({ name, error }) => (error ? name : [])),
+    }),
     accept(link) {
       const caller = serve(link, state);
       callers.add(caller);
