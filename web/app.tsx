@@ -21,7 +21,7 @@ export function App() {
   const { data: status, error } = useApi<Status>("/status", 1000);
   const waiting = error ? 0 : (status?.waiting ?? 0);
   const counts: Partial<Record<View, number>> = {
-    gates: status?.gates.length,
+    gates: status && status.gates.length + status.held.length,
     launches: status?.launches.filter(({ exit }) => !exit).length,
   };
 

@@ -1,6 +1,6 @@
 // Gates that any of the user's processes can answer. Each is a file, gates/ID.open, and an answer renames it to
 // ID.allowed, ID.denied, or with a scope ID.cell or ID.session. A rename succeeds once, so an answer counts once.
-import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { CellhostError, codeOf } from "../core/errors.ts";
 import type { GateDecision } from "../core/events.ts";
@@ -71,6 +71,17 @@ export function postedGates(stateDir: string): PostedGate[] {
     .flatMap(([id, state]) => (state === "open" && readLive(stateDir, id)) || [])
     .filter(({ gate }) => !hasExpired(gate))
     .sort((a, b) => a.at - b.at);
+}
+
+/** Answers that a cell which can be resumed has yet to take up. */
+export function heldAnswers(stateDir: string): (PostedAnswer & { gate: Gate; answeredAt: number })[] {
+  return filesIn(stateDir).flatMap(([id, state]) => {
+    const [answer, file] = [ANSWERS[state], fileOf(stateDir, id, state)];
+    const posted = answer && (readJsonFile(file, VERSION) as PostedGate | undefined);
+    const answeredAt = posted && statSync(file, { throwIfNoEntry: false })?.ctimeMs;
+    if (!answeredAt || !posted.resumableWhile || !existsSync(posted.resumableWhile)) return [];
+    return { ...answer, gate: posted.gate, answeredAt };
+  });
 }
 
 export function isPosted(stateDir: string, id: string): boolean {

@@ -6,9 +6,10 @@ import { waitingGates } from "../calls/waiting-gates.ts";
 import type { Settings } from "../config/settings.ts";
 import { CellhostError } from "../core/errors.ts";
 import { refuseWithoutToken } from "../http/guard.ts";
+import { readProgress } from "../runs/progress.ts";
 import { displayUrl } from "./displays.ts";
 import { viewFile } from "./files.ts";
-import { gateOutcome } from "./gate-outcome.ts";
+import { answersAwaitingResume, gateOutcome } from "./gate-outcome.ts";
 import { planLaunch } from "./launch-plan.ts";
 import type { Launches } from "./launches.ts";
 import { offerOf } from "./offer.ts";
@@ -53,7 +54,8 @@ export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, 
 
   api.get("/status", (c) => {
     const gates = postedGates(stateDir).map(({ gate: { id, runId } }) => ({ id, runId }));
-    return c.json({ workspace, gates, waiting: runs.countWaiting(), launches: launches.list() } satisfies Status);
+    const held = answersAwaitingResume(stateDir, runs);
+    return c.json({ workspace, gates, held, waiting: runs.countWaiting(), launches: launches.list() } satisfies Status);
   });
 
   api.get("/runs", async (c) => c.json(await runs.find(parseBody(RUN_QUERY, c.req.query()))));
@@ -62,7 +64,7 @@ export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, 
     // The state is read first, so that a page which sees that the run is over has missed nothing.
     const run = runs.get(c.req.param("id"));
     const page = readSteps(stateDir, run.id, offset, (...place) => displayUrl(token, ...place));
-    return c.json({ run, ...page } satisfies RunUpdate);
+    return c.json({ run, ...page, progress: readProgress(stateDir, run.id) } satisfies RunUpdate);
   });
   api.get("/runs/:id/family", (c) => c.json(runs.family(c.req.param("id"))));
   api.get("/runs/:id/values/:ref", (c) => {
@@ -111,8 +113,8 @@ export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, 
   api.get("/cluster", async (c) => {
     const { cluster } = await settings();
     if (!cluster) return c.json(null);
-    const { clusterStatus } = await import("../cluster/status.ts");
-    return c.json(await clusterStatus(cluster));
+    const { viewCluster } = await import("./cluster.ts");
+    return c.json(await viewCluster(cluster, workspace));
   });
   return api;
 }

@@ -48,6 +48,7 @@ export function viewFile(stateDir: string, token: string, run: RunRow, ref: stri
   if ((!before && file.change !== "created") || (!after && file.change !== "deleted")) {
     return { ...view, note: NOT_KEPT };
   }
+  if (before?.stored === after?.stored) return { ...view, note: "Its permissions changed. The contents are the same." };
   if (view.isImage) return view;
   if ([before, after].some((side) => side && side.shown.bytes > MAX_DIFFED_BYTES)) {
     return { ...view, note: "A file over 1 MiB is not compared." };
@@ -86,7 +87,7 @@ function diffOf(old: string, now: string): Pick<FileView, "diff" | "note"> {
   // The page marks each carriage return, which is noise where all lines have one.
   const isWindows = ![old, now].some((text) => /(?<!\r)\n/.test(text));
   const [from = "", to = ""] = [old, now].map((text) => (isWindows ? text.replaceAll("\r\n", "\n") : text));
-  if (from === to) return { note: from ? "The text is the same." : "The file is empty." };
+  if (from === to) return { note: from ? "Only the byte order mark differs." : "The file is empty." };
   const patch = structuredPatch("", "", from, to, "", "", { maxEditLength: from && to ? MAX_EDITS : 0 });
   if (!patch && from && to) return { note: `Over ${count(MAX_EDITS, "line")} differ. Download both to compare them.` };
   const lines =

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { inputName } from "../agent/variables.ts";
 import type { Settings } from "../config/settings.ts";
 import { LANGUAGES } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
@@ -16,6 +17,7 @@ export interface Plan {
   id?: string;
   kind: LaunchRequest["kind"];
   title: string;
+  session?: string;
   argv: string[];
   stdin?: string;
   /** The config's interpreter, which can run the supervisor where the machine's own is too old. */
@@ -27,7 +29,7 @@ const text = z
   .string()
   .max(30_000)
   .regex(/^[^\0]*$/, "must not hold a NUL character");
-const value = text.regex(/\S/, "must not be empty").regex(/^(?!\s*-)/, 'must not start with "-", as a flag does');
+const value = text.regex(/\S/, "must not be empty");
 const variable = z.string().regex(/^[A-Za-z_]\w*$/);
 const id = z.uuid().optional();
 const REQUEST: z.ZodType<LaunchRequest> = z.discriminatedUnion("kind", [
@@ -36,7 +38,7 @@ const REQUEST: z.ZodType<LaunchRequest> = z.discriminatedUnion("kind", [
     kind: z.literal("code"),
     code: z.string().regex(/\S/, "must not be empty"),
     language: z.enum(LANGUAGES).optional(),
-    session: value.optional(),
+    session: value.regex(/^(?!\s*-)/, 'must not start with "-", as a flag does').optional(),
   }),
   z.strictObject({
     id,
@@ -62,19 +64,26 @@ export function planLaunch(body: unknown, settings: Settings, runs: RunIndex, cl
     const { code, language, session } = request;
     const versions = settings.history === false ? [] : ["--keep-versions"];
     const argv = ["exec", ...live, ...versions, ...flags({ workspace, lang: language, session }), "-"];
-    return { id, kind, python, title: titleOf(code), argv, stdin: code };
+    return { id, kind, python, title: titleOf(code), session, argv, stdin: code };
   }
   if (kind === "question") {
     const argv = ["ask", ...live, ...flags({ workspace }), ...questionFlags(request, settings), "--", request.question];
     return { id, kind, python, title: titleOf(request.question), argv };
   }
-  const run = runs.get(request.runId);
+  const run = runs.getInWorkspace(request.runId, workspace);
   checkInWorkspace(run, workspace, `cellhost ${kind} ${run.id}`);
   const own =
     kind === "replay"
       ? common
       : [...live, ...flags({ workspace: run.workspace, "max-turns": request.maxTurns?.toString() })];
-  return { id, kind, python, title: run.title, argv: [kind, ...own, "--", run.id] };
+  return {
+    id,
+    kind,
+    python,
+    title: run.title,
+    session: kind === "resume" ? run.name : undefined,
+    argv: [kind, ...own, "--", run.id],
+  };
 }
 
 /** The page acts only on runs of its own workspace. `command` does the same from a terminal. */
@@ -97,7 +106,7 @@ function questionFlags(request: LaunchRequest & { kind: "question" }, settings: 
   return [
     ...flags({ agent, model: provider && `${provider}/${name}` }),
     ...context.map((path) => `--context=${inWorkspace(path, settings.workspace)}`),
-    ...Object.entries(inputs).map(([name, input]) => `--input=${name}=${input}`),
+    ...Object.entries(inputs).map(([name, input]) => `--input=${inputName(name)}=${input}`),
   ];
 }
 

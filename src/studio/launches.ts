@@ -38,11 +38,16 @@ export class Launches {
   list(): Launch[] {
     const entries = [...this.#entries.values()].reverse();
     for (const entry of entries) if (!entry.launch.exit) this.#findRun(entry);
-    return entries.map(({ launch }) => ({ ...launch, log: asTerminal(launch.log) }));
+    const heldUp = entries.some(({ launch }) => launch.state === "running") ? this.#runs.heldUp() : undefined;
+    return entries.map(({ launch }) => ({
+      ...launch,
+      state: launch.state === "running" && heldUp?.has(launch.runId) ? "waiting" : launch.state,
+      log: asTerminal(launch.log),
+    }));
   }
 
   /** A plan whose `id` was given before starts nothing, and gets the launch that it had. */
-  start({ id = randomUUID(), kind, title, argv, stdin, python }: Plan): Launch {
+  start({ id = randomUUID(), kind, title, session, argv, stdin, python }: Plan): Launch {
     const known = this.#entries.get(id);
     if (known) return known.launch;
     const over = this.#finished();
@@ -51,7 +56,7 @@ export class Launches {
     }
     for (const old of over.slice(0, 1 - MAX_KEPT)) this.#entries.delete(old);
 
-    const launch: Launch = { id, kind, title, startedAt: Date.now(), state: "running", log: "" };
+    const launch: Launch = { id, kind, title, session, startedAt: Date.now(), state: "running", log: "" };
     const program = startProgram({
       python: trustedPython([this.#workspace], python),
       argv: [process.execPath, packageFile("dist/cli.js"), ...argv],

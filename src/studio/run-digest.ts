@@ -1,6 +1,7 @@
-import { oneLine } from "../core/text.ts";
+import { firstLine, oneLine } from "../core/text.ts";
 import type { StoredEvent } from "../runs/parse.ts";
-import { readPage } from "../runs/read.ts";
+import { readEnds, readPage, readRecord } from "../runs/read.ts";
+import { contextWarnings } from "./context-warnings.ts";
 
 const OPENING_PAGE_BYTES = 16 * 1024;
 const OPENING_CHARS = 2000;
@@ -21,6 +22,9 @@ export class RunDigest {
   /** What a run without cells did instead. */
   move?: "Undo" | "Redo";
   maxTurns?: number;
+  /** The first thing that a question's context lacks. */
+  contextWarning?: string;
+  #replayWarning?: string;
 
   constructor(stateDir: string, id: string) {
     this.#stateDir = stateDir;
@@ -31,6 +35,17 @@ export class RunDigest {
   readOpening(over: boolean): this {
     while (this.code === undefined && this.#readPage(over, OPENING_PAGE_BYTES));
     return this;
+  }
+
+  /** A replay that matched has its warnings in place of an answer. */
+  replayWarning(): string | undefined {
+    if (this.#replayWarning === undefined) {
+      // A line with many warnings is too long for `readEnds`.
+      const end = readEnds(this.#stateDir, this.#id).last ?? [...readRecord(this.#stateDir, this.#id)].at(-1);
+      const answer = end?.type === "run.finished" ? end.answer : undefined;
+      this.#replayWarning = typeof answer === "string" ? oneLine(firstLine(answer), ERROR_CHARS) : "";
+    }
+    return this.#replayWarning || undefined;
   }
 
   /** The names of the tools that were called, and the errors of cells and calls, in lower case. */
@@ -51,7 +66,10 @@ export class RunDigest {
   }
 
   #add(event: StoredEvent): void {
-    if (event.type === "run.started") this.maxTurns = Number(event.agent?.maxTurns) || undefined;
+    if (event.type === "run.started") {
+      this.maxTurns = Number(event.agent?.maxTurns) || undefined;
+      [this.contextWarning] = contextWarnings(event);
+    }
     if (event.type === "cell.started") this.code ??= event.code.trimStart().slice(0, OPENING_CHARS);
     if (event.type === "command.started") this.code ??= event.argv.join(" ").slice(0, OPENING_CHARS);
     if (event.type === "session.undone") this.move ??= event.redo ? "Redo" : "Undo";

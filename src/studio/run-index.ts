@@ -1,6 +1,6 @@
 import { CellhostError } from "../core/errors.ts";
 import { ownerPid } from "../files/owner.ts";
-import { findRun, hasFailed, RunList, type RunSummary } from "../runs/list.ts";
+import { findRun, hasFailed, RunList, type RunSummary, runIds } from "../runs/list.ts";
 import { hasRun, readEnds } from "../runs/read.ts";
 import { spendOf } from "../runs/spend.ts";
 import { RunDigest, titleOf } from "./run-digest.ts";
@@ -35,6 +35,26 @@ export class RunIndex {
     return this.#row(this.#list.get(hasRun(this.#stateDir, given) ? given : findRun(this.#stateDir, given)));
   }
 
+  /** Also takes the name of a session in `workspace`, for its latest work. That comes before the start of an id. */
+  getInWorkspace(given: string, workspace: string): RunRow {
+    const isRun = given === "last" || hasRun(this.#stateDir, given);
+    const latest = isRun ? undefined : this.#list.latestWork({ name: given, workspace });
+    if (latest) return this.#row(latest);
+    if (isRun || runIds(this.#stateDir).some((id) => id.startsWith(given))) return this.get(given);
+    throw new CellhostError("not_found", `There is no run ${JSON.stringify(given)}, and no session of that name here.`);
+  }
+
+  /** The last of the runs that took up this one's work in turn. Nothing if its session has gone on without it. */
+  latestAttempt(id: string): RunRow | undefined {
+    const linksOf = this.#list.linker(this.#all());
+    for (let run = this.#list.get(id); ; ) {
+      const { next } = linksOf(run);
+      if (!next) return this.#row(run);
+      if (!next.resumes) return undefined;
+      run = this.#list.get(next.id);
+    }
+  }
+
   /** Those that wait for a person, and then the newest. Child agents are left to their tree unless asked for. */
   async find({ search, state, zone, skip, limit }: RunQuery): Promise<RunsPage> {
     const all = this.#all();
@@ -65,6 +85,15 @@ export class RunIndex {
 
   countWaiting(): number {
     return this.#all().filter(({ state }) => state === "waiting").length;
+  }
+
+  /** The runs that stand at a gate, and all their ancestors. */
+  heldUp(): Set<string | undefined> {
+    const ids = new Set<string | undefined>();
+    // A child is newer than its parent, so it comes first.
+    for (const { id, parent, state } of this.#all()) if (state === "waiting" || ids.has(id)) ids.add(id).add(parent);
+    ids.delete(undefined);
+    return ids;
   }
 
   /** The first run that a process has started since a time. */
@@ -99,8 +128,10 @@ export class RunIndex {
 
   #row(run: RunSummary): RunRow {
     const { question, ...rest } = run;
-    const { code, move = "", maxTurns } = this.#digest(run);
-    return { ...rest, title: titleOf(question ?? code ?? move), failed: hasFailed(run), maxTurns };
+    const digest = this.#digest(run);
+    const { code, move = "", maxTurns } = digest;
+    const warning = run.ending === "matched" ? digest.replayWarning() : digest.contextWarning;
+    return { ...rest, title: titleOf(question ?? code ?? move), failed: hasFailed(run), warning, maxTurns };
   }
 
   #digest(run: RunSummary): RunDigest {

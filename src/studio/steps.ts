@@ -5,11 +5,12 @@ import { CellhostError } from "../core/errors.ts";
 import type { CallStarted, RunEvent } from "../core/events.ts";
 import { errorLine, formatError } from "../core/format.ts";
 import { isObject, type Json } from "../core/json.ts";
-import { clip, listWithin } from "../core/text.ts";
+import { clip } from "../core/text.ts";
 import type { Outcome } from "../core/tool.ts";
 import { recordPath } from "../runs/layout.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readPage, whole } from "../runs/read.ts";
+import { contextWarnings } from "./context-warnings.ts";
 import { type CellResult, MAX_TEXT_CHARS, type RunItem, type RunUpdate } from "./wire.ts";
 
 type DisplayUrl = (runId: string, ref: string, index: number) => string;
@@ -17,7 +18,12 @@ type DisplayUrl = (runId: string, ref: string, index: number) => string;
 const PAGE_BYTES = 512 * 1024;
 const PREVIEW_CHARS = 120;
 
-export function readSteps(stateDir: string, runId: string, from: number, url: DisplayUrl): Omit<RunUpdate, "run"> {
+export function readSteps(
+  stateDir: string,
+  runId: string,
+  from: number,
+  url: DisplayUrl,
+): Omit<RunUpdate, "run" | "progress"> {
   const { events, offset, damaged } = readPage(stateDir, runId, from, PAGE_BYTES);
   const steps = events.flatMap((event, index) => [
     ...variablesOf(event),
@@ -80,7 +86,8 @@ function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | und
   });
   switch (event.type) {
     case "run.started":
-      return event.question === undefined ? undefined : { at, type: "question", text: textOf(event.question), ref };
+      if (event.question === undefined) return undefined;
+      return { at, type: "question", text: textOf(event.question), ref, warnings: contextWarnings(event) };
     case "variable.set": {
       const name = event.name.replace(/^__context__$/, "context");
       return name === "__chunk_size__" ? undefined : { at, type: "set", name, preview: value(event.value).preview };
@@ -88,18 +95,9 @@ function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | und
     case "session.reset":
       return { at, type: "note", text: "The session was reset." };
     case "command.started":
-      return { at, type: "note", text: `Command ${event.commandId}: ${clip(event.argv.join(" "), 500)}` };
-    case "command.finished": {
-      const { exitCode, files } = event.result;
-      const changed =
-        files.length > 0
-          ? `, and changed ${listWithin(
-              files.map(({ path }) => path),
-              500,
-            )}`
-          : "";
-      return { at, type: "note", text: `Command ${event.commandId} exited with ${exitCode}${changed}.` };
-    }
+      return { at, type: "command", commandId: event.commandId, line: textOf(commandLine(event.argv)), cwd: event.cwd };
+    case "command.finished":
+      return { at, type: "exit", commandId: event.commandId, result: event.result };
     case "session.undone": {
       const { cellIds, redo, files, left, notices } = event;
       return { at, type: "undone", cellIds, redo, files, left, notices };
@@ -133,6 +131,11 @@ function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | und
   }
 }
 
+/** Quoted as for a shell, so that it shows where each argument ends. */
+function commandLine(argv: string[]): string {
+  return argv.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}
+
 function resultOf({ runId, cell }: RunEvent & { type: "cell.finished" }, ref: string, url: DisplayUrl): CellResult {
   const { status, stdout, stderr, repr, readable, state, notices, durationMs, files } = cell;
   // The first release did not say which display is the value's. One that is no image mostly is.
@@ -142,7 +145,7 @@ function resultOf({ runId, cell }: RunEvent & { type: "cell.finished" }, ref: st
     ...{ ref, status, stdout, stderr, repr, readable, state, notices, durationMs, files },
     result: cell.result === undefined ? undefined : textOf(cell.result),
     final: cell.final === undefined ? undefined : textOf(cell.final),
-    error: cell.error && { text: formatError(cell.error), line: errorLine(cell) },
+    error: cell.error && { text: formatError(cell.error), line: errorLine(cell), message: cell.error.message },
     displays: cell.displays.map(({ mimeType }, index) => ({
       ...placements[index],
       mimeType,

@@ -1,29 +1,37 @@
 import { decide } from "../calls/policy.ts";
 import type { Settings } from "../config/settings.ts";
+import type { ClusterOptions } from "../core/cluster-options.ts";
+import { messageOf } from "../core/errors.ts";
 import { summary } from "../core/text.ts";
 import type { Policy, ToolInfo } from "../core/tool.ts";
-import { startRuntime } from "../runtime/create-runtime.ts";
-import type { HostRuntime } from "../runtime/services.ts";
+import { trustedPython } from "../process/trusted-python.ts";
+import { grantsFor } from "../sandbox/grants.ts";
+import { verifyUnchanged } from "../sandbox/watch.ts";
+import { type Catalogue, createCatalogue } from "../tools/catalogue.ts";
 import { documentation, signature } from "../tools/describe/signature.ts";
 import type { ToolRow, ToolsView } from "./wire.ts";
 
+interface OpenCatalogue {
+  catalogue: Catalogue;
+  close(): Promise<unknown>;
+}
+
 /** The config's tools. Its servers are started when somebody first looks, and none is ever called from here. */
 export class ToolListing {
-  #started?: { config: string; runtime: Promise<HostRuntime> };
+  #started?: { config: string; opening: Promise<OpenCatalogue> };
 
   /** Starts the servers anew if the settings are not those of the last look. */
   async view(settings: Settings): Promise<ToolsView> {
     const config = JSON.stringify(settings);
     if (this.#started?.config !== config) {
-      const runtime = this.close().then(() => startRuntime({ ...settings, pool: undefined }));
-      this.#started = { config, runtime };
+      const opening = this.close().then(() => openCatalogue(settings));
+      this.#started = { config, opening };
     }
     const started = this.#started;
-    const runtime = await started.runtime.catch((error) => {
+    const { catalogue } = await started.opening.catch((error) => {
       if (this.#started === started) this.#started = undefined;
       throw error;
     });
-    const { catalogue } = runtime.services;
     const { policy = {}, mcpServers = {} } = settings;
     // Tool hosts are listed with their cluster.
     const servers = catalogue.servers().filter(({ name }) => Object.hasOwn(mcpServers, name));
@@ -32,10 +40,36 @@ export class ToolListing {
 
   /** Stops the servers. The next look starts them again. */
   async close(): Promise<void> {
-    const runtime = this.#started?.runtime.catch(() => undefined);
+    const opening = this.#started?.opening.catch(() => undefined);
     this.#started = undefined;
-    await (await runtime)?.close();
+    await (await opening)?.close();
   }
+}
+
+/** This machine's tools do not wait for NATS. Those of tool hosts join them whenever it answers. */
+function openCatalogue(settings: Settings): OpenCatalogue {
+  const { workspace, stateDir, configPath, cluster } = settings;
+  const verify = (path: string) => verifyUnchanged(stateDir, path);
+  if (configPath) verify(configPath);
+  const python = () =>
+    trustedPython(grantsFor({ options: settings.sandbox ?? {}, workspace, stateDir }).write, settings.python);
+  const catalogue = createCatalogue({ ...settings, python, verify });
+  const closed = new AbortController();
+  if (cluster) {
+    addToolHosts(catalogue, cluster, closed.signal).catch((error) => {
+      if (!closed.signal.aborted) process.emitWarning(`The tools of tool hosts are not listed: ${messageOf(error)}`);
+    });
+  }
+  return { catalogue, close: () => catalogue.close().finally(() => closed.abort()) };
+}
+
+async function addToolHosts(catalogue: Catalogue, cluster: ClusterOptions, until: AbortSignal): Promise<void> {
+  const { Bus } = await import("../cluster/wire/bus.ts");
+  const { discoverHosts } = await import("../cluster/hosts/discover.ts");
+  const bus = await Bus.connect(cluster, "caller", { until });
+  if (until.aborted) return bus.close();
+  until.addEventListener("abort", () => void bus.close());
+  discoverHosts(bus, catalogue, cluster.toolHosts);
 }
 
 function rowOf(tool: ToolInfo, policy: Policy): ToolRow {

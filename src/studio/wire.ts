@@ -1,9 +1,11 @@
 // What the studio's server and its page say to each other. They ship together, so this is not a public format.
 import type { Cell, Language, Output, Placement, Variable } from "../core/cell.ts";
 import type { GateDecision } from "../core/events.ts";
-import type { Gate, ToolErrorCode, Usage } from "../core/tool.ts";
+import type { ExecResult } from "../core/exec.ts";
+import type { ApprovalScope, Gate, ToolErrorCode, Usage } from "../core/tool.ts";
 import type { Undo } from "../core/undo.ts";
 import type { Links, RunSummary } from "../runs/list.ts";
+import type { Progress } from "../runs/progress.ts";
 import type { ServerHealth } from "../tools/source.ts";
 
 /** A text that is longer than this has been cut, and its ref fetches the whole. */
@@ -15,13 +17,25 @@ export interface Status {
   waiting: number;
   /** The gates that can be answered here, oldest first. */
   gates: Pick<Gate, "id" | "runId">[];
+  held: HeldAnswer[];
   launches: Launch[];
+}
+
+/** An answer that has no effect until its cell is resumed. */
+export interface HeldAnswer {
+  gateId: string;
+  tool: string;
+  allowed: boolean;
+  /** The cell's latest attempt. */
+  run: RunRow;
 }
 
 export interface RunRow extends Omit<RunSummary, "question"> {
   /** The question, or else the first line of code. */
   title: string;
   failed: boolean;
+  /** The first thing to know before trusting a question's answer or a replay's match. */
+  warning?: string;
   /** An agent's limit. */
   maxTurns?: number;
 }
@@ -45,11 +59,12 @@ export interface RunUpdate {
   /** Whether to read on at once. */
   more: boolean;
   damaged: number;
+  progress: Progress;
 }
 
 /** An event of a record, cut down to what the page shows. A `ref` fetches the value that its `preview` begins. */
 export type RunItem = { at: number } & (
-  | { type: "question"; text: string; ref: string }
+  | { type: "question"; text: string; ref: string; warnings: string[] }
   | { type: "note"; text: string }
   | { type: "set"; name: string; preview: string }
   /** Without a `list`, they are not known. */
@@ -58,6 +73,8 @@ export type RunItem = { at: number } & (
   | { type: "cell"; code: string; ref: string; cellId: number; resumed?: true }
   | ({ type: "output"; cellId: number } & Output)
   | { type: "result"; cellId: number; result: CellResult }
+  | { type: "command"; commandId: number; line: string; cwd?: string }
+  | { type: "exit"; commandId: number; result: ExecResult }
   | ({ type: "call"; callId: string; cellId?: number; tool: string; replayed?: true } & Value)
   | ({
       type: "outcome";
@@ -85,8 +102,8 @@ export interface CellResult
   ref: string;
   result?: string;
   final?: string;
-  /** The traceback, and its gist on one line. */
-  error?: { text: string; line: string };
+  /** The traceback, its gist on one line, and the message alone. */
+  error?: { text: string; line: string; message: string };
   displays: ({ mimeType: string; url: string } & Placement)[];
 }
 
@@ -117,6 +134,7 @@ export interface UndoReply {
 export interface GateOutcome {
   open: boolean;
   decision?: GateDecision;
+  scope?: ApprovalScope;
 }
 
 /** A request with the `id` of an earlier one starts nothing more. */
@@ -139,8 +157,11 @@ export interface Launch {
   id: string;
   kind: LaunchRequest["kind"];
   title: string;
+  /** The name of the session that it works in. */
+  session?: string;
   startedAt: number;
-  state: "running" | "stopping" | "stopped" | "succeeded" | "failed";
+  /** It is `waiting` while its run, or a child of that, stands at a gate. */
+  state: "running" | "waiting" | "stopping" | "stopped" | "succeeded" | "failed";
   /** How the process ended: "exited with code 2". */
   exit?: string;
   /** The end of what it wrote to stdout and stderr. */
@@ -160,6 +181,22 @@ export interface Offer {
 export interface ToolsView {
   tools: ToolRow[];
   servers: ServerHealth[];
+}
+
+export interface ClusterView {
+  hosts: ClusterMember[];
+  workers: ClusterMember[];
+}
+
+export interface ClusterMember {
+  id: string;
+  name: string;
+  /** What it is to a launch from this studio. */
+  state: "ready" | "full" | "draining" | "elsewhere" | "unused" | "serverFailed" | "silent" | "unusable";
+  /** Its tools or sessions. */
+  load?: string;
+  about: string;
+  problem?: string;
 }
 
 export interface ToolRow {

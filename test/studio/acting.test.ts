@@ -177,13 +177,13 @@ for order in 2, 3: tools.refund(order=order)`);
       .finish();
     await go("launches");
     await page.getByRole("radio", { name: "Replay" }).check();
-    await page.getByLabel("Run id").fill("last");
+    await page.getByLabel("Run or session").fill("last");
     await button("Start").click();
     await shows(".heading", "Diverged");
     await shows("[aria-label=Divergence]", "lookup");
 
     await go("launches");
-    await page.getByLabel("Run id").fill(record(studio).finish());
+    await page.getByLabel("Run or session").fill(record(studio).finish());
     await button("Start").click();
     await shows(".launch", /Failed.*nothing to replay/s);
   });

@@ -7,7 +7,7 @@ import { ownerPid } from "../../src/files/owner.ts";
 import { readEnds } from "../../src/runs/read.ts";
 import { openRuns } from "../../src/runs/runs.ts";
 import { openCluster } from "../cluster/support.ts";
-import { dataPython } from "../support/machine.ts";
+import { dataPython, scratch } from "../support/machine.ts";
 import { repl, serveModel } from "../support/model.ts";
 import { needsNats } from "../support/nats.ts";
 import { openRuntime } from "../support/session.ts";
@@ -284,9 +284,9 @@ raise ValueError(text)`);
     needsNats();
 
     test("Tools shows its hosts and workers", async () => {
-      const { cluster, host, worker, noting } = await openCluster();
+      const { cluster, host, worker, noting, folder, workspace } = await openCluster();
       await Promise.all([host("lab", { commands: { weigh: noting() } }), worker()]);
-      const { go, shows } = await openPage({ cluster });
+      const { go, shows } = await openPage({ cluster }, { folder, workspace, stateDir: scratch().stateDir });
       await go("tools");
       await shows("[aria-label='Tool hosts'] li", /lab.*1 tool.*Ready/);
       await shows("[aria-label=Workers] li", /0 of \d+ sessions.*Ready/);

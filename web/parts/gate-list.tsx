@@ -1,8 +1,9 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Status } from "../../src/studio/wire.ts";
 import { GateCard, type Verdict } from "./gate.tsx";
+import { HeldAnswerNote } from "./held-answer.tsx";
 
-export function GateList({ gates, within }: { gates: Status["gates"]; within?: string }) {
+export function GateList({ gates, held, within }: Pick<Status, "gates" | "held"> & { within?: string }) {
   const [verdict, setVerdict] = useState<Verdict>();
   const list = useRef<HTMLDivElement>(null);
   const hadFocus = useRef(false);
@@ -26,6 +27,9 @@ export function GateList({ gates, within }: { gates: Status["gates"]; within?: s
       <p role="status" tabIndex={-1} class={verdict?.trouble ? "problem" : "verdict"}>
         {isStale ? undefined : verdict?.text}
       </p>
+      {held.map((each) => (
+        <HeldAnswerNote key={each.gateId} held={each} within={within} />
+      ))}
     </div>
   );
 }

@@ -102,7 +102,10 @@ async function answer({ id, tool }: Gate, allowed: boolean, scope?: ApprovalScop
   }
   // The answer may have arrived, with only the reply lost.
   const outcome = await get<GateOutcome>(`/gates/${id}/outcome`).catch(() => undefined);
-  if (outcome?.decision === decision) return taken;
+  if (outcome?.decision === decision && outcome.scope === scope) return taken;
+  if (outcome?.decision === "allowed") {
+    return refused(`Gate ${id} was allowed for ${outcome.scope ? `this ${outcome.scope}` : "that one call"}.`);
+  }
   if (outcome?.decision) return refused(`Gate ${id} was ${outcome.decision}.`);
   if (outcome?.open) return refused("It did not reach the studio. Answer again.");
   return { text: `The studio did not reply, so ${tool} may have been ${decision}. See its run.`, trouble: true };

@@ -6,6 +6,7 @@ import { Badge, Problem } from "./states.tsx";
 
 const STATES = {
   running: ["working", "Running"],
+  waiting: ["waiting", "Waiting for you"],
   stopping: ["working", "Stopping"],
   stopped: ["quiet", "Stopped"],
   succeeded: ["good", "Done"],
@@ -20,6 +21,7 @@ export function LaunchCard({ launch }: { launch: Launch }) {
       <header>
         <Badge tone={tone}>{label}</Badge>
         <span class="tag">{launch.kind}</span>
+        {launch.session && <strong>{launch.session}</strong>}
         <span class="title">{launch.runId ? <a href={`#/runs/${launch.runId}`}>{launch.title}</a> : launch.title}</span>
         <span class="muted">{[launch.exit, when(launch.startedAt)].filter(Boolean).join(" · ")}</span>
         <StopButton launch={launch} />
@@ -42,7 +44,7 @@ export function StopButton({ launch }: { launch: Launch }) {
   const stop = () => run(() => post(`/launches/${launch.id}/stop`));
   return (
     <>
-      <button type="button" disabled={launch.state !== "running"} onClick={stop}>
+      <button type="button" disabled={launch.state === "stopping"} onClick={stop}>
         Stop
       </button>
       <Problem text={error} />

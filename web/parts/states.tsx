@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import type { LinkedRun, RunRow } from "../../src/studio/wire.ts";
 
-type Tone = "working" | "waiting" | "good" | "bad" | "quiet";
+export type Tone = "working" | "waiting" | "good" | "warning" | "bad" | "quiet";
 
 /** A state in words, with a mark whose shape says it too. */
 export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }) {
@@ -29,14 +29,17 @@ export function RunBadge({ run }: { run: LinkedRun }) {
   return <Badge tone={tone}>{label}</Badge>;
 }
 
-function stateOf({ state, ending, kind, lastCell, failed, replays, status }: LinkedRun): [Tone, string] {
+function stateOf({ state, ending, kind, lastCell, failed, replays, status, warning }: LinkedRun): [Tone, string] {
   if (state === "waiting") return ["waiting", "Waiting for you"];
   if (state === "working")
     return kind === "session" && lastCell !== "running" ? ["good", "Idle"] : ["working", "Working"];
   if (status === "resumed") return ["quiet", "Resumed"];
   if (status === "abandoned") return ["quiet", "Abandoned"];
   if (state === "unfinished") return ["bad", "Unfinished"];
-  if (ending !== undefined) return ENDINGS[ending] ?? ["bad", ending];
+  if (ending !== undefined) {
+    const [tone, label] = ENDINGS[ending] ?? ["bad", ending];
+    return tone === "good" && warning ? ["warning", `${label} with warnings`] : [tone, label];
+  }
   if (lastCell === "suspended") return ["waiting", "Suspended"];
   if (failed) return ["bad", "Failed"];
   // The first release did not record a replay's verdict.

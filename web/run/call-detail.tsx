@@ -1,8 +1,8 @@
-import type { Value } from "../../src/studio/wire.ts";
+import type { LinkedRun, Value } from "../../src/studio/wire.ts";
 import { useApi } from "../api.ts";
 import { duration, spend } from "../format.ts";
 import { Code } from "../parts/code.tsx";
-import { Problem } from "../parts/states.tsx";
+import { Problem, RunBadge } from "../parts/states.tsx";
 import { LongText } from "./long-text.tsx";
 import type { Call } from "./notebook.ts";
 
@@ -18,6 +18,7 @@ export function CallDetail({ call: { start, end, gate }, runId }: { call: Call; 
     <section class="values" aria-label="The chosen call">
       <p class="muted">
         <Code text={start.tool} /> · {facts.filter(Boolean).join(" · ")}
+        {start.tool === "rlm_query" && <ChildLink runId={runId} callId={start.callId} />}
       </p>
       <CallValue key={start.ref} label="Arguments" runId={runId} value={start} />
       {end && (
@@ -30,6 +31,18 @@ export function CallDetail({ call: { start, end, gate }, runId }: { call: Call; 
       )}
     </section>
   );
+}
+
+/** The latest attempt of the child agent that a call started. At the greatest depth it starts none. */
+function ChildLink({ runId, callId }: { runId: string; callId: string }) {
+  const { data: family } = useApi<LinkedRun[]>(`/runs/${runId}/family`, 1000);
+  const child = family?.findLast(({ work }) => work === callId);
+  return child ? (
+    <>
+      {" · "}
+      <a href={`#/runs/${child.id}`}>Open the child's run</a> · <RunBadge run={child} />
+    </>
+  ) : null;
 }
 
 export function CallValue({ label, runId, value }: { label: string; runId: string; value: Value }) {

@@ -21,18 +21,21 @@ interface Props {
   chosen: boolean;
   /** The chosen call. */
   callId?: string;
+  /** The run's search. */
+  find?: string;
 }
 
-export function CellView({ cell, run, now, chosen, callId }: Props) {
+export function CellView({ cell, run, now, chosen, callId, find }: Props) {
   const { cellId, start, result, calls, at } = cell;
   const [undoing, setUndoing] = useState(false);
   const canUndo = run.name !== undefined && !isLive(run) && result && !cell.undone && (cell.followed || run.next);
+  const retry = isLive(run) && !result ? calls.findLast((call) => call.retry)?.retry : undefined;
   const until = cell.endedAt ?? (cell.followed ? (calls.at(-1)?.end?.at ?? at) : now);
   return (
     <section class={chosen ? "cell chosen" : "cell"} aria-label={`Cell ${cellId}`} tabIndex={-1} data-stop>
       <header>
         <h2>
-          <a href={hrefOf({ cell: `${cellId}` })}>Cell {cellId}</a>
+          <a href={hrefOf({ find, cell: `${cellId}` })}>Cell {cellId}</a>
         </h2>
         {start?.resumed && <span class="tag">resumed</span>}
         {cell.undone && <span class="tag">undone</span>}
@@ -53,7 +56,10 @@ export function CellView({ cell, run, now, chosen, callId }: Props) {
       ) : (
         <p class="source muted">Its code is in a damaged line of the record.</p>
       )}
-      {calls.length > 0 && <Timeline calls={calls} run={run} from={at} to={until} cellId={cellId} callId={callId} />}
+      {calls.length > 0 && (
+        <Timeline calls={calls} run={run} from={at} to={until} cellId={cellId} callId={callId} find={find} />
+      )}
+      {retry && <p class="notice">{retry}</p>}
       <CellOutput cell={cell} />
       {result && <Result result={result} runId={run.id} />}
       {undoing && <UndoPreview runId={run.id} cellId={cellId} onCancel={() => setUndoing(false)} />}

@@ -5,24 +5,27 @@ import { duration, number, spend } from "../format.ts";
 import { Badge, isLive } from "../parts/states.tsx";
 import { CallValue } from "./call-detail.tsx";
 import { CellView } from "./cell.tsx";
+import { CommandView } from "./command.tsx";
 import { LongText } from "./long-text.tsx";
-import { type Call, type Entry, hasFailed } from "./notebook.ts";
+import { type Call, type Entry, hasFailed, numberOf } from "./notebook.ts";
 import { UndoNote } from "./undo.tsx";
 import { holdInView, useWindow } from "./window.ts";
 
-const ANSWERS: Record<string, string> = { final: "Answer", diverged: "Divergence" };
+const ANSWERS: Record<string, string> = { final: "Answer", diverged: "Divergence", matched: "Warnings" };
 
 interface Props {
   run: LinkedRun;
   now: number;
   query: Query;
+  /** What the question's context lacks. */
+  warnings?: string[];
 }
 
 /** A stretch of the entries, with the one that the address names in view. */
 export function Entries({ entries, ...props }: Props & { entries: Entry[] }) {
   const { query } = props;
   const chosen = entries.findLastIndex((entry) => isChosen(entry, query));
-  const { from, to, showEarlier, showLater } = useWindow(entries.length, query.find ? 0 : chosen, query);
+  const { from, to, showEarlier, showLater } = useWindow(entries.length, chosen, query, query.find ? "first" : "last");
   const list = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const entry = list.current?.querySelector<HTMLElement>(".chosen");
@@ -52,13 +55,25 @@ export function Entries({ entries, ...props }: Props & { entries: Entry[] }) {
 
 function isChosen(entry: Entry, { cell, call }: Query): boolean {
   if (entry.type === "turn") return entry.call.start.callId === call;
-  return entry.type === "cell" && `${entry.cellId}` === cell;
+  if (cell) return numberOf(entry) === Number(cell);
+  return call !== undefined && entry.type === "cell" && entry.calls.some(({ start }) => start.callId === call);
 }
 
-function EntryView({ entry, chosen, run, now, query }: Props & { entry: Entry; chosen: boolean }) {
+function EntryView({ entry, chosen, run, now, query, warnings }: Props & { entry: Entry; chosen: boolean }) {
   switch (entry.type) {
     case "cell":
-      return <CellView cell={entry} run={run} now={now} chosen={chosen} callId={chosen ? query.call : undefined} />;
+      return (
+        <CellView
+          cell={entry}
+          run={run}
+          now={now}
+          chosen={chosen}
+          callId={chosen ? query.call : undefined}
+          find={query.find}
+        />
+      );
+    case "command":
+      return <CommandView command={entry} run={run} now={now} chosen={chosen} find={query.find} />;
     case "turn":
       return <Turn call={entry.call} run={run} chosen={chosen} />;
     case "note":
@@ -73,16 +88,24 @@ function EntryView({ entry, chosen, run, now, query }: Props & { entry: Entry; c
       return <UndoNote step={entry} />;
     case "answer": {
       const label = ANSWERS[entry.ending ?? ""] ?? (run.replays ? "Error" : "Best-effort answer");
-      return entry.text ? <Prose label={label} runId={run.id} step={entry} /> : null;
+      return entry.text ? <Prose label={label} runId={run.id} step={entry} warnings={warnings} /> : null;
     }
   }
 }
 
-export function Prose({ label, runId, step }: { label: string; runId: string; step: { text: string; ref: string } }) {
+interface ProseProps {
+  label: string;
+  runId: string;
+  step: { text: string; ref: string };
+  warnings?: string[];
+}
+
+export function Prose({ label, runId, step, warnings = [] }: ProseProps) {
   return (
     <section class="prose" aria-label={label} tabIndex={-1} data-stop>
       <h2>{label}</h2>
       <LongText text={step.text} path={`/runs/${runId}/values/${step.ref}`} draw={(text) => <p>{text}</p>} />
+      {warnings.length > 0 && <p class="notice">{warnings.join("\n")}</p>}
     </section>
   );
 }
@@ -90,6 +113,7 @@ export function Prose({ label, runId, step }: { label: string; runId: string; st
 /** A request of the agent's own to its model. */
 function Turn({ call, run, chosen }: { call: Call; run: LinkedRun; chosen: boolean }) {
   const { start, end } = call;
+  const retry = isLive(run) ? call.retry : undefined;
   const [open, setOpen] = useState(false);
   return (
     <details
@@ -101,8 +125,11 @@ function Turn({ call, run, chosen }: { call: Call; run: LinkedRun; chosen: boole
         <strong>Model</strong>
         <span class={hasFailed(call) ? "about error" : "about"}>{end?.preview.split("```")[0]}</span>
         {start.replayed && <span class="tag">from the record</span>}
-        {!end && isLive(run) && <Badge tone="working">Thinking</Badge>}
+        {!end &&
+          isLive(run) &&
+          (retry ? <Badge tone="warning">Retrying</Badge> : <Badge tone="working">Thinking</Badge>)}
         {end && <span class="muted">{[spend(end.usage), duration(end.durationMs)].filter(Boolean).join(" · ")}</span>}
+        {retry && <span class="notice">{retry}</span>}
       </summary>
       {open && (
         <div class="values">

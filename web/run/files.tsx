@@ -11,14 +11,20 @@ const AT_ONCE = 200;
 const SIDES = ["before", "after"] as const;
 const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "muted", "\\": "muted" };
 
-/** The files that a cell changed. `path` is where the server describes each, by its place in the list. */
-export function Files({ files, path }: { files: FileChange[]; path: string }) {
+/** The files that a step changed. `path` is where the server describes each, by its place in the list, if it can. */
+export function Files({ files, path }: { files: FileChange[]; path?: string }) {
   const [shown, setShown] = useState(AT_FIRST);
   return (
     <section class="files" aria-label="Changed files">
-      {files.slice(0, shown).map((file, index) => (
-        <File key={file.path} file={file} path={`${path}/${index}`} />
-      ))}
+      {files.slice(0, shown).map((file, index) =>
+        path ? (
+          <File key={file.path} file={file} path={`${path}/${index}`} />
+        ) : (
+          <p key={file.path}>
+            <FileName file={file} />
+          </p>
+        ),
+      )}
       {files.length > shown && (
         <button type="button" class="more" onClick={() => setShown(shown + AT_ONCE)}>
           Show more files ({number(files.length - shown)})

@@ -30,6 +30,7 @@ export function useRun(id: string): Followed {
         try {
           const update = await get<RunUpdate>(`/runs/${id}?offset=${offset}`, stop.signal);
           for (const step of update.steps) notebook.add(step);
+          notebook.setProgress(update.progress);
           damaged += update.damaged;
           // Drawing each page on the way to the end would load every display in the run.
           if (!update.more || Date.now() > patientUntil) setState({ notebook, run: update.run, damaged });

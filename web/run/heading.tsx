@@ -7,7 +7,8 @@ import { useAction } from "../parts/action.ts";
 import { StopButton } from "../parts/launch-card.tsx";
 import { Search } from "../parts/search.tsx";
 import { isLive, Problem, RunBadge } from "../parts/states.tsx";
-import type { Failure, Notebook } from "./notebook.ts";
+import type { Failure } from "./failures.ts";
+import { type Notebook, numberOf } from "./notebook.ts";
 
 /** A shorter run is read by scrolling. */
 const LONG_RUN_ENTRIES = 10;
@@ -15,12 +16,13 @@ const LONG_RUN_ENTRIES = 10;
 interface Props {
   run: LinkedRun;
   notebook: Notebook;
+  failures: Failure[];
   launch?: Launch;
   now: number;
   query: Query;
 }
 
-export function Heading({ run, notebook, launch, now, query }: Props) {
+export function Heading({ run, notebook, failures, launch, now, query }: Props) {
   const action = useAction();
   const start = (request: LaunchRequest) => action.run(() => startLaunch(request));
   const isAgent = run.kind === "agent";
@@ -34,6 +36,7 @@ export function Heading({ run, notebook, launch, now, query }: Props) {
     spend(run.usage),
   ];
   const links = [
+    ["started by", isAgent ? run.parent : undefined, `?call=${run.work}`],
     ["replays", run.replays],
     ["resumes", run.resumes],
     [run.next?.resumes ? "resumed in" : "continued in", run.next?.id],
@@ -50,12 +53,12 @@ export function Heading({ run, notebook, launch, now, query }: Props) {
               Go to gate
             </button>
           )}
-          <FailureButton failures={notebook.failures} query={query} />
+          <FailureButton failures={failures} query={query} />
           {launch && <StopButton launch={launch} />}
           {canResume(run) && (
             <ResumeForm run={run} onSubmit={(maxTurns) => start({ kind: "resume", runId: run.id, maxTurns })} />
           )}
-          {!isLive(run) && run.cells > 0 && (
+          {!isLive(run) && notebook.entries.some((entry) => numberOf(entry) !== undefined) && (
             <button type="button" onClick={() => start({ kind: "replay", runId: run.id })}>
               Replay
             </button>
@@ -64,11 +67,11 @@ export function Heading({ run, notebook, launch, now, query }: Props) {
         <p class="muted" title={run.workspace}>
           {facts.filter(Boolean).join(" · ")} · <code>{run.id}</code>
           {links.map(
-            ([label, id]) =>
+            ([label, id, place = ""]) =>
               id && (
                 <span key={label}>
                   {` · ${label} `}
-                  <a href={`#/runs/${id}`}>{id}</a>
+                  <a href={`#/runs/${id}${place}`}>{id}</a>
                 </span>
               ),
           )}
@@ -86,15 +89,11 @@ export function canResume({ state, kind, name, parent, ending, cells, lastCell, 
   return name !== undefined && cells > 0 && (state === "unfinished" || lastCell === "suspended");
 }
 
-export function queryOf({ cellId, callId }: Failure): Query {
-  return { cell: cellId?.toString(), call: callId };
-}
-
 function FailureButton({ failures, query }: { failures: Failure[]; query: Query }) {
-  const at = failures.map(queryOf).findIndex(({ cell, call }) => cell === query.cell && call === query.call);
+  const at = failures.findIndex(({ query: { cell, call } }) => cell === query.cell && call === query.call);
   const next = failures[(at + 1) % failures.length];
   return next ? (
-    <button type="button" onClick={() => go(queryOf(next))}>
+    <button type="button" onClick={() => go(next.query)}>
       {at < 0 || failures.length === 1 ? "Go to failure" : `Next failure (${at + 1} of ${failures.length})`}
     </button>
   ) : null;
@@ -131,7 +130,7 @@ function ResumeForm({ run, onSubmit }: { run: LinkedRun; onSubmit(maxTurns?: num
 
 function Finder({ notebook, query }: Pick<Props, "notebook" | "query">) {
   const [wanted, setWanted] = useState("");
-  const ids = notebook.entries.flatMap((entry) => (entry.type === "cell" ? entry.cellId : []));
+  const ids = notebook.entries.flatMap((entry) => numberOf(entry) ?? []);
   const goTo = (cellId?: number) => go({ cell: cellId?.toString() });
   const submit = (event: Event) => {
     event.preventDefault();

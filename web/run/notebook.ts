@@ -1,5 +1,5 @@
 import type { Output, Variable } from "../../src/core/cell.ts";
-import type { CellResult, RunItem } from "../../src/studio/wire.ts";
+import type { CellResult, RunItem, RunUpdate } from "../../src/studio/wire.ts";
 
 export type StepOf<Type> = Extract<RunItem, { type: Type }>;
 
@@ -8,6 +8,8 @@ export interface Call {
   end?: StepOf<"outcome">;
   /** When it stood at a gate. */
   gate?: { from: number; to?: number };
+  /** Why it is being tried again, until it has an `end`. */
+  retry?: string;
 }
 
 export interface CellEntry {
@@ -17,6 +19,8 @@ export interface CellEntry {
   /** Absent if its line of the record is damaged. */
   start?: StepOf<"cell">;
   output: Output[];
+  /** The end of what it has printed beyond `output`, until it has a `result`. */
+  latestOutput?: string;
   calls: Call[];
   result?: CellResult;
   endedAt?: number;
@@ -25,26 +29,24 @@ export interface CellEntry {
   undone?: boolean;
 }
 
+export interface CommandEntry extends StepOf<"command"> {
+  result?: StepOf<"exit">["result"];
+}
+
 export type Entry = { index: number } & (
   | CellEntry
+  | CommandEntry
   | { type: "turn"; call: Call }
   | StepOf<"note" | "set" | "undone" | "answer">
 );
 
-/** A failed cell, the first failed call of a cell, or a failed turn. */
-export interface Failure {
-  cellId?: number;
-  callId?: string;
-  text: string;
-}
-
 /** A run as the page shows it, built up step by step. */
 export class Notebook {
   readonly entries: Entry[] = [];
-  readonly failures: Failure[] = [];
   question?: StepOf<"question">;
   variables: { list?: Variable[]; more?: number } = {};
   readonly #cells = new Map<number, CellEntry>();
+  readonly #commands = new Map<number, CommandEntry>();
   readonly #calls = new Map<string, Call>();
   readonly #gates = new Map<string, Call["gate"]>();
   #latest?: CellEntry;
@@ -67,12 +69,15 @@ export class Notebook {
         else output.push(step);
         break;
       }
-      case "result": {
-        const { cellId, result, at } = step;
-        Object.assign(this.#cellOf(step), { result, endedAt: at });
-        if (result.error && result.status !== "aborted") this.failures.push({ cellId, text: result.error.line });
+      case "result":
+        Object.assign(this.#cellOf(step), { result: step.result, endedAt: step.at });
         break;
-      }
+      case "command":
+        this.#commands.set(step.commandId, this.#push(step));
+        break;
+      case "exit":
+        Object.assign(this.#commands.get(step.commandId) ?? {}, { result: step.result });
+        break;
       case "call": {
         const { at, callId, cellId } = step;
         const call = { start: step };
@@ -82,7 +87,7 @@ export class Notebook {
         break;
       }
       case "outcome":
-        this.#endCall(step);
+        Object.assign(this.#calls.get(step.callId) ?? {}, { end: step, retry: undefined });
         break;
       case "gate": {
         const gate = { from: step.at };
@@ -103,6 +108,14 @@ export class Notebook {
         break;
       default:
         this.#push(step);
+    }
+  }
+
+  setProgress({ output, retries }: RunUpdate["progress"]): void {
+    if (output) Object.assign(this.#cells.get(output.cellId) ?? {}, { latestOutput: output.text });
+    for (const [id, reason] of Object.entries(retries)) {
+      const call = this.#calls.get(id);
+      if (call && !call.end) call.retry = reason;
     }
   }
 
@@ -129,15 +142,6 @@ export class Notebook {
     return this.#cells.get(step.cellId) ?? this.#begin(step);
   }
 
-  #endCall(end: StepOf<"outcome">): void {
-    const call = this.#calls.get(end.callId);
-    if (!call) return;
-    call.end = end;
-    const { cellId, callId, tool } = call.start;
-    const isFirst = cellId === undefined || this.failures.at(-1)?.cellId !== cellId;
-    if (hasFailed(call) && isFirst) this.failures.push({ cellId, callId, text: `${tool}: ${end.preview}` });
-  }
-
   /** The first release did not list the variables after a `set`. */
   #noteVariable(name: string): void {
     const { list, more } = this.variables;
@@ -156,6 +160,11 @@ export function hasFailed({ end }: Call): boolean {
   return end !== undefined && end.outcome !== "returned" && !end.cancelled;
 }
 
+/** Cells and commands take their numbers from one count. */
+export function numberOf(entry: Entry): number | undefined {
+  return entry.type === "cell" ? entry.cellId : entry.type === "command" ? entry.commandId : undefined;
+}
+
 /** What a search of a run's calls looks at. */
 export function callText(call: Call): string {
   const { start, end } = call;
@@ -167,6 +176,11 @@ export function entryText(entry: Entry): string {
   if (entry.type === "turn") return callText(entry.call);
   if (entry.type === "set") return `${entry.name} ${entry.preview}`;
   if (entry.type === "undone") return "undo redo";
+  if (entry.type === "command") {
+    const { line, result } = entry;
+    const paths = result?.files.map(({ path }) => path);
+    return [line, result?.exitCode ? "failed error" : "", result?.stdout, result?.stderr, paths].flat().join("\n");
+  }
   if (entry.type !== "cell") return entry.text;
   const { start, output, calls, result } = entry;
   const failure = result?.error && `failed error ${result.status} ${result.error.text}`;

@@ -7,24 +7,19 @@ import type { CellEntry } from "./notebook.ts";
 
 type Shown = CellResult["displays"][number];
 
-const STREAMS = ["stdout", "stderr"] as const;
+export const STREAMS = ["stdout", "stderr"] as const;
 
 /** What a cell printed and displayed, in that order where the record has it. */
-export function CellOutput({ cell: { output, result } }: { cell: CellEntry }) {
+export function CellOutput({ cell: { output, latestOutput, result } }: { cell: CellEntry }) {
   const [expanded, setExpanded] = useState(false);
   const streamedChars = output.reduce((sum, { text }) => sum + text.length, 0);
-  const { blocks, hasMore } = useMemo(() => layOut(output, result, expanded), [streamedChars, result, expanded]);
+  const { blocks, hasMore } = useMemo(
+    () => (result ? layOut(output, result, expanded) : layOutSoFar(output, latestOutput)),
+    [streamedChars, latestOutput, result, expanded],
+  );
   const drawn = blocks.map((block, index) =>
     Array.isArray(block) ? (
-      <div key={index} class={expanded ? undefined : "log"}>
-        <pre class="output">
-          {block.map(({ stream, text }, part) => (
-            <span key={part} class={stream}>
-              {text}
-            </span>
-          ))}
-        </pre>
-      </div>
+      <Printed key={index} output={block} expanded={expanded} />
     ) : (
       <Display key={block.url} {...block} />
     ),
@@ -37,9 +32,27 @@ export function CellOutput({ cell: { output, result } }: { cell: CellEntry }) {
   return hasMore ? drawn.toSpliced(blocks.findLastIndex(Array.isArray) + 1, 0, more) : drawn;
 }
 
+export function Printed({ output, expanded }: { output: Output[]; expanded?: boolean }) {
+  return (
+    <div class={expanded ? undefined : "log"}>
+      <pre class="output">
+        {output.map(({ stream, text }, part) => (
+          <span key={part} class={stream}>
+            {text}
+          </span>
+        ))}
+      </pre>
+    </div>
+  );
+}
+
+function layOutSoFar(output: Output[], latest?: string) {
+  const end: Output[] = latest ? [{ stream: "stdout", text: `[The latest of it follows.]\n${latest}` }] : [];
+  return { blocks: interleave([...output, ...end], []), hasMore: false };
+}
+
 /** What streamed has the order and a longer start, but only the result has the end of a long output. */
-function layOut(output: Output[], result: CellResult | undefined, expanded: boolean) {
-  if (!result) return { blocks: interleave(output, []), hasMore: false };
+function layOut(output: Output[], result: CellResult, expanded: boolean) {
   const streams = STREAMS.map((stream) => {
     const start = output.flatMap((part) => (part.stream === stream ? part.text : [])).join("");
     return { stream, text: result[stream], start, ...compare(start, result[stream]) };

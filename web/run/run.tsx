@@ -8,6 +8,7 @@ import { LaunchCard } from "../parts/launch-card.tsx";
 import { withWords } from "../parts/search.tsx";
 import { Empty, isLive, Problem } from "../parts/states.tsx";
 import { Entries, Prose } from "./entries.tsx";
+import { failuresOf } from "./failures.ts";
 import { useRun, useStickToEnd } from "./follow.ts";
 import { canResume, Heading } from "./heading.tsx";
 import { entryText } from "./notebook.ts";
@@ -35,31 +36,35 @@ export function RunView({ id, status, query }: { id: string; status: Status; que
   }
 
   const { usage, resumes, next, status: outcome } = family.find((member) => member.id === id) ?? (latest as LinkedRun);
-  const run = { ...latest, usage, resumes, next, status: outcome };
-  const { question, entries, failures, variables } = notebook;
+  // A run's summary knows only of cells, and would call a session idle during a command.
+  const isInCommand = live && notebook.entries.some((entry) => entry.type === "command" && !entry.result);
+  const run = { ...latest, lastCell: isInCommand ? "running" : latest.lastCell, usage, resumes, next, status: outcome };
+  const { question, entries, variables } = notebook;
+  const failures = failuresOf(entries);
+  const held = status.held.filter((answer) => related.has(answer.run.id));
   const found = withWords(entries, query.find ?? "", entryText);
   const launch = status.launches.findLast(({ runId }) => runId === id);
   const now = live ? Date.now() : run.updatedAt;
   return (
     <>
-      <Heading run={run} notebook={notebook} launch={launch} now={now} query={query} />
+      <Heading run={run} notebook={notebook} failures={failures} launch={launch} now={now} query={query} />
       <Problem text={error} />
       <div class="run">
         <div class="notebook">
           {damaged > 0 && <p class="notice">{number(damaged)} of the record's lines could not be read.</p>}
-          {question && <Prose label="Question" runId={id} step={question} />}
+          {question && <Prose label="Question" runId={id} step={question} warnings={question.warnings} />}
           {found !== entries && (
             <p class="muted" role="status">
               {number(found.length)} of {number(entries.length)} entries match.
             </p>
           )}
-          <Entries key={query.find} entries={found} run={run} now={now} query={query} />
+          <Entries key={query.find} entries={found} run={run} now={now} query={query} warnings={question?.warnings} />
           {entries.length === 0 && (
             <Empty title="No cells">{live ? "They appear here as they run." : "This session never ran one."}</Empty>
           )}
-          <Aftermath run={run} />
-          <GateList gates={gates} within={id} />
-          {run.state === "waiting" && gates.length === 0 && (
+          {held.length === 0 && <Aftermath run={run} />}
+          <GateList gates={gates} held={held} within={id} />
+          {run.state === "waiting" && gates.length + held.length === 0 && (
             <p class="muted">If no gate appears here, this run is asking in its own program. Answer it there.</p>
           )}
           {launch?.exit && (launch.kind !== "code" || run.state === "unfinished") && <LaunchCard launch={launch} />}

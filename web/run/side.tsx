@@ -2,8 +2,8 @@ import type { LinkedRun } from "../../src/studio/wire.ts";
 import { hrefOf } from "../address.ts";
 import { number, spend } from "../format.ts";
 import { RunBadge } from "../parts/states.tsx";
-import { queryOf } from "./heading.tsx";
-import type { Failure, Notebook } from "./notebook.ts";
+import type { Failure } from "./failures.ts";
+import type { Notebook } from "./notebook.ts";
 
 const MAX_FAILURES = 8;
 
@@ -14,9 +14,10 @@ export function Failures({ failures }: { failures: Failure[] }) {
       <ul>
         {failures.slice(0, MAX_FAILURES).map((failure, index) => (
           <li key={index}>
-            <a href={hrefOf(queryOf(failure))} title={failure.text}>
-              <span class="muted">{failure.cellId === undefined ? "Model" : `Cell ${failure.cellId}`}</span>
-              <span class="about error">{failure.text}</span>
+            <a href={hrefOf(failure.query)} title={failure.text}>
+              <span class="muted">{failure.place}</span>
+              {failure.caught && <span class="tag">caught</span>}
+              <span class={failure.caught ? "about" : "about error"}>{failure.text}</span>
             </a>
           </li>
         ))}

@@ -19,11 +19,13 @@ interface Props {
   cellId: number;
   /** The chosen call. */
   callId?: string;
+  /** The run's search, which the filter starts from. */
+  find?: string;
 }
 
 /** A cell's calls against its time. Only the rows in view exist. */
-export function Timeline({ calls, run, from, to, cellId, callId }: Props) {
-  const [filter, setFilter] = useState("");
+export function Timeline({ calls, run, from, to, cellId, callId, find }: Props) {
+  const [filter, setFilter] = useState(() => filterFor(calls, find));
   const [topRow, setTopRow] = useState(0);
   const list = useRef<HTMLDivElement>(null);
   const id = useId();
@@ -32,7 +34,11 @@ export function Timeline({ calls, run, from, to, cellId, callId }: Props) {
   const chosenRow = chosen ? rows.indexOf(chosen) : -1;
   const first = Math.max(0, Math.min(topRow, rows.length - ROWS_IN_VIEW) - SPARE_ROWS);
   const choose = (call: Call | undefined, how?: "replace") =>
-    go(call ? { cell: `${cellId}`, call: call.start.callId } : {}, how);
+    go(call ? { find, cell: `${cellId}`, call: call.start.callId } : { find }, how);
+  // A link can lead to a call that the filter hides.
+  useLayoutEffect(() => {
+    if (chosen && chosenRow < 0) setFilter("");
+  }, [chosen]);
   useLayoutEffect(() => {
     if (chosenRow < 0 || !list.current) return;
     const lowest = Math.max(list.current.scrollTop, (chosenRow + 1 - ROWS_IN_VIEW) * ROW_PX);
@@ -57,7 +63,7 @@ export function Timeline({ calls, run, from, to, cellId, callId }: Props) {
 
   return (
     <div class="timeline">
-      {calls.length > ROWS_IN_VIEW && (
+      {(calls.length > ROWS_IN_VIEW || filter) && (
         <div class="toolbar">
           <span class="muted">{tally(calls, rows)}</span>
           <Search label="Filter calls" hint="Filter by tool, value or outcome" value={filter} onChange={setFilter} />
@@ -100,7 +106,7 @@ function Row({ call, live, from, to }: { call: Call; live: boolean; from: number
   const share = (ms: number) => `${(100 * ms) / Math.max(1, to - from)}%`;
   const span = (begin: number, finish = to) => ({ left: share(begin - from), width: share(finish - begin) });
   const how = end?.cancelled ? "cancelled" : (end?.outcome ?? "");
-  const pending = isAtGate(call) ? "at a gate" : live ? "running" : "no outcome";
+  const pending = isAtGate(call) ? "at a gate" : live ? (call.retry ? "retrying" : "running") : "no outcome";
   return (
     <>
       <code class="name">{start.tool}</code>
@@ -117,6 +123,13 @@ function Row({ call, live, from, to }: { call: Call; live: boolean; from: number
       </span>
     </>
   );
+}
+
+/** The words of a search that some call has, if they pick out some of the calls. The others matched the cell itself. */
+function filterFor(calls: Call[], search = ""): string {
+  const words = search.split(/\s+/).filter((word) => word && withWords(calls, word, callText).length > 0);
+  const found = withWords(calls, words.join(" "), callText).length;
+  return found > 0 && found < calls.length ? words.join(" ") : "";
 }
 
 function tally(calls: Call[], shown: Call[]): string {

@@ -14,12 +14,13 @@ interface Shown {
 }
 
 /**
- * Which of `count` entries are drawn: at first the last few, or those around the `chosen` one, which each new `move`
- * brings back. As the run grows, entries leave the top only for a reader who is at the end.
+ * Which of `count` entries are drawn: at first the few at one `end`, or those around the `chosen` one, which each new
+ * `move` brings back. As the run grows, entries leave the top only for a reader who is at the end.
  */
-export function useWindow(count: number, chosen: number, move: object) {
+export function useWindow(count: number, chosen: number, move: object, end: "first" | "last") {
   const [, redraw] = useState({});
-  const shown = useRef<Shown>({ from: Math.max(0, count - AT_ONCE), to: count, count }).current;
+  const from = end === "first" ? 0 : Math.max(0, count - AT_ONCE);
+  const shown = useRef<Shown>({ from, to: Math.min(from + AT_ONCE, count), count }).current;
   if (count > shown.count && shown.to === shown.count) {
     if (isAtEnd()) shown.from = Math.max(shown.from, count - AT_ONCE);
     shown.to = Math.max(shown.to, shown.from + MAX_UNASKED);

@@ -69,8 +69,13 @@ export function LaunchForm() {
       {draft.kind === "code" && <CodeFields bind={bind} />}
       {draft.kind === "question" && <QuestionFields bind={bind} provider={draft.provider} />}
       {(draft.kind === "replay" || draft.kind === "resume") && (
-        <Field label="Run id" hint={HINTS[draft.kind]} wide>
-          <input class="mono" required placeholder='An id, the start of one, or "last"' {...bind("runId")} />
+        <Field label="Run or session" hint={HINTS[draft.kind]} wide>
+          <input
+            class="mono"
+            required
+            placeholder='A session name, an id, the start of one, or "last"'
+            {...bind("runId")}
+          />
         </Field>
       )}
       <Problem text={error} />

@@ -121,7 +121,8 @@ function RunTable({ rows }: { rows: LinkedRun[] }) {
 }
 
 /** An agent that recovers from a cell's error is doing its job, so that is not shown. */
-function Trouble({ run: { failed, error, failedCalls, kind, replays } }: { run: LinkedRun }) {
+function Trouble({ run: { failed, error, failedCalls, kind, replays, warning } }: { run: LinkedRun }) {
   if (failed && error && kind === "session") return <p class="about error">{error}</p>;
+  if (warning) return <p class="about">{warning}</p>;
   return failedCalls && !replays ? <p class="about">{counted(failedCalls, "failed call")}</p> : null;
 }
