@@ -21,8 +21,8 @@ module.exports = {
       name: `layer-${index}-imports-downwards`,
       severity: "error",
       from: { path: folders(layer) },
-      // A runtime loads the cluster on demand, which is how it gets a kernel elsewhere.
-      to: { path: folders(layers.slice(index + 1)), pathNot: "^src/cluster/join\\.ts$" },
+      // A runtime loads the cluster on demand, which gives it a kernel elsewhere, and what answers on its socket.
+      to: { path: folders(layers.slice(index + 1)), pathNot: "^src/(cluster/join|api/local)\\.ts$" },
     })),
     {
       name: "every-file-has-a-layer",

@@ -3,7 +3,7 @@ import type { ClientRequests, Notifications, PROTOCOL, Requests } from "../src/a
 import type { ExecOptions } from "../src/core/exec.ts";
 import type { RuntimeOptions } from "../src/core/options.ts";
 import type { AddToolsOptions } from "../src/core/tool-options.ts";
-import type { RestoreOptions, UndoOptions } from "../src/core/undo.ts";
+import type { RedoOptions, RestoreOptions, UndoOptions } from "../src/core/undo.ts";
 import type { AnswerOptions, InstructionsOptions, OpenOptions, ReplayOptions } from "../src/runtime/public.ts";
 import type { ForkOptions, ResumeOptions } from "../src/session/public.ts";
 
@@ -16,7 +16,7 @@ export interface Options {
   replay: ReplayOptions;
   resume: Pick<ResumeOptions, "answers">;
   undo: UndoOptions;
-  redo: Pick<UndoOptions, "dryRun">;
+  redo: RedoOptions;
   restore: RestoreOptions;
   answer: AnswerOptions;
   sessions: { workspace?: string };

@@ -26,7 +26,7 @@ export {
   JsonText,
   type McpServerOptions,
 } from "./core/tool-options.ts";
-export type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "./core/undo.ts";
+export type { HistoryEntry, RedoOptions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "./core/undo.ts";
 export type { EventStream } from "./runs/stream.ts";
 export { createRuntime } from "./runtime/create-runtime.ts";
 export type {

@@ -1,5 +1,8 @@
-import type { Incoming } from "../rpc/peer.ts";
-import type { Requests } from "./protocol.ts";
+import { findProblem, protocolSchema, type Rule } from "../config/schema.ts";
+import { isObject } from "../core/json.ts";
+import { packageVersion } from "../files/package-files.ts";
+import { CODES, type Incoming, RpcError } from "../rpc/peer.ts";
+import { PROTOCOL, type Requests } from "./protocol.ts";
 
 /** What answers the methods whose names start with this. */
 export type Handlers<Prefix extends string> = {
@@ -18,4 +21,22 @@ export function abandonable<T>(work: Promise<T>, { signal }: Incoming, discard?:
     signal.addEventListener("abort", () => reject(signal.reason));
     work.then((value) => (signal.aborted ? discard?.(value) : resolve(value))).catch(reject);
   });
+}
+
+export function checkParams(method: string, params: unknown): void {
+  // This comes first, since another version's params need not be ours.
+  if (
+    method === "initialize" &&
+    isObject(params) &&
+    typeof params.protocol === "number" &&
+    params.protocol !== PROTOCOL
+  ) {
+    const advice = params.protocol > PROTOCOL ? "Upgrade cellhost." : "Upgrade the client.";
+    const message = `The client speaks protocol ${params.protocol}, and cellhost ${packageVersion()} speaks ${PROTOCOL}. ${advice}`;
+    throw new RpcError(CODES.params, message, "unsupported_format");
+  }
+  const schema = protocolSchema();
+  const rule = schema.properties.requests?.properties?.[method]?.properties?.params as Rule;
+  const problem = findProblem(params, rule, schema);
+  if (problem) throw new RpcError(CODES.params, `${method}: ${problem.message}`, "invalid_option");
 }

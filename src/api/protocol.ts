@@ -9,7 +9,7 @@ import type { Json, JsonObject } from "../core/json.ts";
 import type { Approval, RuntimeOptions } from "../core/options.ts";
 import type { Gate, ServerHealth } from "../core/tool.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { HistoryEntry, RedoOptions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type {
   AnswerOptions,
   InstructionsOptions,
@@ -159,8 +159,11 @@ export interface Requests {
   "session.set"(params: InSession & { name: string; value: Json; encoding?: "base64" }): Empty;
   "session.complete"(params: WithCode): { completions: string[] };
   "session.instructions"(params: InSession): Text;
+  "session.history"(params: InSession): { entries: HistoryEntry[] };
+  "session.diff"(params: InSession & Pick<HistoryEntry, "id">): Text;
+  "session.mark"(params: InSession & { name: string }): Empty;
   "session.undo"(params: InSession & UndoOptions): Undo;
-  "session.redo"(params: InSession & Pick<UndoOptions, "dryRun">): Undo;
+  "session.redo"(params: InSession & RedoOptions): Undo;
   "session.restore"(params: AtPath & RestoreOptions): Restored;
   "session.versions"(params: AtPath): { versions: Version[] };
   /** Stops the running cell, or gives up the suspended one. */

@@ -1,16 +1,13 @@
 import { setImmediate } from "node:timers/promises";
-import { findProblem, protocolSchema, type Rule } from "../config/schema.ts";
 import { CellhostError } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
 import type { RuntimeOptions } from "../core/options.ts";
-import { packageVersion } from "../files/package-files.ts";
 import { CODES, type Incoming, Peer, RpcError } from "../rpc/peer.ts";
 import { createRuntime } from "../runtime/create-runtime.ts";
 import type { Runtime } from "../runtime/public.ts";
 import type { CloseOptions } from "../session/public.ts";
 import { type ClientPeer, clientApproval, clientTools, Feed } from "./client.ts";
 import { fileHandlers } from "./files.ts";
-import { abandonable, type Handlers } from "./handlers.ts";
+import { abandonable, checkParams, type Handlers } from "./handlers.ts";
 import { PROTOCOL, type Requests } from "./protocol.ts";
 import { Held, Sessions } from "./sessions.ts";
 import { type LineTransport, MAX_MESSAGE_BYTES } from "./stdio.ts";
@@ -132,24 +129,6 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
 
 type AgentModule = typeof import("../agent/index.ts");
 type AgentHow = Pick<Parameters<AgentModule["ask"]>[1], "signal" | "onEvent">;
-
-function checkParams(method: string, params: unknown): void {
-  // This comes first, since another version's params need not be ours.
-  if (
-    method === "initialize" &&
-    isObject(params) &&
-    typeof params.protocol === "number" &&
-    params.protocol !== PROTOCOL
-  ) {
-    const advice = params.protocol > PROTOCOL ? "Upgrade cellhost." : "Upgrade the client.";
-    const message = `The client speaks protocol ${params.protocol}, and cellhost ${packageVersion()} speaks ${PROTOCOL}. ${advice}`;
-    throw new RpcError(CODES.params, message, "unsupported_format");
-  }
-  const schema = protocolSchema();
-  const rule = schema.properties.requests?.properties?.[method]?.properties?.params as Rule;
-  const problem = findProblem(params, rule, schema);
-  if (problem) throw new RpcError(CODES.params, `${method}: ${problem.message}`, "invalid_option");
-}
 
 function notInitialized(): never {
   throw new CellhostError("closed", `There is no runtime yet. Send initialize first, with "protocol": ${PROTOCOL}.`);

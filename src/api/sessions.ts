@@ -8,13 +8,16 @@ import type { Id, Incoming } from "../rpc/peer.ts";
 import type { Session } from "../session/public.ts";
 import { type ClientPeer, clientTools, Feed, type OriginOf } from "./client.ts";
 import { abandonable, type Handlers } from "./handlers.ts";
+import { historyHandlers } from "./local.ts";
 import type { OpenedSession } from "./protocol.ts";
 
 /** What a client's session is opened with, so that its calls can be traced back to it. */
 export class Held {
   session?: Session;
-  /** The request that has the turn, and its cell's key. */
-  turn?: { request?: Id; key?: string };
+  /** The request that has the turn. */
+  turn?: Id;
+  /** For each key that is queued or running: whether its request came to its turn. */
+  readonly keys = new Map<string, Promise<boolean>>();
   readonly context?: Json;
   /** Requests take turns here too, so that one can be cancelled while it waits, and waits for a client that is behind. */
   readonly queue = new Queue();
@@ -38,7 +41,7 @@ export class Sessions {
   /** An id starts with that of its run. A resumed call has an earlier run's, and a fork has the context of its original. */
   readonly originOf: OriginOf = (id, context) => {
     const held = this.#byRun.get(id.split("-")[0] as string) ?? (context instanceof Held ? context : undefined);
-    return { session: held?.session?.id, request: held?.turn?.request, context: held?.context };
+    return { session: held?.session?.id, request: held?.turn, context: held?.context };
   };
 
   async adopt(opening: Promise<Session>, held: Held, request: Incoming): Promise<OpenedSession> {
@@ -73,10 +76,22 @@ export class Sessions {
           .finally(feed.end);
         return { cell, origin: execution.origin };
       };
-      const held = this.#find(id);
-      // A key that is running is joined. One that is still queued will have its result by this request's turn.
-      if (options.key !== undefined && options.key === held.turn?.key) return run(this.get(id));
-      return this.#inTurn(id, request, run, () => ({ cell: neverRan(), origin: "new" as const }), options.key);
+      const [{ keys }, { key }] = [this.#find(id), options];
+      const unrun = () => ({ cell: neverRan(), origin: "new" as const });
+      if (key === undefined) return this.#inTurn(id, request, run, unrun);
+      // A key joins its first request once that has its turn.
+      for (let first = keys.get(key); first; first = keys.get(key))
+        if (await abandonable(first, request)) return run(this.get(id));
+      let begin: (isBegun: boolean) => void;
+      keys.set(key, new Promise((resolve) => (begin = resolve)));
+      const first = (session: Session) => {
+        begin(true);
+        return run(session);
+      };
+      return this.#inTurn(id, request, first, unrun).finally(() => {
+        keys.delete(key);
+        begin(false);
+      });
     },
     "session.resume": ({ session: id, output, ...options }, request) => {
       const feed = new Feed(this.#peer(), request);
@@ -113,12 +128,10 @@ export class Sessions {
     "session.instructions": async ({ session }, request) => ({
       text: await abandonable(this.get(session).instructions(), request),
     }),
-    "session.undo": ({ session, ...options }, request) => this.#inTurn(session, request, (it) => it.undo(options)),
-    "session.redo": ({ session, ...options }, request) => this.#inTurn(session, request, (it) => it.redo(options)),
-    "session.restore": ({ session, path, ...options }, request) =>
-      this.#inTurn(session, request, (it) => it.restore(path, options)),
-    "session.versions": ({ session, path }, request) =>
-      this.#inTurn(session, request, async (it) => ({ versions: await it.versions(path) })),
+    ...historyHandlers((id, request, work, changes) =>
+      changes ? this.#inTurn(id, request, work) : abandonable(work(this.get(id)), request),
+    ),
+    "session.mark": ({ session, name }, request) => this.#inTurn(session, request, (it) => it.mark(name)),
     "session.interrupt": async ({ session }) => {
       await setImmediate(); // A cell that was sent just before has then begun.
       await this.get(session).interrupt();
@@ -146,13 +159,7 @@ export class Sessions {
   }
 
   /** A request that is cancelled while it waits leaves the queue. A cell then gives `unrun`, as it does if its session closes. */
-  #inTurn<T>(
-    id: string,
-    request: Incoming,
-    work: (session: Session) => Promise<T>,
-    unrun?: () => T,
-    key?: string,
-  ): Promise<T> {
+  #inTurn<T>(id: string, request: Incoming, work: (session: Session) => Promise<T>, unrun?: () => T): Promise<T> {
     const [held, { link }, { signal }] = [this.#find(id), this.#peer(), request];
     return new Promise((resolve, reject) => {
       const leave = () => (unrun ? resolve(unrun()) : reject(signal.reason));
@@ -161,7 +168,7 @@ export class Sessions {
         if (link.isBehind) await link.caughtUp();
         signal.removeEventListener("abort", leave);
         if (signal.aborted || (held.isClosing && unrun)) return leave();
-        held.turn = { request: request.id, key };
+        held.turn = request.id;
         try {
           resolve(await work(held.session as Session));
         } finally {
@@ -180,6 +187,6 @@ function printer(feed: Feed, isWanted: boolean | undefined): ((output: Output) =
 export function bytesOf(base64: Json): Buffer {
   const bytes = typeof base64 === "string" ? Buffer.from(base64, "base64") : undefined;
   // Node passes over whatever is not base64.
-  if (bytes && bytes.length === Buffer.byteLength(base64 as string, "base64")) return bytes;
-  throw new CellhostError("invalid_argument", "The data is not base64. Encode it with no line breaks.");
+  if (bytes && Math.ceil(bytes.length / 3) * 4 === (base64 as string).length) return bytes;
+  throw new CellhostError("invalid_argument", "The data is not base64. Encode it with padding and no line breaks.");
 }

@@ -6,6 +6,7 @@ import { packageVersion } from "../files/package-files.ts";
 const COMMANDS: Record<string, () => Promise<{ default: () => Command }>> = {
   exec: () => import("./commands/exec.ts"),
   repl: () => import("./commands/repl.ts"),
+  history: () => import("./commands/history.ts"),
   undo: () => import("./commands/undo.ts"),
   redo: () => import("./commands/redo.ts"),
   restore: () => import("./commands/restore.ts"),

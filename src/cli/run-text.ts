@@ -43,6 +43,10 @@ export function transcriber(live: boolean): (event: StoredEvent) => string {
         return `\nSet ${event.name}\n`;
       case "session.undone":
         return `\n${event.redo ? "Redo" : "Undo"}\n${indented("  ", [...event.notices, ...formatFiles(event.files, SHOWN_FILES)].join("\n"))}`;
+      case "session.restored":
+        return `\nRestore\n${indented("  ", [...event.notices, ...formatFiles(event.files, SHOWN_FILES)].join("\n"))}`;
+      case "session.marked":
+        return `\nMark ${event.name}\n`;
       case "session.reset":
         return "\nReset\n";
       case "command.started":

@@ -32,6 +32,10 @@ export class CellhostError extends Error {
   }
 }
 
+export function noHistory(): never {
+  throw new CellhostError("cannot_undo", "This session keeps no history: `history` is false.");
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

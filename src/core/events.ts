@@ -2,7 +2,7 @@ import type { Cell, Language, Output, Variable } from "./cell.ts";
 import type { ExecOptions, ExecResult } from "./exec.ts";
 import type { Json, JsonObject } from "./json.ts";
 import type { ApprovalScope, Gate, GlobalTools, Outcome, ToolInfo, Usage } from "./tool.ts";
-import type { FileVersions, Undo } from "./undo.ts";
+import type { FileVersions, Restored, Undo, UndoOptions } from "./undo.ts";
 import type { Values } from "./values.ts";
 
 /** One line of a run's record, and one item of the runtime's event stream. `at` is in ms since the epoch. */
@@ -22,7 +22,9 @@ export type RunEntry =
   | ({ type: "cell.finished"; cellId: number; cell: Cell; skipped?: true; versions?: FileVersions } & VariableList)
   | ({ type: "variable.set"; name: string; value: Json; encoding?: "base64" } & VariableList)
   | { type: "session.reset" }
-  | ({ type: "session.undone"; redo?: true; force?: boolean } & Undo & VariableList)
+  | ({ type: "session.undone"; redo?: true } & Omit<UndoOptions, "cells" | "dryRun"> & Undo & VariableList)
+  | ({ type: "session.restored"; path: string } & Pick<UndoOptions, "by"> & Restored)
+  | { type: "session.marked"; name: string }
   /** `input` is text, or with `encoding` bytes. A command shares its session's numbers with the cells. */
   | ({ type: "command.started"; commandId: number; argv: string[]; input?: string; encoding?: "base64" } & Pick<
       ExecOptions,
@@ -132,6 +134,8 @@ export interface RunTotals {
   calls: number;
   /** The status of the latest cell. */
   lastCell?: "running" | Cell["status"];
+  /** When that began. */
+  lastCellAt?: number;
   /** Cells that ended in an error, a timeout or a crash. The first release did not count them. */
   failedCells?: number;
   failedCalls?: number;

@@ -152,11 +152,16 @@ export class Standbys {
 
   #prune(): void {
     const wanted = this.list.filter(({ pid, step }) => pid === this.#latestPid || this.#kept.includes(step));
-    const pids = [...new Set(wanted.map(({ pid }) => pid))].filter((pid) => pid !== this.#latestPid);
-    const surplus = pids.slice(0, 1 - MAX_STANDBYS);
+    const surplus = wanted.length > MAX_STANDBYS ? this.#leastWantedFirst(wanted).slice(0, 1 - MAX_STANDBYS) : [];
     const kept = wanted.filter(({ pid }) => !surplus.includes(pid));
     if (kept.length < this.list.length) this.#setList(kept);
-    if (pids.length > 0) this.#weighSoon(DELAY_MS.weigh);
+    if (kept.length > 1) this.#weighSoon(DELAY_MS.weigh);
+  }
+
+  /** All but the copy made last. One that stands for several steps is wanted as much as the most wanted of them. */
+  #leastWantedFirst(list: readonly Standby[]): number[] {
+    const ranked = list.toSorted((a, b) => this.#kept.lastIndexOf(b.step) - this.#kept.lastIndexOf(a.step));
+    return [...new Set(ranked.map(({ pid }) => pid))].filter((pid) => pid !== this.#latestPid).reverse();
   }
 
   #weighSoon(delayMs: number): void {
@@ -173,11 +178,11 @@ export class Standbys {
     setTimeout(() => void this.#turns.run(end), DELAY_MS.end).unref();
   }
 
-  /** Drops the oldest copies until the memory that the guest does not share with them is within the bound. */
+  /** Drops the least wanted copies until the memory that the guest does not share with them is within the bound. */
   async #weigh(): Promise<void> {
     const { list } = this;
     const pids = this.pids.filter((pid) => pid !== COMING);
-    const oldest = pids.find((pid) => pid !== this.#latestPid);
+    const oldest = this.#leastWantedFirst(list).find((pid) => pid !== COMING);
     const isHeavy = oldest !== undefined && (await this.#process.supervisor.outweighs(this.#maxBytes, pids));
     if (isHeavy) this.#setList(this.list.filter(({ pid }) => pid !== oldest));
     this.#weighing = undefined;

@@ -1,11 +1,12 @@
 import { messageOf } from "../core/errors.ts";
+import { clip } from "../core/text.ts";
 import type { CellSpec } from "../kernel/execute.ts";
 import type { Ran, RewindableKernel } from "../kernel/kernel.ts";
 import type { Baseline } from "./baseline.ts";
 import type { CatchUp } from "./catch-up.ts";
 import { CellCalls, type Notes, type Standing } from "./cell-calls.ts";
 import type { Change } from "./entry.ts";
-import { labelOf } from "./notices.ts";
+import { MAX_CODE_CHARS } from "./notices.ts";
 import { completed } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
 import type { Rewinder } from "./rewinder.ts";
@@ -75,7 +76,7 @@ export class Attempt implements Notes {
       t: "begin",
       id,
       from: kernel.stateStep,
-      label: labelOf(spec.code),
+      label: clip(spec.code, MAX_CODE_CHARS),
       code,
       beganMs,
       early,

@@ -3,6 +3,7 @@ import type { CellSpec } from "../kernel/execute.ts";
 import type { Ran } from "../kernel/kernel.ts";
 import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
+import { holdMarked } from "./marks.ts";
 import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
 import { hashOf } from "./store/contents.ts";
 import { reachOf, type Step } from "./timeline.ts";
@@ -56,6 +57,7 @@ export class CellHistory {
     if (earlier?.cutOff) before.push(`The host stopped during the cell's earlier attempt. ${UNKNOWN_CHANGES}`);
     ran.cell.notices.unshift(...new Set(before));
     if (all.length === 0) return ran;
+    holdMarked(timeline, index.store);
     const changes = net(all).filter(differs);
     if (index.store) ran.cell.notices.push(...coverageNotices(index, this.#told), ...lossNotices(index, changes));
     return { ...ran, cell: { ...ran.cell, files: listed(changes) }, versions: versionsOf(changes) };
@@ -66,6 +68,8 @@ export class CellHistory {
     const { kernel, index, timeline, attempts } = this.#parts;
     const stored = index.store && (await attempts?.load(index.store));
     if (stored?.from === kernel.stateStep) {
+      const last = timeline.state.steps.at(-1);
+      if (last?.from === stored.from && last.code === stored.code) timeline.add({ t: "cancel" });
       timeline.add({ t: "begin", ...stored, catchUp: undefined });
       if (stored.catchUp !== undefined) timeline.add({ t: "end", changes: stored.changes, ...reachOf(stored) });
     }
@@ -96,7 +100,7 @@ export class CellHistory {
   /** Numbers can differ between attempts. A cell that was cut off before it began has no step. */
   #earlierAttempt(digest: string | undefined, code: string): Step | undefined {
     const last = this.#parts.timeline.state.steps.at(-1);
-    const isSameCell = last?.code ? last.code === digest : last?.label === labelOf(code);
+    const isSameCell = last?.code ? last.code === digest : labelOf(last?.label ?? "") === labelOf(code);
     return isSameCell && last?.from === this.#parts.kernel.stateStep ? last : undefined;
   }
 

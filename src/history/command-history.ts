@@ -1,24 +1,31 @@
 import { Queue } from "../core/queue.ts";
+import { clip } from "../core/text.ts";
 import type { CommandRan, CommandSpec } from "../kernel/command.ts";
 import type { HistoryParts } from "./attempt.ts";
 import { type Change, listed, net } from "./entry.ts";
-import { labelOf } from "./notices.ts";
+import { holdMarked } from "./marks.ts";
+import { MAX_CODE_CHARS } from "./notices.ts";
 import { completed, significant } from "./plan/units.ts";
-import type { Step } from "./timeline.ts";
 import { ChangeLog } from "./watch/change-log.ts";
 
+/** Commands that began together. The timeline hears of them only once they have changed something. */
+interface CommandStep {
+  log: ChangeLog;
+  specs: CommandSpec[];
+  running: number;
+  hasBegun?: true;
+}
+
 /**
- * Puts what commands change into a session's history. A change is known only by its time, so during a cell it counts
- * for that cell, as a background job's does. What commands change between cells is a step of its own.
+ * Puts what commands change into a session's history. A change is known only by its time, so a command's step ends when
+ * another begins. From then on it is like a background job: what it changes counts for a running cell, or is outside.
  */
 export class CommandHistory {
+  isBesideCell = false;
   readonly #parts: HistoryParts;
-  readonly #running = new Set<CommandSpec>();
-  /** Logs are opened and closed in turn. */
+  /** Steps are opened and ended in turn. */
   readonly #turns = new Queue();
-  #log?: ChangeLog;
-  #isPaused = false;
-  #isCellUnfinished = false;
+  #step?: CommandStep;
 
   constructor(parts: HistoryParts) {
     this.#parts = parts;
@@ -29,14 +36,13 @@ export class CommandHistory {
     await index.prepare({ signal: spec.signal });
     const seen: Change[] = [];
     const follow = (change: Change) => void seen.push(change);
-    await this.#cut(() => {
-      this.#isCellUnfinished = spec.besideUnfinished;
-      this.#running.add(spec);
-      index.followers.add(follow);
-    });
+    const step = await this.#turns.run(() => this.#join(spec));
+    index.followers.add(follow);
     const ran = await kernel.exec(spec).finally(async () => {
-      await this.#cut(() => this.#running.delete(spec), spec);
-      await index.tree.refresh();
+      if (step) await this.#turns.run(() => (--step.running === 0 && step === this.#step ? this.#end() : undefined));
+      // Wherever its changes went, they must outlast a kill before its caller hears of them.
+      await index.look();
+      for (const log of index.authors.logs) log.onBeat?.();
       index.followers.delete(follow);
     });
     const view = { at: (path: string) => index.tree.entries.get(path), store: index.store };
@@ -44,42 +50,61 @@ export class CommandHistory {
   }
 
   /** Another step begins. */
-  pause(): Promise<void> | undefined {
-    this.#isPaused = true;
-    return this.#log || !this.#turns.idle ? this.#cut() : undefined;
+  endStep(isCell = false): Promise<void> | undefined {
+    this.isBesideCell ||= isCell;
+    return this.#step || !this.#turns.idle ? this.#turns.run(() => this.#end()) : undefined;
   }
 
-  /** It has ended, or its cell is unfinished. */
-  resume(isCellUnfinished = this.#isCellUnfinished): void {
-    [this.#isPaused, this.#isCellUnfinished] = [false, isCellUnfinished];
-    if (this.#running.size > 0) void this.#cut();
-  }
-
-  /** Makes a step of the changes so far, named after the command that `ended` or the latest, and begins the next. */
-  #cut(between?: () => unknown, ended?: CommandSpec): Promise<void> {
-    const { kernel, index } = this.#parts;
-    return this.#turns.run(async () => {
-      const [log, spec] = [this.#log, ended ?? [...this.#running].at(-1)];
-      this.#log = undefined;
-      if (log) await index.end(log, { durationMs: Date.now() - log.beganMs });
-      if (log && spec) this.#note(log, spec);
-      between?.();
-      if (this.#isPaused || this.#running.size === 0) return;
-      this.#log = new ChangeLog(() => kernel.interpreter);
-      index.begin(this.#log);
-    });
-  }
-
-  #note({ changes: all, beganMs }: ChangeLog, { step: id, argv }: CommandSpec): void {
-    const { kernel, index, timeline, rewinder } = this.#parts;
-    const changes = completed(all, index.tree.entries, index.store, index.settings.workspace);
-    if (changes.length === 0) return;
-    const begun = { id, from: kernel.stateStep, label: labelOf(argv.join(" ")), beganMs, command: true as const };
-    const step: Step = { ...begun, changes, calls: {}, endedMs: Date.now() };
-    if (this.#isCellUnfinished) rewinder.keep([step]);
-    else {
-      timeline.add({ t: "begin", ...begun });
-      timeline.add({ t: "end", changes, endedMs: step.endedMs });
+  async #join(spec: CommandSpec): Promise<CommandStep | undefined> {
+    const { kernel, index, baseline, timeline } = this.#parts;
+    if (this.#step?.log.added) await this.#end();
+    // Numbers rise along the timeline, and a cell that was sent later may have overtaken it.
+    const isLate = spec.step < (timeline.state.steps.at(-1)?.id ?? 0);
+    if (this.isBesideCell || spec.besideUnfinished || isLate) return undefined;
+    if (!this.#step) {
+      const step: CommandStep = { log: new ChangeLog(() => kernel.interpreter), specs: [], running: 0 };
+      const { beganMs } = step.log;
+      step.log.onBeat = () => this.#note(step);
+      baseline?.update(index.tree.entries);
+      baseline?.mark({ beganMs, atMs: beganMs, busyMs: 0, call: 0 });
+      index.begin(step.log);
+      this.#step = step;
     }
+    this.#step.specs.push(spec);
+    this.#step.running++;
+    return this.#step;
+  }
+
+  #note(step: CommandStep): void {
+    const { index, timeline, baseline } = this.#parts;
+    const { log } = step;
+    if (!baseline) return;
+    const view = { at: (path: string) => index.tree.entries.get(path), store: index.store };
+    const changes = step.hasBegun || significant(log.changes, view).length > 0 ? log.takeNews() : [];
+    if (changes.length > 0) this.#begin(step);
+    if (changes.length > 0) timeline.add({ t: "note", changes, calls: {} });
+    baseline.mark({ beganMs: log.beganMs, atMs: Date.now(), busyMs: 0, call: 0 });
+  }
+
+  #begin(step: CommandStep): void {
+    const { kernel, timeline } = this.#parts;
+    if (step.hasBegun) return;
+    step.hasBegun = true;
+    const label = clip(step.specs.map(({ argv }) => argv.join(" ")).join(" & "), MAX_CODE_CHARS);
+    const id = Math.max(...step.specs.map((spec) => spec.step));
+    timeline.add({ t: "begin", id, from: kernel.stateStep, label, beganMs: step.log.beganMs, kind: "command" });
+  }
+
+  async #end(): Promise<void> {
+    const { index, timeline } = this.#parts;
+    const step = this.#step;
+    if (!step) return;
+    this.#step = undefined;
+    await index.end(step.log, { durationMs: Date.now() - step.log.beganMs });
+    const changes = completed(step.log.changes, index.tree.entries, index.store, index.settings.workspace);
+    if (changes.length === 0 && !step.hasBegun) return;
+    this.#begin(step);
+    timeline.add({ t: "end", changes, endedMs: Date.now(), partial: step.running > 0 || undefined });
+    holdMarked(timeline, index.store);
   }
 }

@@ -1,15 +1,25 @@
 import { randomUUID } from "node:crypto";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import {
+  type HistoryEntry,
+  type RedoOptions,
+  type Restored,
+  type RestoreOptions,
+  secondHand,
+  type Undo,
+  type UndoOptions,
+  type Version,
+} from "../core/undo.ts";
 import type { CommandRan, CommandSpec } from "../kernel/command.ts";
 import type { CellSpec } from "../kernel/execute.ts";
 import type { Kernel, Query, Ran, RewindableKernel } from "../kernel/kernel.ts";
 import type { AttemptStore } from "./attempt.ts";
 import { Baseline } from "./baseline.ts";
+import { wantedStates } from "./branches.ts";
 import { CellHistory } from "./cell-history.ts";
 import { CommandHistory } from "./command-history.ts";
-import { labelOf } from "./notices.ts";
+import { checkMark, holdMarked } from "./marks.ts";
 import type { Asker } from "./restore.ts";
 import { Rewinder } from "./rewinder.ts";
 import { Timeline } from "./timeline.ts";
@@ -67,7 +77,11 @@ export class HistoryKernel implements Kernel {
     const parts = { kernel, index, timeline, rewinder: this.#rewinder, baseline, attempts };
     this.#cells = new CellHistory(parts);
     this.#commands = new CommandHistory(parts);
-    if (history.cells > 0) kernel.keepStates(() => this.#wantedStates());
+    if (history.cells > 0) {
+      const marks = () => timeline.state.marks.map(({ to }) => to);
+      kernel.keepStates(() => ({ steps: wantedStates(timeline.state, kernel.stateStep), marks: marks() }));
+    }
+    holdMarked(timeline, index.store);
   }
 
   get seed(): number {
@@ -87,14 +101,12 @@ export class HistoryKernel implements Kernel {
   }
 
   async run(spec: CellSpec): Promise<Ran> {
-    const pausing = this.#commands.pause();
-    if (pausing) await pausing;
-    let ran: Ran | undefined;
+    const ending = this.#commands.endStep(true);
+    if (ending) await ending;
     try {
-      ran = await this.#cells.run(spec);
-      return ran;
+      return await this.#cells.run(spec);
     } finally {
-      this.#commands.resume(ran ? ran.unloaded === true : undefined);
+      this.#commands.isBesideCell = false;
     }
   }
 
@@ -106,24 +118,53 @@ export class HistoryKernel implements Kernel {
     return this.#asStep(async () => {
       const from = this.stateStep;
       await this.#kernel.set(...given);
-      this.#timeline.add({ t: "begin", id: this.stateStep, from, label: labelOf(`set(${JSON.stringify(given[0])})`) });
+      this.#timeline.add({
+        t: "begin",
+        id: this.stateStep,
+        from,
+        label: `set(${JSON.stringify(given[0])})`,
+        kind: "set",
+        beganMs: Date.now(),
+      });
       this.#timeline.add({ t: "end", changes: [] });
     });
   }
 
   undo(options: UndoOptions = {}): Promise<Undo> {
-    return this.#asStep(() => this.#rewinder.undo(options, this.#cells.changesSoFar));
+    const undo = () => this.#rewinder.undo(options, this.#cells.changesSoFar);
+    return this.#asStep(undo).finally(() => holdMarked(this.#timeline, this.#index.store));
   }
 
-  redo(options: Pick<UndoOptions, "dryRun"> = {}): Promise<Undo> {
+  redo(options: RedoOptions = {}): Promise<Undo> {
     return this.#asStep(() => this.#rewinder.redo(options));
   }
 
   async restore(path: string, options: RestoreOptions): Promise<Restored> {
     const { restore } = await import("./restore.ts");
     const done = await restore(this.#index, this.#asker(), path, options);
-    if (done.files.length > 0) this.#timeline.add({ t: "notices", notices: done.notices.slice(0, 1) });
+    const notices = secondHand(done.notices, options.by).slice(0, 1);
+    if (done.files.length > 0 && options.by !== "model") this.#timeline.add({ t: "notices", notices });
     return done;
+  }
+
+  async history(): Promise<HistoryEntry[]> {
+    const { historyOf } = await import("./listing.ts");
+    return historyOf(this.#index, this.#timeline, this.#kernel, this.#session);
+  }
+
+  async diff(id: HistoryEntry["id"]): Promise<string> {
+    const [{ changesOf }, { diffOf }] = await Promise.all([import("./listing.ts"), import("./diff.ts")]);
+    await this.#index.look();
+    return diffOf(changesOf(this.#index, this.#timeline, this.#session, id), this.#index.store);
+  }
+
+  mark(name: string): Promise<void> {
+    return this.#asStep(async () => {
+      checkMark(this.#timeline, this.#history.cells, name);
+      // A standby may have to give way to others, so the state is saved too.
+      await this.#kernel.checkpoint();
+      this.#timeline.add({ t: "mark", name: name.normalize(), to: this.stateStep });
+    });
   }
 
   async versions(path: string): Promise<Version[]> {
@@ -148,6 +189,7 @@ export class HistoryKernel implements Kernel {
   }
 
   async reset(): Promise<void> {
+    await this.#commands.endStep();
     this.#timeline.add({ t: "reset" });
     await this.#kernel.reset();
   }
@@ -159,9 +201,8 @@ export class HistoryKernel implements Kernel {
 
   /** What commands have changed so far comes before it. A dry run can come during a cell, which is a step already. */
   async #asStep<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#cells.isRunning) return work();
-    await this.#commands.pause();
-    return work().finally(() => this.#commands.resume());
+    if (!this.#cells.isRunning) await this.#commands.endStep();
+    return work();
   }
 
   #leave(): void {
@@ -174,16 +215,5 @@ export class HistoryKernel implements Kernel {
   #asker(): Asker {
     const own = { interpreter: this.#kernel.interpreter, goesOn: true };
     return { session: this.#session, timelines: new Map([[this.#session, this.#timeline]]), own };
-  }
-
-  /** Those before each step that can be undone or redone, and the present one. */
-  #wantedStates(): number[] {
-    const { steps, undone } = this.#timeline.state;
-    const states = steps.map(({ from }) => from);
-    for (const each of undone) states.push(each.from, ...each.steps.map(({ from }) => from));
-    if (states.at(-1) !== this.stateStep) states.push(this.stateStep);
-    // This runs at every cell, and they are in order unless something was undone or lost.
-    const inOrder = states.every((step, at) => at === 0 || step > (states[at - 1] as number));
-    return inOrder ? states : [...new Set(states)].sort((a, b) => a - b);
   }
 }

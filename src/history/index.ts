@@ -1,5 +1,6 @@
 export type { FileInfo, Files } from "../core/files.ts";
 export type { AttemptStore } from "./attempt.ts";
+export { contentsNeeded } from "./branches.ts";
 export { copyWorkspace, removeCopy } from "./copy-workspace.ts";
 export { workspaceFiles } from "./files.ts";
 export { type HistoryKernel, withHistory } from "./history-kernel.ts";

@@ -1,9 +1,10 @@
 import { count, firstLine, listWithin, oneLine } from "../core/text.ts";
-import type { Undo } from "../core/undo.ts";
+import { FORCE_ADVICE, type Undo, type UndoOptions } from "../core/undo.ts";
+import type { Route } from "./branches.ts";
 import { type Change, differs, keysOf, listed, repositoryOf } from "./entry.ts";
 import type { Rewritten } from "./rewrite.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
-import type { HistoryEntry } from "./store/ledger.ts";
+import type { LedgerEntry } from "./store/ledger.ts";
 import type { Step } from "./timeline.ts";
 import { MAX_DEPTH, MAX_ENTRIES } from "./watch/tree.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -18,75 +19,101 @@ export const IGNORED_REPEAT =
 const REPOSITORY_PARTS =
   "A part of a repository can be restored alone: .git/refs/heads/NAME, .git/refs/stash or .git/index.";
 
-/** It holds only until the next cell. */
-export const FORCE_ADVICE = "Or redo, and then undo with force.";
+export const MAX_CODE_CHARS = 4000;
 
 export function labelOf(code: string): string {
   return oneLine(firstLine(code), 60);
 }
 
-/** An undo or a redo, and how it went or would go. */
-export interface Rewind {
+/** An undo or a redo, and how it went or would go. A redo has the route of its undo. */
+export interface Rewind extends Route, Pick<UndoOptions, "only" | "paths" | "dryRun" | "force"> {
   kind: "undo" | "redo";
   id: number;
-  steps: Step[];
+  /** The point that it goes to, as in "before it". */
+  when: string;
   files: Rewritten;
   /** What did not go back among the variables. */
   lacking: string[];
   /** The repositories in the workspace that history does not cover. */
   uncovered: string[];
-  dryRun?: boolean;
-  force?: boolean;
 }
 
-export function rewindNotices({ kind, id, steps, files, lacking, uncovered, dryRun, force }: Rewind): string[] {
-  const undone = kind === "undo" ? steps : [];
-  const [cutOff, early] = [undone.filter((step) => step.open ?? step.cutOff), undone.filter((step) => step.early)];
-  const stay = new Set(files.left.map(({ path }) => path));
-  const back = listed(files.changes).filter(({ path }) => !stay.has(path));
-  const what = `the variables${back.length > 0 ? ` and ${count(back.length, "file")}` : ""}`;
-  const before = kind === "redo" ? "the undo" : steps.length === 1 ? "it" : "them";
-  const isWhole = [files.left, files.merged, lacking, uncovered, cutOff, early].every((each) => each.length === 0);
-  const [would, did] = kind === "undo" ? ["Undoing", "Undid"] : ["Redoing", "Redid"];
-  const whole = dryRun
-    ? `would put ${what} back as they were before ${before}`
-    : `${what} are back as they were before ${before}`;
-  const part = `${dryRun ? `would put ${what} back` : `${what} went back`}, with these exceptions`;
+export function rewindNotices(rewind: Rewind): string[] {
+  const { kind, id, back, forward, only, files, lacking, uncovered, dryRun, force } = rewind;
+  const undone = kind === "undo" ? back : [];
+  const moved = kind === "undo" && only !== "variables" ? [...back, ...forward] : [];
+  const cutOff = moved.filter((step) => step.open ?? step.cutOff);
+  const [early, partial] = [moved.filter((step) => step.early), moved.filter((step) => step.partial)];
+  const isWhole = [files.left, files.merged, lacking, uncovered, cutOff, early, partial].every(
+    (each) => each.length === 0,
+  );
 
   const calls = new Map<string, number>();
   for (const [tool, made] of undone.flatMap((step) => Object.entries(step.calls))) {
     calls.set(tool, (calls.get(tool) ?? 0) + made);
   }
   const canInsist =
-    kind === "undo" &&
+    undone.length > 0 &&
+    forward.length === 0 &&
     !dryRun &&
     files.left.some(
       ({ path, reason }) => !path.endsWith(".git/") && /changed since|belongs with|may have|waited/.test(reason),
     );
   const standing = list([...calls].map(([tool, made]) => `${made} × ${tool}`));
   return [
-    `${dryRun ? `${would} ${named(steps)}` : `${did} ${named(steps)}:`} ${isWhole ? whole : part}.`,
+    headline(rewind, isWhole),
     ...remainderNotices(files),
-    canInsist && `To take a file back all the same, run \`cellhost restore PATH --before ${steps[0]?.id}\`.`,
+    canInsist && `To take a file back all the same, run \`cellhost restore PATH --before ${back[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
+    partial.length > 0 &&
+      `What ${named(partial)} changed after the next cell or command began is not part of this. History has it with those, or as an outside entry.`,
     ...lacking,
     calls.size > 0 && `Tool calls are not undone, so these changing calls stand: ${standing}.`,
     ...(dryRun ? [] : displacedNotices(files, id)),
   ].filter((notice) => typeof notice === "string");
 }
 
+function headline({ kind, back, forward, when, only, paths, files, dryRun }: Rewind, isWhole: boolean): string {
+  const stay = new Set(files.left.map(({ path }) => path));
+  const amount = listed(files.changes).filter(({ path }) => !stay.has(path)).length;
+  const parts = [...(only === "files" ? [] : ["the variables"]), ...(amount > 0 ? [count(amount, "file")] : [])];
+  const what = parts.join(" and ") || "no file";
+  const [are, they] = only === "files" && amount === 1 ? ["is", "it was"] : ["are", "they were"];
+  const [undid, brought] = dryRun ? ["Undoing", "bringing back"] : ["Undid", "brought back"];
+  const [first, second] =
+    kind === "redo" ? [dryRun ? "Redoing" : "Redid", dryRun ? "undoing" : "undid"] : [undid, brought];
+  const actions = [
+    ...(back.length > 0 ? [`${first} ${named(back)}`] : []),
+    ...(forward.length > 0 ? [`${second} ${named(forward)}`] : []),
+  ];
+  const action = (actions.join(" and ") || `${first} what was done to the variables`).replace(/^./, (it) =>
+    it.toUpperCase(),
+  );
+  const scope = paths ? ` for ${list(paths)}` : "";
+  const rest =
+    only && ` The ${paths ? "variables and other files" : only === "files" ? "variables" : "files"} stay as they are.`;
+  const outcome = (() => {
+    if (parts.length === 0)
+      return `${dryRun ? "would change no file" : "no file changed"}${isWhole ? "" : ", with these exceptions"}`;
+    if (!isWhole) return `${dryRun ? `would put ${what} back` : `${what} went back`}, with these exceptions`;
+    return dryRun ? `would put ${what} back as ${they} ${when}` : `${what} ${are} back as ${they} ${when}`;
+  })();
+  return `${action}${scope}${dryRun ? "" : ":"} ${outcome}.${rest ?? ""}`;
+}
+
 export function restoreNotices(
   path: string,
-  { kind, id, key }: HistoryEntry,
+  { kind, id, key }: LedgerEntry,
   files: Rewritten,
   ownKey: string,
 ): string[] {
-  const source = kind === "resume" && id === undefined ? `step ${key} within a resume` : `${kind} ${id ?? key}`;
+  const name = kind === "outside" ? `the outside change ${key}` : `${kind} ${id ?? key}`;
+  const source = kind === "resume" && id === undefined ? `step ${key} within a resume` : name;
   const isChanged = files.changes.some(differs);
-  // History does not know what was done to a folder's other files between cells.
+  // A folder's other files may have changed before history began, or in a cell that it no longer has.
   const what = path.endsWith("/") ? `What history has seen change in ${list([path])}` : list([path]);
   const whole = `${what} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
   const part = `${list([path])} could ${isChanged ? "only in part" : "not"} be restored to what it was before ${source}.`;
@@ -204,7 +231,9 @@ export function coverageNotices(index: WorkspaceIndex, told: Set<string>): strin
 }
 
 function named(steps: Step[]): string {
-  return list(steps.map(({ id, label, command }) => `${command ? "command" : "cell"} ${id} (\`${label}\`)`));
+  const name = ({ id, label, kind, before }: Step) =>
+    `${kind === "command" ? kind : "cell"} ${id} (\`${labelOf(label)}\`)${before ? ` with the ${before} before it` : ""}`;
+  return list(steps.map(name));
 }
 
 export function byReason(left: Undo["left"]): string {

@@ -1,17 +1,17 @@
-import { resolve } from "node:path";
 import { CellhostError } from "../core/errors.ts";
 import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
+import { entriesOf } from "./listing.ts";
 import { restoreNotices } from "./notices.ts";
 import { logsOf } from "./plan/databases.ts";
 import { otherObjects, partOf, untilGaps } from "./plan/git.ts";
-import { altersRef, refChanges, stashOf } from "./plan/git-refs.ts";
+import { altersRef, refChanges } from "./plan/git-refs.ts";
+import { pathOf } from "./plan/select.ts";
 import { unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
-import { type HistoryEntry, Ledger } from "./store/ledger.ts";
+import { Ledger, type LedgerEntry } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
-import { pathWithin } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** Whose cells count, beside all that history itself has done in the workspace. */
@@ -23,8 +23,9 @@ export interface Asker extends Pick<RewriteOptions, "own"> {
 }
 
 /** The entries that changed a path or what is below it, the newest first. */
-export function versionsOf(index: WorkspaceIndex, asker: Asker, given: string): Version[] {
+export async function versionsOf(index: WorkspaceIndex, asker: Asker, given: string): Promise<Version[]> {
   const path = pathOf(index, given);
+  await index.look();
   return entriesFor(index, asker, path).map(({ key, id, kind, at, changes }) => {
     const own = changes.find((change) => change.path === path && differs(change));
     return { key, id, kind, at, change: own ? changeOf(own.before, own.after) : "modified" };
@@ -39,13 +40,16 @@ export async function restore(
   { before }: RestoreOptions,
 ): Promise<Restored> {
   const path = pathOf(index, given);
+  await index.look();
   const entries = entriesFor(index, asker, path);
   const source = choose(entries, asker, before, given);
-  // Later entries may have changed other files of a folder.
+  // Later entries may have changed other files of a folder. What a person has since done in git is not taken with it.
   const since = entries
     .slice(0, entries.indexOf(source) + 1)
     .reverse()
-    .flatMap(({ changes }) => changes);
+    .flatMap(({ kind, changes }, at) =>
+      kind === "outside" && at > 0 && !repositoryOf(path) ? changes.filter((it) => !repositoryOf(it.path)) : changes,
+    );
   const changed = new Set(since.filter(differs).map((change) => change.path));
   const all = net(untilGaps(since, index.store));
   await index.settle([path, ...all.map((change) => change.path), ...foldersAbove(path)]);
@@ -89,39 +93,29 @@ export async function restore(
   };
 }
 
-function pathOf({ settings: { workspace } }: WorkspaceIndex, given: string): string {
-  const path = typeof given === "string" && given !== "" ? pathWithin(workspace, resolve(workspace, given)) : undefined;
-  if (path !== undefined) return stashOf(path) ?? path;
-  throw new CellhostError("invalid_argument", `${JSON.stringify(given)} is not a path in the workspace ${workspace}.`);
-}
-
-function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): HistoryEntry[] {
-  const cells = [...timelines].flatMap(([session, { state }]) =>
-    [...state.steps, ...state.undone.flatMap(({ steps }) => steps)].map((step) => Ledger.entryOf(session, step)),
-  );
-  const byKey = new Map([...index.ledger.all(), ...cells].map((entry) => [entry.key, entry]));
-  const all = [...byKey.values()].sort((a, b) => a.at - b.at).reverse();
+function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): LedgerEntry[] {
   const logs = logsOf(path);
   const isAbout = (change: Change) => differs(change) && (isUnder(change.path, path) || logs.includes(change.path));
-  return all.filter(({ changes }) => changes.some(isAbout) || altersRef(path, changes, index.store));
+  const all = entriesOf(index, timelines).reverse();
+  return all.filter(({ changes }) => altersRef(path, changes, index.store) ?? changes.some(isAbout));
 }
 
 /** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */
 function choose(
-  entries: HistoryEntry[],
+  entries: LedgerEntry[],
   { session, timelines }: Asker,
   before: RestoreOptions["before"],
   given: string,
-): HistoryEntry {
+): LedgerEntry {
   const own = entries.filter((entry) => session !== undefined && entry.session === session);
-  const isNamed = (entry: HistoryEntry) => before === undefined || entry.key === before || entry.id === before;
+  const isNamed = (entry: LedgerEntry) => before === undefined || entry.key === before || entry.id === before;
   const others = entries.filter(isNamed);
   if (before === undefined && entries[0]) return entries[0];
   const exact =
     own.findLast(isNamed) ?? (new Set(others.map((entry) => entry.session)).size === 1 ? others.at(-1) : undefined);
   // An entry that left the path alone found it as the next one did, if history reaches back that far.
-  const { steps = [], undone = [] } = timelines.get(session ?? "")?.state ?? {};
-  const isCovered = [...steps, ...undone.flatMap((each) => each.steps)].some(({ from }) => from < Number(before));
+  const { steps = [], others: undone = [] } = timelines.get(session ?? "")?.state ?? {};
+  const isCovered = [...steps, ...undone].some(({ from }) => from < Number(before));
   const chosen =
     exact ?? (others.length === 0 && isCovered ? own.findLast(({ id = 0 }) => id > Number(before)) : undefined);
   if (chosen) return chosen;
@@ -134,6 +128,6 @@ function choose(
     );
   if (entries.length > 0)
     throw new CellhostError("not_found", `History has no entry ${before} that changed ${given}. ${advice}`);
-  const kept = `It has a session's latest cells, and for ${KEEP_DAYS} days all that an undo, a redo, a resume or a restore displaced.`;
+  const kept = `It has a session's latest cells, the latest changes between cells, and for ${KEEP_DAYS} days all that an undo, a redo, a resume or a restore displaced.`;
   throw new CellhostError("not_found", `History has no change to ${given}. ${kept}`);
 }

@@ -1,23 +1,22 @@
 import { CellhostError, messageOf } from "../core/errors.ts";
-import { count } from "../core/text.ts";
-import type { Undo, UndoOptions } from "../core/undo.ts";
+import { type RedoOptions, secondHand, type Undo, type UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
+import { cannot, targetOf } from "./aim.ts";
+import { allSteps, changesAlong, headOf, pointOf } from "./branches.ts";
 import { type Change, isSame, listed, shareDigests } from "./entry.ts";
-import { cutOffNotices, FORCE_ADVICE, leftNotices, rewindNotices } from "./notices.ts";
+import { cutOffNotices, leftNotices, type Rewind, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
-import type { Intent, Step, Timeline } from "./timeline.ts";
+import type { Aim, Intent, Step, Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
-interface Move extends Pick<UndoOptions, "dryRun" | "force"> {
-  kind: "undo" | "redo";
-  steps: Step[];
-  /** The changes to take back, the newest first. */
+interface Move extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered">, Pick<Aim, "head" | "variables" | "by"> {
+  /** The changes to take back, in turn. */
   changes: Change[][];
-  /** The step whose variables it goes to, and how those are held. */
-  to: number;
   state: Undo["state"];
+  /** It takes back an undo of which the next cell has not heard. */
+  isUnheard?: boolean;
 }
 
 /** Moves a session's files and variables along its timeline, both or neither. */
@@ -35,35 +34,78 @@ export class Rewinder {
   }
 
   /** A dry run can come during a cell, whose changes `soFar` then gives. */
-  async undo({ dryRun, force, ...extent }: UndoOptions, soFar: () => Change[] | undefined): Promise<Undo> {
-    const steps = this.#timeline.state.steps.slice(-this.#countOf(extent));
-    const { id, from } = steps[0] as Step;
-    const state = await this.#kernel.stateAt(from);
-    if (!state) throw cannot(`The variables from before cell ${id} are no longer held. ${await this.#otherCounts()}`);
+  async undo(options: UndoOptions, soFar: () => Change[] | undefined): Promise<Undo> {
+    const [index, { state: tree }, present] = [this.#index, this.#timeline, this.#kernel.stateStep];
+    const { only = options.paths && "files", paths, dryRun, force, by } = options;
+    if (!index.settings.keepCopies)
+      throw cannot("This session keeps no history. Give it a name, or leave `rollback` on.");
+    const { id, state: to, when, back, forward } = targetOf(tree, present, options);
+    const isCommands = to === present && [...back, ...forward].every(({ kind }) => kind === "command");
+    const state = only === "files" ? "kept" : isCommands ? "rolledBack" : await this.#kernel.stateAt(to);
+    if (!state) {
+      const point =
+        options.to === undefined ? `before cell ${back[0]?.id}` : when.replace(/^before \w+/, `after cell ${id}`);
+      throw cannot(
+        `The variables from ${point.replace(/^at /, "")} are no longer held. ${await this.#alternatives(only)}`,
+      );
+    }
     // A program that a cell started may have written through a memory map, which nothing else would show.
-    await this.#index.findUnheard(Number.POSITIVE_INFINITY);
-    const { steps: all, undone } = this.#timeline.state;
-    shareDigests([...all, ...undone.flatMap((each) => each.steps)].flatMap((step) => step.changes));
+    await index.findUnheard(Number.POSITIVE_INFINITY);
+    await index.look();
+    shareDigests(allSteps(tree).flatMap((step) => step.changes));
     const running = soFar();
-    if (running) steps.push({ ...(steps.pop() as Step), changes: running, open: undefined });
-    const changes = steps.map((step) => step.changes).reverse();
-    return this.#move({ kind: "undo", steps, changes, to: from, state, dryRun, force });
+    const last = tree.steps.at(-1);
+    if (running && last && back.at(-1) === last) back.splice(-1, 1, { ...last, changes: running, open: undefined });
+
+    const all = only === "variables" ? [] : changesAlong({ back, forward });
+    const { within, withoutMissing } = await import("./plan/select.ts");
+    const changes = withoutMissing(index, paths ? within(index, all, paths) : all);
+    const head = only === "variables" || paths ? (headOf(tree)?.id ?? id) : id;
+    const variables = only === "files" || isCommands ? undefined : { to, of: id };
+    return this.#move({
+      kind: "undo",
+      back,
+      forward,
+      when,
+      only,
+      paths,
+      changes,
+      head,
+      variables,
+      state,
+      dryRun,
+      force,
+      by,
+    });
   }
 
-  async redo({ dryRun }: Pick<UndoOptions, "dryRun">): Promise<Undo> {
-    const undone = this.#timeline.state.undone.at(-1);
-    if (!undone) throw cannot("There is nothing to redo. An undo can be taken back only until the next cell or set().");
-    const { steps, from, edits } = undone;
-    const state = await this.#kernel.stateAt(from);
+  async redo({ dryRun, by }: RedoOptions): Promise<Undo> {
+    const { state: tree } = this.#timeline;
+    const undone = tree.undone.at(-1);
+    if (!undone)
+      throw cannot("There is nothing to redo. After a further cell, bring an undone one back by an undo `to` its id.");
+    const { head, from, filesOnly, edits, variablesOf = head } = undone;
+    const state = filesOnly ? "kept" : await this.#kernel.stateAt(from);
     if (!state) throw cannot("The variables from before the undo are no longer held. Run the cells again.");
-    return this.#move({ kind: "redo", steps, changes: [edits], to: from, state, dryRun });
+    await this.#index.look();
+    const stepsOf = (ids: number[]) => ids.flatMap((id) => (pointOf(tree, id) as Step | undefined) ?? []);
+    return this.#move({
+      ...{ kind: "redo", back: stepsOf(undone.cellIds), forward: stepsOf(undone.otherIds), when: "before the undo" },
+      ...{ only: filesOnly ? "files" : undefined, changes: [edits], head, state, dryRun, by },
+      variables: filesOnly ? undefined : { to: from, of: variablesOf },
+      isUnheard: undone.by !== "model",
+    });
   }
 
   /** How an entry of the session's changes files. Without `id` it is a part of some work, and only its key names it. */
-  optionsFor(kind: Intent["kind"], id?: number): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
+  optionsFor(
+    kind: Intent["kind"],
+    id?: number,
+    goesOn = kind === "resume",
+  ): RewriteOptions & Required<Pick<RewriteOptions, "entry">> {
     const { interpreter } = this.#kernel;
     const entry = { key: Ledger.newKey(), id, kind, session: this.#session };
-    return { entry, own: { interpreter, goesOn: kind === "resume" } };
+    return { entry, own: { interpreter, goesOn } };
   }
 
   /** Writes down a change of files that is about to begin. Throws if it cannot. */
@@ -98,38 +140,40 @@ export class Rewinder {
   }
 
   /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */
-  async #move({ kind, steps, changes, to, state, dryRun, force }: Move): Promise<Undo> {
+  async #move(move: Move): Promise<Undo> {
+    const { kind, back, forward, changes, head, variables, state, only, paths, dryRun, force, by } = move;
     const id = this.#kernel.step + 1;
-    const uncovered = kind === "undo" ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
-    const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => {
-      const notices = rewindNotices({ kind, id, steps, files, lacking: reached.notices, uncovered, dryRun, force });
-      return {
-        id,
-        state: reached.state,
-        cellIds: steps.map((step) => step.id),
-        files: listed(files.changes),
-        left: files.left,
-        notices,
-      };
+    const isOfAllFiles = kind === "undo" && only !== "variables" && !paths;
+    const uncovered = isOfAllFiles ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
+    const [cellIds, otherIds] = [back.map((step) => step.id), forward.map((step) => step.id)];
+    const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => ({
+      id,
+      state: reached.state,
+      cellIds,
+      ...(otherIds.length > 0 && { otherIds }),
+      files: listed(files.changes),
+      left: files.left,
+      notices: rewindNotices({ ...move, id, files, lacking: reached.notices, uncovered }),
+    });
+    const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) => {
+      if (by === "model") return [];
+      if (!move.isUnheard) return secondHand(notices, by);
+      return [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
     };
-    // The next cell never heard of an undo that is redone, so it is told only what the two have left different.
-    const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) =>
-      kind === "undo"
-        ? notices.filter((notice) => notice !== FORCE_ADVICE)
-        : [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
+    const options = this.optionsFor(kind, id, !variables);
     const confirm = (plan: Rewritten) => {
       const notices = forNextCell(result(plan, { state, notices: [] }));
-      this.intend({ kind, count: kind === "undo" ? steps.length : undefined, edits: plan.changes, notices });
+      const aim = { head, variables, cellIds, otherIds, by };
+      this.intend({ kind, aim, key: options.entry.key, at: Date.now(), edits: plan.changes, notices });
     };
 
     const { rewrite } = await import("./rewrite.ts");
     try {
-      const files = await rewrite(this.#index, changes, { ...this.optionsFor(kind, id), dryRun, force, confirm });
+      const files = await rewrite(this.#index, changes, { ...options, dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });
-      if (kind === "undo") this.keep(steps);
-      const isFilesOnly = to === this.#kernel.stateStep && steps.every((step) => step.command);
-      if (isFilesOnly) this.#kernel.takeStep();
-      const reached = isFilesOnly ? { state: "rolledBack" as const, notices: [] } : await this.#kernel.goTo(to);
+      if (kind === "undo" && only !== "variables") this.#keep(back);
+      if (!variables) this.#kernel.takeStep();
+      const reached = variables ? await this.#kernel.goTo(variables.to) : { state, notices: [] };
       const undo = result(files, reached);
       this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
       return undo;
@@ -139,8 +183,8 @@ export class Rewinder {
     }
   }
 
-  /** Lets a restore bring back what these steps overwrote, although they are not in the timeline or will leave it. */
-  keep(steps: Step[]): void {
+  /** Lets a restore bring back what these steps overwrote, also once they have left the timeline. */
+  #keep(steps: Step[]): void {
     const { ledger, store, tree } = this.#index;
     try {
       for (const step of steps) {
@@ -153,39 +197,15 @@ export class Rewinder {
     }
   }
 
-  #countOf({ cells, to }: UndoOptions): number {
-    const { steps } = this.#timeline.state;
-    if (!this.#index.settings.keepCopies)
-      throw cannot("This session keeps no history. Give it a name, or leave `rollback` on.");
-    if (cells !== undefined && to !== undefined) {
-      throw new CellhostError("invalid_argument", 'An undo takes "cells" or "to", and not both.');
-    }
-    const [oldest] = steps;
-    if (!oldest) throw cannot("There is nothing to undo: history holds no cell of this session.");
-    if (to === undefined) {
-      if ((cells ?? 1) <= steps.length) return cells ?? 1;
-      throw cannot(
-        `History holds only ${count(steps.length, "cell")} of this session, and not ${cells}. Ask for fewer.`,
-      );
-    }
-    const at = steps.findLastIndex(({ id }) => id === to);
-    if (at === steps.length - 1) throw cannot(`Cell ${to} is the latest, so there is nothing after it to undo.`);
-    if (at >= 0 || oldest.from === to) return steps.length - 1 - at;
-    const why =
-      to < oldest.id ? `is older than history, which begins at cell ${oldest.id}` : "was undone, or never ran";
-    throw cannot(`Cell ${to} ${why}.`);
-  }
-
-  async #otherCounts(): Promise<string> {
+  async #alternatives(only: UndoOptions["only"]): Promise<string> {
     const possible: number[] = [];
-    for (const [at, { from }] of this.#timeline.state.steps.toReversed().entries()) {
-      if (possible.length < 10 && (await this.#kernel.stateAt(from))) possible.push(at + 1);
+    for (const [at, { from, old }] of this.#timeline.state.steps.toReversed().entries()) {
+      if (!old && possible.length < 10 && (await this.#kernel.stateAt(from))) possible.push(at + 1);
     }
-    const advice = possible.length > 0 ? `An undo can go back by this many cells: ${possible.join(", ")}.` : "";
-    return `Nothing was changed. ${advice}`.trim();
+    return [
+      "Nothing was changed.",
+      ...(possible.length > 0 ? [`An undo can go back by this many cells: ${possible.join(", ")}.`] : []),
+      ...(only ? [] : ['The files alone can go back, with only: "files" or --only files.']),
+    ].join(" ");
   }
-}
-
-function cannot(message: string): CellhostError {
-  return new CellhostError("cannot_undo", message);
 }

@@ -28,7 +28,7 @@ import { timesOf } from "./plan/times.ts";
 import { CHANGED_SINCE, type Context, inUse } from "./plan/unit.ts";
 import { premisesOf } from "./plan/units.ts";
 import { hashStart } from "./store/contents.ts";
-import type { HistoryEntry } from "./store/ledger.ts";
+import type { LedgerEntry } from "./store/ledger.ts";
 import { withSource } from "./store/source.ts";
 import type { ContentStore } from "./store/store.ts";
 import type { HostWork } from "./watch/authors.ts";
@@ -42,7 +42,7 @@ const STALE_MS = 100;
 
 export interface RewriteOptions extends Pick<HostWork, "onBehalf"> {
   /** The entry under which what is displaced is kept. Without one, the caller has it elsewhere. */
-  entry?: Omit<HistoryEntry, "at" | "changes">;
+  entry?: Omit<LedgerEntry, "at" | "changes">;
   force?: boolean;
   dryRun?: boolean;
   /** The session's interpreter, which may have files open. Unless it `goesOn`, it is about to be replaced. */
@@ -156,7 +156,7 @@ async function carryOut(
     "edits" in stage || !isFolder(stage.entry) ? [] : [stage.from, stage.to],
   );
   const touches = (path: string) => planned.has(path) || renamed.some((folder) => isUnder(path, folder));
-  const failed = await index.asHost({ touches, onBehalf }, async () => {
+  const failed = await index.asHost({ touches, onBehalf, isEntry: entry !== undefined }, async () => {
     const writing = { root: settings.workspace, store, times, written: new Map(), inPlace };
     const failures = await applyStages(stages, writing);
     for (const path of planned.keys()) tree.hint(path);

@@ -1,14 +1,17 @@
 import { closeSync, fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../core/errors.ts";
+import type { HistoryEntry, RedoOptions } from "../core/undo.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
 import type { Position } from "./baseline.ts";
-import { areChanges, type Change } from "./entry.ts";
+import { allSteps, headOf, moveHead, type Point, prune, renameState } from "./branches.ts";
+import { areChanges, type Change, listed, shareDigests } from "./entry.ts";
 import type { Pending } from "./pending.ts";
-import { fromVersion1 } from "./timeline-v1.ts";
+import { aimIntent, linkSteps, splitChanges } from "./timeline-v1.ts";
 import { ChangeList } from "./watch/change-log.ts";
 
 const VERSION = 2;
+const MAX_LOGGED_FILES = 1000;
 const SPARE_CHARS = 1 << 18;
 /** A call number that no cell comes to. */
 export const ALL_CALLS = Number.MAX_SAFE_INTEGER;
@@ -16,8 +19,11 @@ export const ALL_CALLS = Number.MAX_SAFE_INTEGER;
 /** A cell or a `set` that can be taken back. */
 export interface Step {
   id: number;
-  /** The step whose variables it started with. */
+  /** The step that it came after, or the root. */
+  parent: number;
+  /** The numbers under which the kernel holds the variables from before and after it. The latest step's `to` may be stale. */
   from: number;
+  to: number;
   /** The start of its code. */
   label: string;
   /** A digest of its code, in a named session. */
@@ -34,8 +40,14 @@ export interface Step {
   open?: true;
   /** Its host was killed, and its last changes are unknown. */
   cutOff?: true;
-  /** It is what a command changed, and left the variables alone. */
-  command?: true;
+  /** A command leaves the variables alone. */
+  kind?: "set" | "command";
+  /** Its command was still running when it ended. */
+  partial?: true;
+  /** It is kept only as a part of the way to a mark. One that is `apart` cannot be joined with the step before it. */
+  old?: true | "apart";
+  /** How many steps before it have been joined with it. */
+  before?: number;
   /** It ran before all of the workspace was listed. */
   early?: true;
   /** The call at which a further attempt has done all that this one did. Absent if this was killed between calls. */
@@ -60,11 +72,23 @@ export function reachAt({ call, in: state }: Pick<Position, "call" | "in">): Rea
   return state ? { catchUp: call, gated: state === "waiting" || undefined } : { lastCall: call };
 }
 
-/** An undo that can be redone. */
-export interface Undone {
-  steps: Step[];
-  /** The step whose variables it left behind. */
+/** Where an undo or a redo goes. */
+export interface Aim {
+  /** The point that the files go to. */
+  head: number;
+  /** The state that the variables go to, and the point that this belongs to. Absent if they stay. */
+  variables?: { to: number; of: number };
+  cellIds: number[];
+  otherIds: number[];
+  by?: RedoOptions["by"];
+}
+
+/** An undo that can be redone. `head`, `from` and `variablesOf` are what it left behind. */
+export interface Undone extends Omit<Aim, "variables">, Pick<State, "variablesOf"> {
+  id: number;
   from: number;
+  /** It left the variables as they were. */
+  filesOnly?: boolean;
   edits: Change[];
   notices: string[];
 }
@@ -72,8 +96,10 @@ export interface Undone {
 /** A change of files that has begun. An undo or a redo has happened once the variables follow. */
 export interface Intent {
   kind: "undo" | "redo" | "resume";
-  /** How many steps an undo takes back. */
-  count?: number;
+  aim?: Aim;
+  /** That of its entry in the ledger. */
+  key?: string;
+  at?: number;
   /** The kernel's `step` and `stateStep` before it. */
   step: number;
   from: number;
@@ -81,25 +107,53 @@ export interface Intent {
   notices: string[];
 }
 
+export interface Mark extends Point {
+  name: string;
+}
+
+/** An undo or a redo, for the list of entries. */
+export interface Logged extends Pick<HistoryEntry, "at" | "files" | "undone"> {
+  id: number;
+  kind: "undo" | "redo";
+  key?: string;
+  cellIds: number[];
+}
+
 export interface State {
+  root?: Point;
+  /** The present line. */
   steps: Step[];
+  /** The undone steps, by their numbers. */
+  others: Step[];
+  /** The point whose variables the session has, if an undo has moved only them or only the files. */
+  variablesOf?: number;
+  marks: Mark[];
+  /** The latest comes last. */
   undone: Undone[];
+  log: Logged[];
+  /** When the root was. */
+  sinceMs: number;
   /** For the next cell, with those of `undone`. */
   notices: string[];
   intent?: Intent;
 }
 
+function emptyState(): State {
+  return { steps: [], others: [], marks: [], undone: [], log: [], sinceMs: Date.now(), notices: [] };
+}
+
 /** The file's first line has the version and a `State`. Each further line is one of these. */
 export type Line =
   /** With `again`, this is a further attempt at the last step, whose files have been put back but for `changes`. */
-  | ({ t: "begin"; again?: true } & Omit<Step, "changes" | "calls"> & { changes?: Change[] })
+  | ({ t: "begin"; again?: true } & Omit<Step, "changes" | "calls" | "parent" | "to"> & { changes?: Change[] })
   /** What a cell is known to have done since the last note. Without `id` it is the last. */
   | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls">)
   /** `told` means that the step's result had the notices. */
-  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs"> & Reach)
+  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "partial"> & Reach)
   /** What was pending up to this call has returned. */
   | { t: "reached"; call: number }
   | { t: "cancel" }
+  | { t: "mark"; name: string; to: number }
   | { t: "notices"; notices: string[] }
   | { t: "intent"; intent: Intent }
   /** Ends the intent. It has `edits` and `notices` if it happened. */
@@ -110,7 +164,7 @@ export type Line =
 export class Timeline {
   readonly #path?: string;
   readonly #cells: number;
-  #state: State = { steps: [], undone: [], notices: [] };
+  #state = emptyState();
   /** What can be added to the file before it is written afresh. */
   #roomChars = 0;
   #fd?: number;
@@ -168,14 +222,17 @@ export class Timeline {
     const state = this.#state;
     const last = state.steps.at(-1);
     if (line.t === "begin") {
-      const { id, label, code, beganMs, early, command, pending, busyMs, catchUp, gated, lastCall } = line;
+      const { id, label, code, beganMs, early, kind, pending, busyMs, catchUp, gated, lastCall } = line;
       const earlier = line.again && state.steps.pop();
       const { calls = {}, from = line.from, cutOff } = earlier || {};
+      const parent = this.#leave(from).id;
       const changes = [...(line.changes ?? earlier?.changes ?? [])];
       // Spelled out, as a spread here would add a twentieth to a small cell.
       const step: Step = {
         id,
+        parent,
         from,
+        to: from,
         label,
         code,
         changes,
@@ -186,15 +243,17 @@ export class Timeline {
         open: true,
         cutOff,
         early,
-        command,
+        kind,
         catchUp,
         gated,
         lastCall,
         pending,
       };
-      if (state.steps.push(step) > this.#cells) state.steps.shift();
+      state.steps.push(step);
       if (state.undone.length > 0) Object.assign(state, { notices: this.notices, undone: [] });
       state.intent = undefined;
+      state.variablesOf = undefined;
+      prune(state, this.#cells);
     } else if (line.t === "note") {
       const step = line.id === undefined ? last : state.steps.findLast(({ id }) => id === line.id);
       if (!step) return;
@@ -206,11 +265,15 @@ export class Timeline {
     } else if (line.t === "end") {
       const { changes, endedMs, cutOff = last?.cutOff } = line;
       if (last) Object.assign(last, reachOf(line), { changes, endedMs, cutOff, open: undefined, pending: undefined });
+      if (last && line.partial) last.partial = true;
       if (line.told) state.notices = [];
     } else if (line.t === "reached") {
       if (last) last.pending = last.pending?.filter(({ due }) => due > line.call);
     } else if (line.t === "cancel") {
       state.steps.pop();
+    } else if (line.t === "mark") {
+      const { name, to } = line;
+      state.marks = [...state.marks.filter((mark) => mark.name !== name), { name, id: this.#leave(to).id, to }];
     } else if (line.t === "notices") {
       (state.undone.at(-1) ?? state).notices.push(...line.notices); // So that they stay in order.
     } else if (line.t === "intent") {
@@ -218,21 +281,51 @@ export class Timeline {
     } else if (line.t === "outcome") {
       this.#settle(line);
     } else if (line.t === "reset") {
-      this.#state = { steps: [], undone: [], notices: [] };
+      this.#state = emptyState();
     }
+  }
+
+  /** Gives the present point, whose variables are those of this state unless an undo has parted them from the files. */
+  #leave(present: number): Point {
+    const state = this.#state;
+    state.root ??= { id: present, to: present };
+    const head = headOf(state) as Point;
+    if (state.variablesOf === undefined) head.to = present;
+    return head;
   }
 
   #settle({ edits, notices = [] }: Extract<Line, { t: "outcome" }>): void {
     const state = this.#state;
-    const { intent, steps, undone } = state;
+    const { intent, undone, log, variablesOf } = state;
     state.intent = undefined;
-    if (!intent || !edits) return;
-    if (intent.count) {
-      undone.push({ steps: steps.splice(-intent.count), from: intent.from, edits, notices });
-    } else {
-      steps.push(...(undone.pop()?.steps ?? []));
+    if (!intent?.aim || !edits || intent.kind === "resume") return;
+    const { kind, key, at = 0, from } = intent;
+    const { head, variables, ...aim } = intent.aim;
+    const [id, left] = [intent.step + 1, this.#leave(from).id];
+    // What is taken back may be brought back, and a large file gets its copy only now.
+    shareDigests([...edits, ...allSteps(state).flatMap(({ changes }) => changes)]);
+    if (kind === "undo")
+      undone.push({ ...aim, id, head: left, from, variablesOf, filesOnly: !variables, edits, notices });
+    else {
+      const redone = undone.pop();
+      for (const each of log) each.undone ||= each.id === redone?.id;
       state.notices.push(...notices);
     }
+    log.push({
+      id,
+      kind,
+      key,
+      at,
+      cellIds: aim.cellIds,
+      files: listed(edits).slice(0, MAX_LOGGED_FILES),
+      undone: false,
+    });
+    log.splice(0, log.length - this.#cells);
+
+    moveHead(state, head);
+    if (variables) renameState(state, variables.to, id);
+    const owner = variables?.of ?? variablesOf ?? left;
+    state.variablesOf = owner === head ? undefined : owner;
   }
 
   #mergeNotes(): void {
@@ -253,20 +346,25 @@ export class Timeline {
       const { version, ...state } = JSON.parse(first) as State & { version: number };
       checkVersion(path, version, VERSION);
       isFirstVersion = version === 1;
-      if ([state.steps, state.undone, state.notices].every(Array.isArray)) this.#state = state;
-      for (const line of lines) this.#apply(JSON.parse(line));
+      if ([state.steps, state.undone, state.notices].every(Array.isArray)) this.#state = { ...emptyState(), ...state };
+      if (isFirstVersion) linkSteps(this.#state);
+      for (const line of lines) {
+        if (isFirstVersion && this.#state.intent) aimIntent(this.#state.intent, this.#state);
+        this.#apply(JSON.parse(line));
+      }
     } catch (error) {
       if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
     }
-    if (!isSound(this.#state)) this.#state = { steps: [], undone: [], notices: [] };
-    if (isFirstVersion) fromVersion1(this.#state);
-    this.#state.steps.splice(0, this.#state.steps.length - this.#cells);
+    if (!isSound(this.#state)) this.#state = emptyState();
+    if (isFirstVersion && this.#state.intent) aimIntent(this.#state.intent, this.#state);
+    if (isFirstVersion) splitChanges(this.#state);
+    if (this.#state.undone.length === 0) prune(this.#state, this.#cells);
     this.#mergeNotes();
   }
 }
 
 /** A line can be damaged and still be JSON. An undo then finds no history, rather than a wrong one. */
-function isSound({ steps, undone, notices, intent }: State): boolean {
+function isSound({ steps, others, marks, log, undone, notices, intent }: State): boolean {
   const all = <T>(list: T[], check: (item: T) => unknown) =>
     Array.isArray(list) && list.every((item) => item && check(item));
   const areTexts = (list: string[]) => all(list, (text) => typeof text === "string");
@@ -275,8 +373,11 @@ function isSound({ steps, undone, notices, intent }: State): boolean {
   const isMove = (move: Undone | Intent) => areChanges(move.edits) && areTexts(move.notices);
   return (
     areSteps(steps) &&
+    areSteps(others) &&
+    all(marks, ({ name }) => typeof name === "string") &&
+    all(log, ({ files }) => areChanges(files)) &&
     areTexts(notices) &&
-    all(undone, (each) => isMove(each) && areSteps(each.steps)) &&
+    all(undone, isMove) &&
     (!intent || isMove(intent))
   );
 }

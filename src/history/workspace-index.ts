@@ -1,5 +1,5 @@
 import { count } from "../core/text.ts";
-import { type Change, digestOf, type Entry } from "./entry.ts";
+import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
 import { within } from "./pace.ts";
 import { Copier } from "./store/copier.ts";
@@ -11,6 +11,7 @@ import { Activity } from "./watch/activity.ts";
 import { Authors, type HostWork } from "./watch/authors.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { coverage } from "./watch/coverage.ts";
+import { OutsideLog } from "./watch/outside.ts";
 import { SpotCheck } from "./watch/spot-check.ts";
 import { Tree } from "./watch/tree.ts";
 import { Watcher } from "./watch/watcher.ts";
@@ -57,6 +58,7 @@ export class WorkspaceIndex {
   readonly watcher: Watcher;
   readonly authors: Authors;
   readonly ledger: Ledger;
+  readonly outside?: OutsideLog;
   readonly store?: ContentStore;
   readonly copier?: Copier;
   readonly held?: HeldFiles;
@@ -79,7 +81,7 @@ export class WorkspaceIndex {
 
   constructor(settings: IndexSettings) {
     const { workspace: root, stateDir, maxMb, maxFileMb, ignore, keepCopies } = settings;
-    const { signal } = this.#closing;
+    const [{ signal }, openedMs] = [this.#closing, Date.now()];
     const folder = historyFolder(stateDir, root);
     this.settings = settings;
     this.folder = folder;
@@ -92,7 +94,8 @@ export class WorkspaceIndex {
       this.fault = reasonOf(error);
     }
     const { store } = this;
-    this.copier = store && new Copier({ root, folder, store, maxFileBytes: maxFileMb * 2 ** 20, signal });
+    this.copier = store && new Copier({ root, folder, store, maxFileBytes: maxFileMb * 2 ** 20, ignore, signal });
+    this.outside = store && new OutsideLog(folder, store);
     this.held = store && new HeldFiles(root, store, signal);
     this.authors = new Authors(this.#activity);
     this.watcher = new Watcher(settings.maxWatches);
@@ -102,9 +105,12 @@ export class WorkspaceIndex {
     });
     this.#spotCheck = new SpotCheck(root, this.tree.entries);
     this.#firstCopy = this.tree.whenListed.then(async () => {
+      const [earlier, found] = [this.copier?.takeListing(), new Map(this.tree.entries)];
       await this.copier?.copyBacklog();
+      const changes = earlier && !signal.aborted && !this.tree.overLimit ? changesBetween(earlier.entries, found) : [];
+      if (earlier && changes.length > 0) this.outside?.write(changes, earlier.atMs, found, openedMs);
       this.#copied = true;
-      this.#save();
+      this.#save(changes.length > 0);
     });
   }
 
@@ -137,6 +143,7 @@ export class WorkspaceIndex {
   begin(log: ChangeLog): void {
     const { copier, held } = this;
     if (copier && copier.waiting + copier.uncopied.size > 0) held?.hold(copier.withoutCopy());
+    this.outside?.cut(this.tree.entries);
     this.authors.begin(log);
     this.#timer ??= this.#nextBeat();
   }
@@ -180,6 +187,13 @@ export class WorkspaceIndex {
     await this.held?.rescued;
   }
 
+  /** Makes an entry of what has changed outside cells so far. */
+  async look(): Promise<void> {
+    await within(this.#firstCopy, this.#gaveUp ? 0 : COPY_WAIT_MS);
+    await this.settle([]);
+    this.outside?.cut(this.tree.entries);
+  }
+
   /** Does work of the host's own on the files. No cell that runs meanwhile takes it for its own. */
   async asHost<T>(work: HostWork, act: () => Promise<T> | T): Promise<T> {
     await this.tree.refresh();
@@ -215,6 +229,7 @@ export class WorkspaceIndex {
     clearTimeout(this.#timer);
     await this.tree.close();
     await Promise.all([this.#firstCopy, this.copier?.stopped(), this.held?.rescued, ...this.#background]);
+    if (!this.forgotten) this.outside?.cut(this.tree.entries);
     this.#save();
     this.held?.releaseAll();
     this.store?.room.close();
@@ -227,6 +242,7 @@ export class WorkspaceIndex {
     try {
       if (!this.store) return;
       this.ledger.expire();
+      this.outside?.ledger.expire();
       const named = () =>
         this.ledger.all().flatMap(({ changes }) => changes.flatMap(({ before }) => digestOf(before) ?? []));
       this.store.expire(() => new Set(named()));
@@ -235,8 +251,8 @@ export class WorkspaceIndex {
     }
   }
 
-  #save(): void {
-    if (!this.forgotten && this.tree.unlisted.size === 0) this.copier?.save(this.tree.recent);
+  #save(isStale = false): void {
+    if (!this.forgotten && this.tree.unlisted.size === 0) this.copier?.save(this.tree, isStale);
   }
 
   #changed(found: Change[], sinceMs: number): void {
@@ -244,6 +260,7 @@ export class WorkspaceIndex {
     this.held?.changed(found, this.authors.logs.size > 0);
     for (const change of found) {
       for (const follow of this.followers) follow(change, this.#late.get(change.path));
+      if (this.authors.isOutside(change.path)) this.outside?.add(change, sinceMs);
     }
     this.authors.hand(found, sinceMs, this.#late);
   }

@@ -2,9 +2,19 @@ import type { Cell } from "../core/cell.ts";
 import type { VariableList } from "../core/events.ts";
 import type { Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
-import type { FileVersions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type {
+  FileVersions,
+  HistoryEntry,
+  RedoOptions,
+  Restored,
+  RestoreOptions,
+  Undo,
+  UndoOptions,
+  Version,
+} from "../core/undo.ts";
 import type { Query } from "../guest/frames.ts";
 import type { InterpreterId } from "../process/proc.ts";
+import type { Wanted } from "../states/states.ts";
 import type { CommandRan, CommandSpec } from "./command.ts";
 import type { CellSpec } from "./execute.ts";
 
@@ -46,11 +56,14 @@ export interface Kernel {
   checkpoint(): Promise<void>;
   /** Writes the present state to a folder, from which another kernel can start. */
   exportCheckpoint(folder: string): Promise<void>;
-  /** These four are absent in a kernel that keeps no history. */
+  /** These are absent in a kernel that keeps no history. */
   undo?(options: UndoOptions): Promise<Undo>;
-  redo?(options: Pick<UndoOptions, "dryRun">): Promise<Undo>;
-  restore?(path: string, options: RestoreOptions): Promise<Restored | undefined>;
-  versions?(path: string): Promise<Version[] | undefined>;
+  redo?(options: RedoOptions): Promise<Undo>;
+  restore?(path: string, options: RestoreOptions): Promise<Restored>;
+  versions?(path: string): Promise<Version[]>;
+  history?(): Promise<HistoryEntry[]>;
+  diff?(id: HistoryEntry["id"]): Promise<string>;
+  mark?(name: string): Promise<void>;
   reset(): Promise<void>;
   close(): Promise<void>;
 }
@@ -59,8 +72,8 @@ export interface Kernel {
 export interface RewindableKernel extends Kernel {
   /** Absent while it has no process. */
   readonly interpreter: InterpreterId | undefined;
-  /** `wanted` is asked, as each step begins, for the states to hold on to, oldest first. */
-  keepStates(wanted: () => number[]): void;
+  /** `wanted` is asked, as each step begins, for the states to hold on to. */
+  keepStates(wanted: () => Wanted): void;
   /** Whether that state is still held: exactly, or as a checkpoint. */
   stateAt(step: number): Promise<Undo["state"] | undefined>;
   /**

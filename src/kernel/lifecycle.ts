@@ -59,6 +59,7 @@ export class Lifecycle implements LiveSession, Interpreter {
   readonly #options: KernelOptions;
   readonly #queue = new Queue(() => this.#rest());
   readonly #closing = new AbortController();
+  readonly #untold = new Map<number, ReturnType<PendingNotices["take"]>>();
   #current: State = { name: "asleep" };
   #idleTimer?: NodeJS.Timeout;
   /** How many commands are using the sandbox. */
@@ -145,6 +146,7 @@ export class Lifecycle implements LiveSession, Interpreter {
   /** With `resumable`, the state from before the cell is saved first if it could not be saved during the cell. */
   async running<T>(guest: Guest, cell: CellActivity, resumable: boolean, work: () => Promise<T>): Promise<T> {
     this.states.leave();
+    this.#untold.clear();
     if (resumable && this.#options.named) await this.states.capture(guest);
     this.#current = { name: "running", guest, cell };
     for (const resolve of this.#awaitingCell) resolve(guest);
@@ -189,9 +191,13 @@ export class Lifecycle implements LiveSession, Interpreter {
       if (named && states.holds(from) === "rolledBack") await checkpoints.takeEarlier(guest, from).catch(() => {});
       const exact = states.holds(from) === "rolledBack" && (await guest.switchTo(from, step));
       const notices = exact ? [...guest.takeoverNotices] : await this.#restoreAs(guest, from, step);
+      // What the next result was to say of the variables holds again only if they come back.
+      const earlier = this.#untold.get(from);
+      this.#untold.set(states.present, this.notices.take());
+      if (earlier && exact) this.notices.add(earlier.state, earlier.notices);
       states.present = step;
       journal.finish(step, UNDO);
-      if (named || !exact) await checkpoints.copy(from, step);
+      await checkpoints.copy(from, step);
       if (named) await states.save(await this.live()).catch((error) => notices.push(messageOf(error)));
       return { state: exact ? "rolledBack" : "restored", notices };
     });

@@ -5,6 +5,7 @@ import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest, GuestReply } from "../guest/guest.ts";
 import type { InterpreterId } from "../process/proc.ts";
+import type { Wanted } from "../states/states.ts";
 import { Clocks } from "./clocks.ts";
 import { type CommandRan, type CommandSpec, neverStarted, runCommand } from "./command.ts";
 import { type CellSpec, type Executed, execute, UNLOAD } from "./execute.ts";
@@ -102,7 +103,7 @@ export class LocalKernel implements RewindableKernel {
     await this.#life.states.checkpoints.exportTo(folder);
   }
 
-  keepStates(wanted: () => number[]): void {
+  keepStates(wanted: () => Wanted): void {
     this.#life.states.wanted = wanted;
   }
 
@@ -113,6 +114,8 @@ export class LocalKernel implements RewindableKernel {
 
   readonly checkpoint = (): Promise<void> => this.#life.checkpoint();
   readonly goTo = (step: number): Promise<Pick<Undo, "state" | "notices">> => this.#life.goTo(step);
+  /** Saves every state that it can, and ends the guest. */
+  readonly sleep = (): Promise<void> => this.#life.sleep();
   readonly reset = (): Promise<void> => this.#life.reset();
   readonly close = (): Promise<void> => this.#life.close();
 

@@ -45,7 +45,7 @@ export class Cells {
   readonly changes = new EventEmitter().setMaxListeners(0);
   readonly #runtime: Runtime;
   readonly #saveWithinMs: number;
-  readonly #sessions = new Map<string, Promise<Session>>();
+  readonly #sessions = new Map<string, { address: Address; opening: Promise<Session> }>();
   /** In the order they came, which is the order that a session runs them in. */
   readonly #unfinished = new Map<string, Handed>();
   readonly #finished = new Map<string, Handed>();
@@ -59,7 +59,7 @@ export class Cells {
     address: Address,
     code: string,
     timeoutMs: number | undefined,
-    toReply: (cell: Cell) => CallToolResult,
+    toReply: (cell: Cell, runId: string) => CallToolResult,
   ): Handed {
     if (this.#unfinished.size >= MAX_UNFINISHED) {
       const [oldest] = this.#unfinished.keys();
@@ -72,18 +72,20 @@ export class Cells {
     const onOutput = ({ text }: Output) => {
       cell.unread = tailOf(cell.unread + text, MAX_UNREAD_BYTES);
     };
+    let runId = "";
     const result = new Promise<Cell>((resolve, reject) => {
       stop.signal.onabort = () =>
         cell.execution || reject(new Error("[aborted] The cell was stopped before it started."));
       const run = (session: Session) => {
         const options = { language: address.language, timeoutMs, signal: stop.signal, onOutput, guardRetries: true };
+        runId = session.runId;
         cell.execution = session.start(code, options);
         return session.name === undefined ? cell.execution.result : this.#onceSaved(session, cell.execution);
       };
-      this.#open(address).then(run).then(resolve, reject);
+      this.open(address).then(run).then(resolve, reject);
     });
     const done = result
-      .then(toReply)
+      .then((ended) => toReply(ended, runId))
       .catch((error) => errorReply(messageOf(error)))
       .then((reply) => this.#retire(cell, reply));
     const handle = `cell-${randomBytes(4).toString("hex")}`;
@@ -116,7 +118,7 @@ export class Cells {
   /** Changes a session between cells. It is refused behind a cell, whose result the model has yet to see. */
   async whenIdle<T>(address: Address, work: (session: Session) => Promise<T>): Promise<T> {
     const running = this.leaderOf(keyOf(address));
-    if (!running) return this.#open(address).then(work);
+    if (!running) return this.open(address).then(work);
     throw new CellhostError(
       "unavailable",
       `Nothing was changed, because ${running.handle} is unfinished in this session. Wait for it or stop it first.`,
@@ -125,15 +127,21 @@ export class Cells {
 
   /** The workspace's files. Any session gives them, and this does not wait for its cells. */
   async files(client: string): Promise<Session["files"]> {
-    return (await Promise.any(this.#sessions.values()).catch(() => this.#open({ client }))).files;
+    const openings = [...this.#sessions.values()].map(({ opening }) => opening);
+    return (await Promise.any(openings).catch(() => this.open({ client }))).files;
+  }
+
+  async all(): Promise<{ address: Address; session: Session }[]> {
+    const opened = [...this.#sessions.values()].map(async (it) => ({ address: it.address, session: await it.opening }));
+    return (await Promise.allSettled(opened)).flatMap((it) => (it.status === "fulfilled" ? it.value : []));
   }
 
   /** The runtime sends idle sessions to disk, and closes them in the end. */
-  #open(address: Address): Promise<Session> {
+  open(address: Address): Promise<Session> {
     const key = keyOf(address);
-    const opening = this.#sessions.get(key) ?? this.#runtime.open(address);
+    const opening = this.#sessions.get(key)?.opening ?? this.#runtime.open(address);
     if (!this.#sessions.has(key)) opening.catch(() => this.#sessions.delete(key));
-    this.#sessions.set(key, opening);
+    this.#sessions.set(key, { address, opening });
     return opening;
   }
 
@@ -162,6 +170,10 @@ export class Cells {
     this.changes.emit("change");
     return reply;
   }
+}
+
+export function titleOf({ language = "python", name }: Address): string {
+  return name === undefined ? `the default ${language} session` : `the session "${name}"`;
 }
 
 /** The same for every address of one session. */

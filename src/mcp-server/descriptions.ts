@@ -43,6 +43,13 @@ export function describe(runtime: Runtime, { commands = {}, sandbox }: RuntimeOp
   // Without Python there is no guide for it, and the guide tool says why.
   const guideNow = () => runtime.instructions("python", { wait: false }).catch(() => undefined);
   void guideNow(); // The first one starts a guest, which need not wait for the servers.
+  const savedSessions = async () => {
+    const saved = (await runtime.sessions().catch(() => [])).sort((a, b) => (b.savedAt ?? 0) - (a.savedAt ?? 0));
+    const names = saved.map(({ name, language }) => `${JSON.stringify(name)} (${language})`);
+    return names.length > 0 && `Saved sessions in this workspace, the latest first: ${listWithin(names, 400)}.`;
+  };
+  /** As they were at the start, so that the description stays the same. */
+  const savedAtFirst = savedSessions();
   const serversUp = Promise.race([runtime.ready(), delay(PATIENCE_MS, undefined, { ref: false })]);
   let given: Promise<string | undefined> | undefined;
   const awaited = new Set<string>();
@@ -62,12 +69,13 @@ export function describe(runtime: Runtime, { commands = {}, sandbox }: RuntimeOp
       await serversUp;
       given ??= guideNow();
       for (const { name, state } of runtime.servers()) if (state === "starting") awaited.add(name);
-      return [opening, await given].filter(Boolean).join("\n\n");
+      return [opening, await savedAtFirst, await given].filter(Boolean).join("\n\n");
     },
     async guide(language) {
       const guide = await runtime.instructions(language);
       const errors = runtime.servers().flatMap(({ error }) => error ?? []);
-      return errors.length > 0 ? `${guide}\n\n## Not available now\n${errors.join("\n")}` : guide;
+      const lacking = errors.length > 0 && `## Not available now\n${errors.join("\n")}`;
+      return [guide, await savedSessions(), lacking].filter(Boolean).join("\n\n");
     },
     onChange: (listener) => void listeners.push(listener),
     takeNotices() {

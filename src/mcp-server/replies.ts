@@ -2,9 +2,9 @@ import type { CallToolResult, ResourceLink } from "@modelcontextprotocol/server"
 import type { Cell } from "../core/cell.ts";
 import { cellContent } from "../core/content.ts";
 import { visible } from "../core/gate-text.ts";
-import { count, listWithin } from "../core/text.ts";
+import { listWithin } from "../core/text.ts";
 import type { Gate } from "../core/tool.ts";
-import type { Undo } from "../core/undo.ts";
+import { FORCE_ADVICE, type Restored } from "../core/undo.ts";
 
 const MAX_LIST_CHARS = 1500;
 
@@ -21,18 +21,20 @@ export function cellReply(cell: Cell, links: ResourceLink[]): CallToolResult {
   return { content: [{ type: "text", text }, ...images, ...links], isError: cell.status !== "ok" };
 }
 
-export function undoReply({ cellIds, state, files, left, notices }: Undo, session: string): CallToolResult {
-  const variables = state === "rolledBack" ? "are exactly as they were" : "were restored from a checkpoint";
-  const verbs = { created: "brought back", modified: "reverted", deleted: "removed" };
+export function undoReply({ files, notices: [first, ...rest] }: Restored, session: string): CallToolResult {
+  const verbs = { created: "brought back", modified: "rewrote", deleted: "removed" };
   const changes = files.map(({ path, change }) => `${verbs[change]} ${visible(path)}`);
-  const kept = left.map(({ path, reason }) => `${visible(path)} (${reason})`);
+  const asTool = (notice: string) =>
+    notice.replace(
+      /(run )?`cellhost restore PATH --before (\S+)`/,
+      (_, run, id) => `${run ? "call " : ""}restore with before: ${id}`,
+    );
   const lines = [
-    `Took back ${count(cellIds.length || 1, "cell")} of ${session}. The variables ${variables}.`,
-    changes.length > 0 && `[files] ${listWithin(changes, MAX_LIST_CHARS)}`,
-    kept.length > 0 && `[left as they are] ${listWithin(kept, MAX_LIST_CHARS)}`,
-    ...notices.map((notice) => `[notice] ${notice}`),
+    `In ${session}: ${first}`,
+    ...(changes.length > 0 ? [`[files] ${listWithin(changes, MAX_LIST_CHARS)}`] : []),
+    ...rest.flatMap((notice) => (notice === FORCE_ADVICE ? [] : `[notice] ${asTool(notice)}`)),
   ];
-  return textReply(lines.filter(Boolean).join("\n"));
+  return textReply(lines.join("\n"));
 }
 
 export interface Unfinished {

@@ -16,6 +16,8 @@ import { Cells } from "./cells.ts";
 import { describe } from "./descriptions.ts";
 import { canElicit, Elicitation } from "./elicitation.ts";
 import { FileResources } from "./files.ts";
+import { addHistoryTools } from "./history-tools.ts";
+import { News } from "./news.ts";
 import { addTools, type Caller } from "./tools.ts";
 
 export type ServerFactory = (context: McpRequestContext) => McpServer;
@@ -43,7 +45,8 @@ export function createEndpoint(runtime: Runtime, options: RuntimeOptions, timing
   const changed = () => void cells.changes.emit("change");
   const elicitation = new Elicitation(runtime, changed);
   const descriptions = describe(runtime, options, http);
-  const shared = { ...timing, info, cells, elicitation, descriptions, files: new FileResources(cells, runtime) };
+  const news = new News();
+  const shared = { ...timing, info, cells, news, elicitation, descriptions, files: new FileResources(cells, runtime) };
   const identity = { name: "cellhost", version: info.version };
 
   const factory: ServerFactory = ({ era }) => {
@@ -54,6 +57,7 @@ export function createEndpoint(runtime: Runtime, options: RuntimeOptions, timing
     });
     const callerOf = (context: ServerContext) => (era === "legacy" ? legacyCaller(server) : modernCaller(context));
     addTools(server, shared, callerOf);
+    addHistoryTools(server, shared, callerOf);
     shared.files.addTo(server, (context) => callerOf(context).name);
     // The description of `execute` names the user's tools, which the handshake must not wait for.
     server.server.use("tools/list", async (request, context, next) => {
@@ -65,6 +69,7 @@ export function createEndpoint(runtime: Runtime, options: RuntimeOptions, timing
     return server;
   };
   function onEvent(event: RunEvent): void {
+    news.hear(event);
     if (event.type === "gate.closed") elicitation.closed(event.gateId);
     if (event.type === "gate.closed" || event.type === "gate.opened") changed();
   }

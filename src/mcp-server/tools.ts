@@ -1,11 +1,12 @@
 import type { McpServer, ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { type Cell, LANGUAGES, type Language } from "../core/cell.ts";
-import type { Address, Handed } from "./cells.ts";
+import { type Address, type Handed, titleOf } from "./cells.ts";
 import type { Descriptions } from "./descriptions.ts";
 import type { FileResources } from "./files.ts";
 import { type Follower, follow, type Shared } from "./follow.ts";
-import { cellReply, textReply, undoReply } from "./replies.ts";
+import type { News } from "./news.ts";
+import { cellReply, textReply } from "./replies.ts";
 
 /** The client that a request is from. */
 export interface Caller {
@@ -15,17 +16,15 @@ export interface Caller {
   takesLinks: boolean;
 }
 
-type Parts = Shared & { files: FileResources; descriptions: Descriptions; maxTimeoutMs: number };
-type CallerOf = (context: ServerContext) => Caller;
+export type Parts = Shared & { files: FileResources; news: News; descriptions: Descriptions; maxTimeoutMs: number };
+export type Where = { language?: Language; session?: string };
+export type CallerOf = (context: ServerContext) => Caller;
 
 /** Without it Claude Code shows the model only a tool's name, until the model has searched for the tool. */
 const ALWAYS_LOAD = { "anthropic/alwaysLoad": true };
 
 const language = z.enum(LANGUAGES).optional();
-const AS_IN_EXECUTE = {
-  language: language.describe("As given to execute."),
-  session: z.string().optional().describe("As given to execute."),
-};
+export const WHERE = { language, session: z.string().optional().describe("As given to execute.") };
 const BY_HANDLE = z.strictObject({ handle: z.string().describe("From the reply that said the cell is unfinished.") });
 
 export function addTools(server: McpServer, parts: Parts, callerOf: CallerOf): void {
@@ -41,11 +40,11 @@ export function addTools(server: McpServer, parts: Parts, callerOf: CallerOf): v
     },
     async ({ language }) => textReply(await parts.descriptions.guide(language)),
   );
-  addSessionTools(server, parts, callerOf);
+  addReset(server, parts, callerOf);
 }
 
 function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void {
-  const { cells, elicitation, files, descriptions, info, maxTimeoutMs } = parts;
+  const { cells, elicitation, files, news, descriptions, info, maxTimeoutMs } = parts;
   const maxSeconds = maxTimeoutMs / 1000;
   const tooLong = `The most is ${maxSeconds}. Split the work, or ask the user to raise limits.timeoutMs in the config.`;
   const seconds = maxSeconds ? z.number().positive().max(maxSeconds, tooLong) : z.number().positive();
@@ -80,10 +79,10 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
       const caller = callerOf(context);
       const timeoutMs = timeoutSeconds && Math.ceil(timeoutSeconds * 1000);
       const couldAskMore = (timeoutMs ?? info.limits.timeoutMs) < maxTimeoutMs;
-      function toReply(cell: Cell) {
+      function toReply(cell: Cell, runId: string) {
         const hint = cell.status === "timeout" && couldAskMore ? [`timeoutSeconds allows up to ${maxSeconds} s.`] : [];
         const links = files.link(cell.files);
-        const notices = [...cell.notices, ...hint, ...descriptions.takeNotices()];
+        const notices = [...news.merge(runId, cell.notices), ...hint, ...descriptions.takeNotices()];
         return cellReply({ ...cell, notices }, caller.takesLinks ? links : []);
       }
       return attend(context, () => cells.start(addressOf(where, caller), code, timeoutMs, toReply));
@@ -116,33 +115,13 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
   );
 }
 
-function addSessionTools(server: McpServer, { cells, files }: Parts, callerOf: CallerOf): void {
-  server.registerTool(
-    "undo",
-    {
-      title: "Undo cells",
-      description:
-        "Takes back a session's last cells: its variables and the workspace's files go back to how they were. " +
-        "Tool calls and anything else outside the workspace are not undone.",
-      inputSchema: z.strictObject({
-        ...AS_IN_EXECUTE,
-        cells: z.number().int().min(1).optional().describe("How many. Default: 1."),
-      }),
-      annotations: { openWorldHint: false },
-    },
-    async ({ cells: amount, ...where }, context) => {
-      const address = addressOf(where, callerOf(context));
-      const undo = await cells.whenIdle(address, (session) => session.undo({ cells: amount }));
-      files.link(undo.files);
-      return undoReply(undo, titleOf(address));
-    },
-  );
+function addReset(server: McpServer, { cells }: Parts, callerOf: CallerOf): void {
   server.registerTool(
     "reset",
     {
       title: "Reset a session",
       description: "Removes all of a session's variables and starts a new interpreter. Files stay as they are.",
-      inputSchema: z.strictObject(AS_IN_EXECUTE),
+      inputSchema: z.strictObject(WHERE),
       annotations: { idempotentHint: true, openWorldHint: false },
     },
     async (where, context) => {
@@ -153,10 +132,6 @@ function addSessionTools(server: McpServer, { cells, files }: Parts, callerOf: C
   );
 }
 
-function addressOf({ language, session }: { language?: Language; session?: string }, caller: Caller): Address {
+export function addressOf({ language, session }: Where, caller: Caller): Address {
   return { language, name: session || undefined, client: caller.name };
-}
-
-function titleOf({ language = "python", name }: Address): string {
-  return name === undefined ? `the default ${language} session` : `the session "${name}"`;
 }

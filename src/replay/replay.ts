@@ -108,12 +108,16 @@ async function replaySteps(
 ): Promise<Omit<Replay, "runId" | "matched">> {
   const { session, move, signal } = how;
   const report = { cells: 0, warnings: [] as string[] };
+  /** The replay's own ids for the entries that an undo goes to. */
+  const ids = new Map(steps.flatMap((step) => (step.type === "undo" && step.to ? [[step.to, step.to]] : [])));
   for (const step of steps) {
     if (step.type === "variable.set") {
       const { name, value, encoding } = step;
       await session.set(name, encoding ? Buffer.from(String(value), encoding) : move.there(value));
     } else if (step.type === "session.reset") {
       await session.reset();
+    } else if (step.type === "session.marked") {
+      if (ids.has(step.name)) await session.mark(step.name);
     } else if (step.type === "command.started") {
       const { commandId, argv, cwd, env, input, encoding, timeoutMs } = move.there(step);
       const options = { cwd, env, input: encoding ? Buffer.from(input ?? "", encoding) : input, timeoutMs, signal };
@@ -124,7 +128,8 @@ async function replaySteps(
       if (exitCode !== step.exitCode)
         return { ...report, divergence: { cellId: commandId, code: argv.join(" "), ...differs } };
     } else if (step.type === "undo") {
-      await session.undo({ cells: step.cells, force: step.force });
+      const { cells, to, only, paths, force } = step;
+      await session.undo({ cells, to: to && ids.get(to), only, paths, force });
     } else if (step.type === "redo") {
       await session.redo();
     } else {
@@ -134,12 +139,14 @@ async function replaySteps(
       report.warnings.push(...warnings);
       report.cells++;
     }
+    if (step.id && ids.has(step.id))
+      ids.set(step.id, (await session.history()).findLast(({ parent }) => parent !== undefined)?.id ?? step.id);
   }
   return report;
 }
 
 /** Only a run that undid something needs history. */
 function historyFor(steps: Action[], { history, rollback }: Settings): Pick<Settings, "history" | "rollback"> {
-  const cells = steps.reduce((sum, step) => sum + (step.type === "undo" ? step.cells : 0), 0);
+  const cells = steps.reduce((sum, step) => sum + (step.type === "undo" ? (step.cells ?? steps.length) : 0), 0);
   return cells > 0 ? { history: { ...history, cells }, rollback: true } : { history: false, rollback };
 }

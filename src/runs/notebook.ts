@@ -34,7 +34,9 @@ export function toNotebook(events: RunEvent[]): JsonObject {
     } else if (event.type === "cell.finished") {
       outputs.splice(0, outputs.length, ...outputsOf(event.cell, event.cellId));
     } else if (event.type === "session.undone") {
-      for (const id of event.cellIds) undone[event.redo ? "delete" : "add"](id);
+      const [back, forward] = event.redo ? [event.otherIds, event.cellIds] : [event.cellIds, event.otherIds];
+      for (const id of (!event.paths && back) || []) undone.add(id);
+      for (const id of (!event.paths && forward) || []) undone.delete(id);
       note(`**${event.redo ? "Redo" : "Undo"}**\n\n${quoted(event.notices.join("\n"))}`);
     } else if (event.type === "variable.set" && !/^__(?!context__$)/.test(event.name)) {
       note(`The host set this variable:\n\n${quoted(event.name)}`);

@@ -90,6 +90,8 @@ const SHAPES: Record<RunEntry["type"], Check> = {
     left: list(object({ path: string })),
     notices: list(string),
   }),
+  "session.restored": object({ path: string, files, left: list(object({ path: string })), notices: list(string) }),
+  "session.marked": object({ name: string }),
   "command.started": object({ commandId: number, argv: list(string) }),
   "command.finished": object({
     commandId: number,

@@ -28,7 +28,7 @@ export interface RecordedCell {
 export type RecordedStep =
   | RecordedCell
   | { type: "command"; started: EventOf<"command.started">; finished?: EventOf<"command.finished">; isBeside: boolean }
-  | EventOf<"variable.set" | "session.reset" | "session.undone">;
+  | EventOf<"variable.set" | "session.reset" | "session.undone" | "session.restored" | "session.marked">;
 
 /** Whether this changes the session's state, which gives up any unfinished cell. A further attempt at one does not. */
 export function isNewStep(entry: RunEntry): boolean {
@@ -85,6 +85,7 @@ export class RecordState {
     switch (event.type) {
       case "cell.started":
         totals.cells++;
+        totals.lastCellAt = event.at;
         totals.lastCell = "running";
         this.#beganBefore = this.began;
         this.began ??= "resuming";
@@ -133,6 +134,8 @@ export class RecordState {
       push(this.last);
     } else if (event.type === "variable.set" || event.type === "session.reset" || event.type === "session.undone") {
       this.last = undefined;
+      push(event);
+    } else if (event.type === "session.restored" || event.type === "session.marked") {
       push(event);
     } else if (event.type === "command.started") {
       push({ type: "command", started: event, isBeside: last !== undefined && !last.status });

@@ -21,6 +21,7 @@ import { guideOf } from "./globals.ts";
 import { openSession } from "./open-session.ts";
 import type { Runtime } from "./public.ts";
 import type { HostRuntime, Services } from "./services.ts";
+import { SessionSocket } from "./socket.ts";
 import { openWorkspace, type WorkspaceHost } from "./workspace-host.ts";
 import { WorkspaceHosts } from "./workspace-hosts.ts";
 
@@ -85,6 +86,7 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
     gates: createGates(settings),
     vault: personal?.vault,
     sessions: new Map(),
+    socket: new SessionSocket(stateDir, () => services.sessions.keys()),
     savedSessions: async (path) =>
       remote?.savedSessions?.(path, settings) ??
       (await import("../session/saved-sessions.ts")).localSessions({ stateDir, workspace: path }),
@@ -120,6 +122,7 @@ export async function assembleRuntime(options: RuntimeOptions, remote?: Remote):
     await Promise.allSettled([closeSessions().then(() => catalogue.close()), ...underWay]);
     await closeSessions();
     services.gates.close();
+    services.socket.close();
     closed.abort();
     await workspaceHosts.close();
     await remote?.close();

@@ -212,6 +212,7 @@ async function wire(
     },
   });
   sessions.set(session, workspace);
+  if (kernel.undo && !history) services.socket.listen();
   return session;
 }
 

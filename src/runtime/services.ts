@@ -3,10 +3,11 @@ import type { Vault } from "../calls/pii/vault.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Masker } from "../core/dispatch-parts.ts";
 import type { Runs } from "../runs/runs.ts";
-import type { Session } from "../session/public.ts";
 import type { SavedSessions } from "../session/saved-sessions.ts";
+import type { OpenSession } from "../session/session.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
 import type { Runtime } from "./public.ts";
+import type { SessionSocket } from "./socket.ts";
 import type { WorkspaceHost } from "./workspace-host.ts";
 import type { WorkspaceHosts } from "./workspace-hosts.ts";
 
@@ -24,7 +25,8 @@ export interface Services {
   masker?: Masker;
   vault?: Vault;
   /** The open ones, each with its workspace. */
-  sessions: Map<Session, string>;
+  sessions: Map<OpenSession, string>;
+  socket: SessionSocket;
   /** A workspace's named sessions, here or in the cluster. */
   savedSessions(workspace: string): Promise<SavedSessions>;
   /** Removes what a cluster holds of a workspace. */

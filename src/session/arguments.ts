@@ -25,7 +25,7 @@ export function checkCell(code: unknown, options: RunOptions, language?: Languag
     } else if (key === "onOutput") {
       if (typeof value !== "function") throw invalid("onOutput must be a function.");
     } else if (language && key === "key") {
-      if (typeof value !== "string" || !value || value.length > MAX_KEY_CHARS)
+      if (typeof value !== "string" || !value || value.length > MAX_KEY_CHARS || /\p{Cs}/u.test(value))
         throw invalid(`key must be a string of 1 to ${MAX_KEY_CHARS} characters.`);
     } else if (language && key === "guardRetries") {
       if (typeof value !== "boolean") throw invalid("guardRetries must be true or false.");
@@ -44,6 +44,13 @@ export function checkCell(code: unknown, options: RunOptions, language?: Languag
 export function checkName(name: unknown): void {
   if (typeof name === "string" && /^[\p{ID_Start}_$][\p{ID_Continue}$]*$/u.test(name)) return;
   throw invalid(`${JSON.stringify(name)} is not a variable's name. Use letters, digits and _, and no digit first.`);
+}
+
+export function checkMarkName(name: unknown): void {
+  if (typeof name === "string" && /^(?!\d+$)[^\p{C}]{1,100}$/u.test(name)) return;
+  throw invalid(
+    `${JSON.stringify(name)} cannot name a mark. Use up to 100 characters on one line, and not only digits.`,
+  );
 }
 
 /** A copy, so that the caller may change the value while `set` waits its turn. */

@@ -7,6 +7,7 @@ import { CellhostError } from "../core/errors.ts";
 import type { CellSource } from "../core/events.ts";
 import type { Approval } from "../core/options.ts";
 import { Queue } from "../core/queue.ts";
+import type { Gate } from "../core/tool.ts";
 import { checkAnswers } from "./arguments.ts";
 import type { CellParts, Work } from "./cell-run.ts";
 import { OpenExecution } from "./execution.ts";
@@ -49,6 +50,11 @@ export class CellQueue {
     const calls =
       resumption?.callsSoFar() ?? gates.map(({ tool, args }) => ({ tool, args, state: "waiting" as const }));
     return { runId: run.id, cellId: suspended.cellId, code: suspended.source.code, calls, gates, resumable: true };
+  }
+
+  /** The gates at which a cell waits with the session's turn. */
+  get blockingGates(): Gate[] {
+    return this.#parts.suspends ? [] : (this.#turn?.gates ?? []);
   }
 
   /** `recording` has earlier calls, which answer the cell's. */
@@ -133,7 +139,11 @@ export class CellQueue {
     const isWaiting = execution?.isUnattended || Boolean(execution?.gates.length);
     if (resumption && (resumable || (suspends && isWaiting))) execution?.unload();
     for (const each of [execution, this.#turn]) void each?.interrupt();
-    return this.#queue.run(() => Promise.allSettled([execution?.attempt?.ended]).then(last));
+    return this.#queue.run(async () => {
+      await Promise.allSettled([execution?.attempt?.ended]);
+      execution?.endEvents();
+      await last();
+    });
   }
 
   get #suspended() {

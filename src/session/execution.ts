@@ -80,7 +80,7 @@ export class OpenExecution implements Execution, Owner, Suspension {
   events(): EventStream {
     this.#streams ??= { listeners: new Set(), over: new AbortController() };
     const { listeners, over } = this.#streams;
-    if (this.state === "done") over.abort();
+    if (this.state === "done" || this.#parts.closing.signal.aborted) over.abort();
     // The record has only the start of a cell's output, so that comes from `emit`.
     const isOwn = ({ type }: RunEvent) =>
       (this.#joined ?? this).attempt && type !== "cell.output" && !type.startsWith("command.");
@@ -89,6 +89,10 @@ export class OpenExecution implements Execution, Owner, Suspension {
       listeners.add(listener);
       return () => listeners.delete(listener) && unsubscribe();
     }, over.signal);
+  }
+
+  endEvents(): void {
+    this.#streams?.over.abort();
   }
 
   readonly interrupt = async (): Promise<void> => {
@@ -235,7 +239,7 @@ export class OpenExecution implements Execution, Owner, Suspension {
     clearTimeout(this.#timer);
     for (const { signal } of waiting.callers) signal?.removeEventListener("abort", this.interrupt);
     if (state === "done") {
-      this.#streams?.over.abort();
+      this.endEvents();
       this.onDone?.();
     }
     return waiting;

@@ -6,7 +6,7 @@ import type { Json } from "../core/json.ts";
 import type { Approval } from "../core/options.ts";
 import type { Gate } from "../core/tool.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { HistoryEntry, RedoOptions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type { EventStream } from "../runs/stream.ts";
 
 export interface RunOptions {
@@ -117,10 +117,16 @@ export interface Session extends AsyncDisposable {
   complete(code: string): Promise<string[]>;
   /** The guide that a model needs to write cells in this session, with its own tools and limits. */
   instructions(): Promise<string>;
+  /** What has changed the variables or the files, oldest first. It does not wait for a running cell. */
+  history(): Promise<HistoryEntry[]>;
+  /** What an entry did to the files, as a diff of up to about 12,000 characters. */
+  diff(id: HistoryEntry["id"]): Promise<string>;
+  /** Keeps the present state under a name for `undo({ to })`, for as long as the session. A name that is used again moves. */
+  mark(name: string): Promise<void>;
   /** Takes back the latest cells, with their variables and files. Tool calls stand. Throws, changing nothing, if it cannot. */
   undo(options?: UndoOptions): Promise<Undo>;
   /** Takes back the latest undo, until the next cell. */
-  redo(options?: Pick<UndoOptions, "dryRun">): Promise<Undo>;
+  redo(options?: RedoOptions): Promise<Undo>;
   /** Gives a file or a folder what it had before a cell or an undo changed it. The variables stay as they are. */
   restore(path: string, options?: RestoreOptions): Promise<Restored>;
   /** The entries of history that changed a file or a folder, the newest first. */

@@ -2,15 +2,15 @@ import { randomUUID } from "node:crypto";
 import type { Recording } from "../calls/recording.ts";
 import { checkOptions } from "../config/check-options.ts";
 import type { Cell, Language, Variable } from "../core/cell.ts";
-import { CellhostError } from "../core/errors.ts";
+import { CellhostError, noHistory } from "../core/errors.ts";
 import type { CellSource } from "../core/events.ts";
 import type { ExecOptions, ExecResult } from "../core/exec.ts";
 import type { Files } from "../core/files.ts";
 import { isObject, type Json } from "../core/json.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
-import type { Query } from "../kernel/kernel.ts";
-import { checkCell, checkName, encodeValue } from "./arguments.ts";
+import type { HistoryEntry, RedoOptions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
+import type { Kernel, Query } from "../kernel/kernel.ts";
+import { checkCell, checkMarkName, checkName, encodeValue } from "./arguments.ts";
 import { CellQueue, type QueueParts } from "./cell-queue.ts";
 import { Commands } from "./commands.ts";
 import type { CloseOptions, Execution, ForkOptions, ResumeOptions, RunOptions, Session, Unfinished } from "./public.ts";
@@ -154,18 +154,63 @@ export class OpenSession implements Session {
     return this.#rewind("undo", options);
   }
 
-  async redo(options: Pick<UndoOptions, "dryRun"> = {}): Promise<Undo> {
+  async redo(options: RedoOptions = {}): Promise<Undo> {
     checkOptions(options, "redo");
     return this.#rewind("redo", options);
   }
 
   async restore(path: string, options: RestoreOptions = {}): Promise<Restored> {
     checkOptions(options, "restore");
-    return this.#fromHistory(await this.#open.inTurn(async () => this.#parts.kernel.restore?.(path, options)));
+    const { kernel, run } = this.#parts;
+    return this.#open.inTurn(async () => {
+      const restored = await this.#fromHistory(kernel.restore?.(path, options));
+      if (restored.files.length > 0) run.append({ type: "session.restored", path, ...restored, by: options.by });
+      return restored;
+    });
   }
 
   async versions(path: string): Promise<Version[]> {
-    return this.#fromHistory(await this.#open.inTurn(async () => this.#parts.kernel.versions?.(path)));
+    return this.#read((kernel) => kernel.versions?.(path));
+  }
+
+  async history(): Promise<HistoryEntry[]> {
+    return this.#read((kernel) => kernel.history?.());
+  }
+
+  async diff(id: HistoryEntry["id"]): Promise<string> {
+    return this.#read((kernel) => kernel.diff?.(id));
+  }
+
+  async mark(name: string): Promise<void> {
+    checkMarkName(name);
+    const { kernel, run } = this.#parts;
+    return this.#open.inTurn(async () => {
+      if (this.unfinished)
+        throw new CellhostError(
+          "unavailable",
+          `Cell ${this.unfinished.cellId} is unfinished. Resume it or give it up first.`,
+        );
+      await (kernel.mark?.(name) ?? noHistory());
+      run.append({ type: "session.marked", name });
+    });
+  }
+
+  /** @internal Resolves when no cell is at work. Throws if one waits for an answer, which may take hours. */
+  betweenCells(): Promise<void> {
+    const { run } = this.#parts;
+    return new Promise<void>((resolve, reject) => {
+      const check = () => {
+        const [gate] = this.#queue.blockingGates;
+        if (gate)
+          reject(new CellhostError("unavailable", `A cell waits at the gate ${gate.id}. Approve or deny that first.`));
+      };
+      const unsubscribe = run.subscribe(({ type }) => type === "gate.opened" && void setImmediate(check));
+      check();
+      void this.#open
+        .inTurn(async () => resolve())
+        .catch(reject)
+        .finally(unsubscribe);
+    });
   }
 
   async checkpoint(): Promise<void> {
@@ -207,7 +252,7 @@ export class OpenSession implements Session {
   #rewind(kind: "undo" | "redo", options: UndoOptions): Promise<Undo> {
     const { kernel, run, resumption, variables } = this.#parts;
     run.isDispensable = true;
-    const go = async (dryRun?: boolean) => this.#fromHistory(await kernel[kind]?.({ ...options, dryRun }));
+    const go = (dryRun?: boolean) => this.#fromHistory(kernel[kind]?.({ ...options, dryRun }));
     return this.#open.inTurn(async () => {
       if (options.dryRun) return go(true);
       // A suspended cell goes to disk first, so that it can still be resumed if this fails.
@@ -215,13 +260,15 @@ export class OpenSession implements Session {
       const undo = await this.#commands.without(go);
       await this.#queue.giveUp();
       resumption?.beforeStep();
-      const exact = kind === "undo" && undo.state === "rolledBack" ? variables.backTo(undo.cellIds[0]) : undefined;
+      const { to, only, paths, force, by } = options;
+      const isPlain = kind === "undo" && undo.state === "rolledBack" && to === undefined && !only;
+      const exact = isPlain ? variables.backTo(undo.cellIds[0]) : undefined;
       const list = exact ?? (await variables.read());
       run.append({
         type: "session.undone",
         ...undo,
         redo: kind === "redo" || undefined,
-        force: options.force,
+        ...{ to, only, paths, force, by },
         ...list,
       });
       await resumption?.shareEnding();
@@ -229,8 +276,15 @@ export class OpenSession implements Session {
     });
   }
 
-  #fromHistory<T>(answer: T | undefined): T {
-    if (!answer) throw new CellhostError("cannot_undo", "This session keeps no history: `history` is false.");
+  /** It does not wait for a cell, so that a person can look while one is running. */
+  #read<T>(ask: (kernel: Kernel) => Promise<T> | undefined): Promise<T> {
+    this.#checkOpen();
+    this.#parts.run.isDispensable = true;
+    return this.#fromHistory(ask(this.#parts.kernel));
+  }
+
+  async #fromHistory<T>(asked: Promise<T> | undefined): Promise<T> {
+    const answer = await (asked ?? noHistory());
     return (this.#parts.masker?.mask(answer as Json) as T | undefined) ?? answer;
   }
 

@@ -6,6 +6,7 @@ import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { records } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
 import { isDigest } from "./parts.ts";
+import type { Wanted } from "./states.ts";
 import { type Checkpoint, CheckpointStore, type Stored } from "./store.ts";
 
 export interface CheckpointsOptions {
@@ -38,7 +39,7 @@ export class Checkpoints {
   readonly #told = new Set<string>();
   #failing = false;
   #store?: CheckpointStore;
-  #wanted?: number[];
+  #wanted?: Wanted;
   #earlier = new Map<number, Checkpoint>();
 
   constructor(options: CheckpointsOptions, notices: PendingNotices) {
@@ -76,9 +77,9 @@ export class Checkpoints {
     this.#setLatest(checkpoint);
   }
 
-  keep(steps: number[]): void {
-    this.#wanted = steps;
-    for (const step of this.#earlier.keys()) if (!steps.includes(step)) this.#earlier.delete(step);
+  keep(wanted: Wanted): void {
+    this.#wanted = wanted;
+    for (const step of this.#earlier.keys()) if (!this.#wants(step)) this.#earlier.delete(step);
   }
 
   at(step: number): Checkpoint | undefined {
@@ -181,9 +182,13 @@ export class Checkpoints {
     return new CellhostError("checkpoint_failed", message, { cause });
   }
 
+  #wants(step: number): boolean | undefined {
+    return this.#wanted?.steps.includes(step) || this.#wanted?.marks.includes(step);
+  }
+
   #setLatest(checkpoint: Checkpoint | undefined): void {
-    if (checkpoint && this.#wanted?.includes(checkpoint.step)) this.#earlier.set(checkpoint.step, checkpoint);
-    if (this.latest && this.#wanted?.includes(this.step)) this.#earlier.set(this.step, this.latest);
+    if (checkpoint && this.#wants(checkpoint.step)) this.#earlier.set(checkpoint.step, checkpoint);
+    if (this.latest && this.#wants(this.step)) this.#earlier.set(this.step, this.latest);
     this.latest = checkpoint;
   }
 
@@ -230,8 +235,12 @@ export class Checkpoints {
 
   async #prune(): Promise<void> {
     const newestFirst = [...this.#earlier.values()].sort((a, b) => b.step - a.step);
-    const kept = await this.store.prune(this.latest?.parts ?? [], newestFirst, this.#options.maxEarlierBytes);
-    for (const { step } of newestFirst.slice(kept)) this.#earlier.delete(step);
+    // Until a step has begun, it is not known which are marks.
+    const marked = newestFirst.filter(({ step }) => this.#wanted?.marks.includes(step) ?? true);
+    const inOrder = [...new Set([...marked, ...newestFirst])];
+    const inUse = [this.latest, ...marked].flatMap((checkpoint) => checkpoint?.parts ?? []);
+    const kept = await this.store.prune(inUse, inOrder, this.#options.maxEarlierBytes);
+    for (const { step } of inOrder.slice(kept)) this.#earlier.delete(step);
   }
 }
 

@@ -23,18 +23,24 @@ export interface Interpreter {
   whenIdle(work: (guest: Guest) => Promise<void>): Promise<void>;
 }
 
+/** The states that an undo or a redo may go to, oldest first. Those of marks are the last to go. */
+export interface Wanted {
+  steps: number[];
+  marks: number[];
+}
+
 /** How long going to sleep may spend on the earlier states, beyond the first. */
 const EARLIER_STATES_MS = 1000;
 const DEFAULT_HISTORY_MB = 2048;
 /** So many states before the present one stay exact. An older standby stays only until its state is saved. */
 const EXACT_STATES = 10;
+const EXACT_MARKS = 5;
 
 /** Decides which of a session's states stay, as standbys or as checkpoints, and when they are saved. */
 export class States {
   /** The step after which the variables are as they are. 0 when there are none. */
   present = 0;
-  /** Gives the earlier states that an undo or a redo may go to, oldest first. */
-  wanted: () => number[] = () => [];
+  wanted: () => Wanted = () => this.#kept;
   readonly journal: Journal;
   readonly checkpoints: Checkpoints;
   /** Whether there is any use in holding a state: for a rollback, or for a later host. */
@@ -42,7 +48,7 @@ export class States {
   readonly #isNamed: boolean;
   readonly #debounceMs: number;
   readonly #interpreter: Interpreter;
-  #kept: number[] = [];
+  #kept: Wanted = { steps: [], marks: [] };
   #timer?: NodeJS.Timeout;
 
   constructor(options: StatesOptions, interpreter: Interpreter, notices: PendingNotices) {
@@ -113,9 +119,12 @@ export class States {
     }
   }
 
+  /** The least wanted first. */
   standbySteps(): number[] {
-    const isOld = (at: number) => at < this.#kept.length - EXACT_STATES;
-    return this.#kept.filter((step, at) => !isOld(at) || (step > 0 && !this.checkpoints.at(step)));
+    const { steps, marks } = this.#kept;
+    const isOld = (at: number) => at < steps.length - EXACT_STATES;
+    const recent = steps.filter((step, at) => !isOld(at) || (step > 0 && !this.checkpoints.at(step)));
+    return marks.length > 0 ? [...recent, ...marks.slice(-EXACT_MARKS)] : recent;
   }
 
   /** The guest is about to end, so nothing more is saved in the background. */
@@ -135,7 +144,7 @@ export class States {
   #unsavedStandbys(): number[] {
     const standbys = this.#interpreter.guest?.standbys ?? [];
     const steps = standbys.slice(0, this.#isNamed ? -1 : -1 - EXACT_STATES).map(({ step }) => step);
-    return steps.filter((step) => step > 0 && this.#kept.includes(step) && !this.checkpoints.at(step)).reverse();
+    return steps.filter((step) => step > 0 && this.#kept.steps.includes(step) && !this.checkpoints.at(step)).reverse();
   }
 
   #isBehind(guest: Guest): boolean {

@@ -1,22 +1,18 @@
 // What cells did to files. Contents come from history by their digest, and never from the workspace, where a cell
 // could have put a link to anything.
-import { isUtf8 } from "node:buffer";
 import { createReadStream, readFileSync, statSync } from "node:fs";
 import { basename, extname } from "node:path";
 import { Readable } from "node:stream";
-import { structuredPatch } from "diff";
 import { Hono } from "hono";
 import { CellhostError } from "../core/errors.ts";
 import { clip, count } from "../core/text.ts";
+import { diffLines, MAX_DIFFED_BYTES, MAX_EDITS, textOf } from "../history/diff.ts";
 import { versionPath } from "../history/index.ts";
 import { isSameSecret, signed } from "../http/guard.ts";
 import type { RunIndex } from "./run-index.ts";
 import { readEvent } from "./steps.ts";
 import type { FileView, RunRow } from "./wire.ts";
 
-const MAX_DIFFED_BYTES = 2 ** 20;
-/** The time that a diff takes grows with the square of this. */
-const MAX_EDITS = 2000;
 const MAX_LINES = 2000;
 const MAX_LINE_CHARS = 1000;
 const IMAGES = new Map([
@@ -79,26 +75,13 @@ export function fileRoutes(stateDir: string, token: string, runs: RunIndex): Hon
   });
 }
 
-function textOf(bytes: Buffer): string | undefined {
-  return isUtf8(bytes) && !bytes.includes(0) ? new TextDecoder().decode(bytes) : undefined;
-}
-
 function diffOf(old: string, now: string): Pick<FileView, "diff" | "note"> {
   // The page marks each carriage return, which is noise where all lines have one.
   const isWindows = ![old, now].some((text) => /(?<!\r)\n/.test(text));
   const [from = "", to = ""] = [old, now].map((text) => (isWindows ? text.replaceAll("\r\n", "\n") : text));
   if (from === to) return { note: from ? "Only the byte order mark differs." : "The file is empty." };
-  const patch = structuredPatch("", "", from, to, "", "", { maxEditLength: from && to ? MAX_EDITS : 0 });
-  if (!patch && from && to) return { note: `Over ${count(MAX_EDITS, "line")} differ. Download both to compare them.` };
-  const lines =
-    patch?.hunks.flatMap((hunk) => [
-      `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,
-      ...hunk.lines,
-    ]) ??
-    (from || to)
-      .replace(/\n$/, "")
-      .split("\n")
-      .map((line) => (to ? "+" : "-") + line);
+  const lines = diffLines(from, to);
+  if (!lines) return { note: `Over ${count(MAX_EDITS, "line")} differ. Download both to compare them.` };
   const cut = lines.length - MAX_LINES;
   return {
     diff: lines.slice(0, MAX_LINES).map((line) => clip(line, MAX_LINE_CHARS)),

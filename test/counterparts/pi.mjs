@@ -64,16 +64,16 @@ function connect(...args) {
       const { value, done } = await lines.next();
       assert.ok(!done, "pi ended early.");
       const event = JSON.parse(value);
-      assert.ok(event.type !== "extension_error" && event.method !== "notify" && event.success !== false, value);
+      assert.ok(event.type !== "extension_error" && event.notifyType !== "warning" && event.success !== false, value);
       hear?.(event);
       if (wanted(event)) return event;
     }
   }
   return {
     send,
-    async request(type, fields) {
+    async request(type, fields, hear) {
       send({ type, ...fields });
-      return (await until((event) => event.type === "response" && event.command === type)).data;
+      return (await until((event) => event.type === "response" && event.command === type, hear)).data;
     },
     async run(code, { language, choose, onUpdate } = {}) {
       const seen = { dialogs: [] };
@@ -179,15 +179,48 @@ await check("a fork of a conversation that another pi has open says that its var
   assert.match(await printed("n", "--fork", sessionFile), /NameError.*could not be carried over/s);
 });
 
-await check("the model is told once when the conversation goes back and the variables do not", async () => {
-  await pi.run("n = 99");
-  const { entryId } = (await pi.request("get_fork_messages")).messages.at(-1);
-  await pi.request("prompt", { message: `/back ${entryId}` });
-  assert.match((await pi.run("n")).text, /^99\n\[notice\] .*do not go back/);
-  assert.equal((await pi.run("n")).text, "99");
-  await pi.request("fork", { entryId: (await pi.request("get_fork_messages")).messages[1].entryId });
-  assert.match((await pi.run("n")).text, /^99\n\[notice\] .*do not go back/);
-});
+await check(
+  "the variables follow the conversation back and forth, and the person is told how to take the files",
+  async () => {
+    const goTo = async (id) => {
+      const told = [];
+      await pi.request(
+        "prompt",
+        { message: `/back ${id}` },
+        (event) => event.method === "notify" && told.push(event.message),
+      );
+      return told.join();
+    };
+    const lastPrompt = async () => (await pi.request("get_fork_messages")).messages.at(-1).entryId;
+    await pi.run("n = 99; open('late.txt', 'w').close()");
+    const setting = await lastPrompt();
+    await pi.run("n");
+    const after = await lastPrompt();
+
+    const command = /To take the files too: cellhost (.*)/.exec(await goTo(setting))[1];
+    assert.match((await pi.run("n")).text, /^42\n\[notice\] .*the variables followed. The files did not/);
+    assert.equal((await pi.run("n")).text, "42");
+    assert.ok(existsSync(join(workspace, "late.txt")));
+    await goTo(after);
+    assert.match((await pi.run("n")).text, /^99\n/);
+
+    await goTo(setting);
+    execFileSync("node", [join(root, "dist/cli.js"), ...command.split(" ")], { cwd: workspace, env });
+    assert.ok(!existsSync(join(workspace, "late.txt")));
+    assert.match((await pi.run("n")).text, /^42\n\[notice\] The user undid/);
+  },
+);
+
+await check(
+  "a fork from an earlier point has the variables of that point, and the original keeps its own",
+  async () => {
+    await pi.run("n = 7");
+    await pi.request("fork", { entryId: (await pi.request("get_fork_messages")).messages.at(-1).entryId });
+    assert.equal((await pi.run("n")).text, "42");
+    await pi.request("switch_session", { sessionPath: sessionFile });
+    assert.equal((await pi.run("n")).text, "7");
+  },
+);
 
 await check("a fork from before the first cell starts empty", async () => {
   await pi.request("fork", { entryId: (await pi.request("get_fork_messages")).messages[0].entryId });

@@ -29,7 +29,12 @@ test("a timeline of format 1 opens, also with a torn last line, and a newer one 
 test("a timeline of format 2 opens with its suspended cell, and the list of files that goes with it", () => {
   const { folder } = scratch();
   put(folder, { "history.jsonl": fixture("history-2.jsonl"), "files.jsonl": fixture("history-files-1.jsonl") });
-  const { steps } = new Timeline(20, folder).state;
+  const { steps, others, marks, log } = new Timeline(20, folder).state;
+  expect({ others, marks, log }).toMatchObject({
+    others: [{ id: 1 }],
+    marks: [{ name: "noted", id: 1 }],
+    log: [{ id: 2 }],
+  });
   expect(steps.map(({ id, catchUp, changes }) => [id, catchUp, listed(changes)])).toEqual([
     [3, 1, [{ path: "out/", change: "created" }]],
     [4, 1, [{ path: "log", change: "modified" }]],

@@ -243,7 +243,7 @@ test("a restore brings back a packed branch alone, and names a packed commit tha
   const mine = git("git commit -q --allow-empty -m mine; git pack-refs --all; git rev-parse main");
   await session.restore(".git/refs/heads/feat");
   expect(git("git rev-parse feat main")).toBe(`${feat}\n${mine}`);
-  expect((await session.restore(".git/refs/heads/main")).notices).toContain(
+  expect((await session.restore(".git/refs/heads/main", { before: 1 })).notices).toContain(
     `In git, main was at ${mine.slice(0, 10)}.`,
   );
   expect(git("git log -1 --format=%s main")).toBe("two");

@@ -176,6 +176,7 @@ test("a restore takes one file or folder back from any cell, and says what is wr
   ]);
 
   // Another process can do it while this one holds the session.
+  // This process holds the session, and cannot answer while it waits for the command.
   expect(cellhost(here, "restore", "d/a", "--before", versions[3]?.key ?? "").status).toBe(0);
   expect(read("d/a")).toBe("0");
   await expect(session.restore("never")).rejects.toMatchObject({ code: "not_found" });

@@ -16,7 +16,17 @@ describe.each([
     const at = site();
     const { client, execute } = await connect(at, way);
     const { tools } = await client.listTools();
-    expect(tools.map(({ name }) => name)).toEqual(["execute", "wait", "stop", "guide", "undo", "reset"]);
+    expect(tools.map(({ name }) => name)).toEqual([
+      "execute",
+      "wait",
+      "stop",
+      "guide",
+      "reset",
+      "history",
+      "undo",
+      "redo",
+      "restore",
+    ]);
     expect(await execute("x = 41")).toMatchObject({ text: "[no output]", isError: false });
     expect(await execute("x / 0")).toMatchObject({ text: expect.stringContaining("ZeroDivisionError"), isError: true });
     const shown = await execute(`import base64\ndisplay(base64.b64decode("${PNG}"))`);

@@ -13,7 +13,7 @@ test("undo takes back variables and files, reset clears the variables, and neith
   await execute('import os\nx = 2\nos.remove("mine.txt")');
   await execute('x = 3\nopen("new.txt", "w").close()');
   const { text } = await call("undo", { cells: 2 });
-  expect(text).toMatch(/^Took back 2 cells of the default python session.*brought back mine\.txt/s);
+  expect(text).toMatch(/^In the default python session: Undid cell 2 .*cell 3.*brought back mine\.txt/s);
   expect(readFileSync(join(at.workspace, "mine.txt"), "utf8")).toBe("kept");
   expect(existsSync(join(at.workspace, "new.txt"))).toBe(false);
   expect((await execute("x")).text).toMatch(/^1\b/);

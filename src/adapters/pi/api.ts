@@ -26,14 +26,16 @@ export interface Context {
       choices: string[],
       options: { signal: AbortSignal; blockedKind: "permission" },
     ): Promise<string | undefined>;
-    notify(message: string, level: "warning"): void;
+    notify(message: string, level: "info" | "warning"): void;
   };
   sessionManager: {
     getSessionId(): string;
     /** Undefined if pi does not keep the conversation. */
     getSessionFile(): string | undefined;
     /** The entries from the first to the current one. */
-    getBranch(): { message?: { role: string; toolName?: string; toolCallId?: string; details?: unknown } }[];
+    getBranch(): Entry[];
+    /** Those of all branches, in the order that they were made. */
+    getEntries(): Entry[];
   };
   model: PiModel | undefined;
   modelRegistry: {
@@ -43,6 +45,10 @@ export interface Context {
       options: { signal?: AbortSignal; maxTokens: number },
     ): { result(): Promise<PiMessage> };
   };
+}
+
+export interface Entry {
+  message?: { role: string; toolName?: string; toolCallId?: string; details?: unknown };
 }
 
 export interface ToolContext extends Context {

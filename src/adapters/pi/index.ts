@@ -53,7 +53,7 @@ export default function cellhost(pi: Pi): void {
     const guide = await host.guide(context).catch(warn(context));
     if (guide) systemPromptOptions.sections.cellhost = `The ${TOOL_NAME} tool:\n\n${guide}\n\n${TYPESCRIPT_NOTE}`;
   });
-  pi.on("session_tree", () => host.conversation.moved());
+  pi.on("session_tree", (_, context) => host.conversation.moved(context));
   pi.on("session_shutdown", () => host.close());
 }
 

@@ -3,7 +3,7 @@ import type { Language, Output } from "../../core/cell.ts";
 import type { Json, JsonObject } from "../../core/json.ts";
 import type { Limits, SandboxOptions } from "../../core/options.ts";
 import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
+import type { HistoryEntry, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import type { Values } from "../../core/values.ts";
 import type { FileInfo } from "../../history/index.ts";
 import type { CommandRan, CommandSpec } from "../../kernel/command.ts";
@@ -105,10 +105,12 @@ export interface SessionMethods {
   getKey(key: string): Promise<KeyEntry | undefined>;
   putKey(spec: { key: string; entry?: KeyEntry }): Promise<void>;
   set(spec: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
-  rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo?: Undo }>;
-  /** These two give nothing in a session that keeps no history. */
-  restore(spec: { path: string; options: RestoreOptions }): Promise<Restored | undefined>;
-  versions(path: string): Promise<Version[] | undefined>;
+  rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo: Undo }>;
+  restore(spec: { path: string; options: RestoreOptions }): Promise<Restored>;
+  versions(path: string): Promise<Version[]>;
+  history(): Promise<HistoryEntry[]>;
+  diff(id: HistoryEntry["id"]): Promise<string>;
+  mark(name: string): Promise<void>;
   log(spec: LogAppend): Promise<void>;
   /** Does one part of a call of `install_packages`, whose gate and record are the caller's. */
   install(spec: { part: "check" | "skipsApproval" | "invoke"; args: JsonObject; callId: string }): Promise<unknown>;

@@ -4,7 +4,7 @@ import type { Json, JsonObject } from "../../core/json.ts";
 import { PendingNotices } from "../../core/pending-notices.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type Outcome } from "../../core/tool.ts";
-import type { Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
+import type { HistoryEntry, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
 import { type CommandRan, type CommandSpec, neverStarted } from "../../kernel/command.ts";
 import { type CellSpec, UNLOAD } from "../../kernel/execute.ts";
 import { type Kernel, neverRan, type Query, type Ran, unloaded } from "../../kernel/kernel.ts";
@@ -113,12 +113,24 @@ export class RemoteKernel implements Kernel {
   readonly redo = (options: UndoOptions): Promise<Undo> => this.#rewind(options, true);
 
   /** It is not repeated on another worker, where a second restore would take the first one back. */
-  restore(path: string, options: RestoreOptions): Promise<Restored | undefined> {
+  restore(path: string, options: RestoreOptions): Promise<Restored> {
     return this.outOfTurn((worker) => worker.request("restore", { path, options }).catch(unknownOutcome));
   }
 
-  versions(path: string): Promise<Version[] | undefined> {
+  versions(path: string): Promise<Version[]> {
     return this.outOfTurn((worker) => worker.request("versions", path));
+  }
+
+  history(): Promise<HistoryEntry[]> {
+    return this.outOfTurn((worker) => worker.request("history"));
+  }
+
+  diff(id: HistoryEntry["id"]): Promise<string> {
+    return this.outOfTurn((worker) => worker.request("diff", id));
+  }
+
+  mark(name: string): Promise<void> {
+    return this.#withPresentState((worker) => worker.request("mark", name));
   }
 
   /** For work that does not wait for a running cell. It must be safe to repeat whenever it throws `LinkLost`. */
@@ -176,11 +188,6 @@ export class RemoteKernel implements Kernel {
       const { undo, ...progress } = await worker
         .request("rewind", { undo: options, redo, step: this.step })
         .catch(unknownOutcome);
-      if (!undo)
-        throw new CellhostError(
-          "cannot_undo",
-          "This session keeps no history: `history` is false here or on its worker.",
-        );
       if (!options.dryRun) this.#finish(worker, progress, "undo()");
       return undo;
     });

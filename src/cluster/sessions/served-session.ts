@@ -2,12 +2,12 @@ import { join } from "node:path";
 import { checkOptions } from "../../config/check-options.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { FileChange } from "../../core/cell.ts";
-import { CellhostError, messageOf } from "../../core/errors.ts";
+import { CellhostError, messageOf, noHistory } from "../../core/errors.ts";
 import type { Limits } from "../../core/options.ts";
 import { Queue } from "../../core/queue.ts";
 import type { Tool } from "../../core/tool.ts";
 import { makeScratch, removeScratch } from "../../files/scratch.ts";
-import { withHistory } from "../../history/index.ts";
+import { type ContentStore, withHistory } from "../../history/index.ts";
 import { UNLOAD } from "../../kernel/execute.ts";
 import type { Kernel } from "../../kernel/kernel.ts";
 import type { LiveSessions } from "../../kernel/live-sessions.ts";
@@ -25,6 +25,7 @@ import type { HeldWorkspace } from "./served-workspaces.ts";
 import type { SessionStore } from "./session-store.ts";
 import { download, exportedTo, type Snapshot, upload, uploadExport } from "./snapshots.ts";
 import { StoredAttempt } from "./stored-attempt.ts";
+import { StoredHistory } from "./stored-history.ts";
 import { storedKeys } from "./stored-keys.ts";
 import { appendLog, readLog } from "./stored-log.ts";
 
@@ -55,6 +56,8 @@ export class ServedSession implements SessionMethods {
   #kernel!: Kernel;
   #releaseSandbox?: () => Promise<void>;
   #installer?: Tool;
+  #history?: StoredHistory;
+  #saveHistory?: () => Promise<void>;
   /** The stored checkpoint, unless it failed to restore and so may have damaged parts. */
   #sound?: Snapshot;
   #savesItself = true;
@@ -140,8 +143,8 @@ export class ServedSession implements SessionMethods {
   rewind({ undo: options, redo, step }: Parameters<SessionMethods["rewind"]>[0]) {
     checkOptions(options, "undo");
     return this.#takeStep(step, async () => {
-      const undo = await (redo ? this.#kernel.redo?.(options) : this.#kernel.undo?.(options));
-      if (undo && !options.dryRun) undo.notices.push(...(await this.#send(undo.files)));
+      const undo = await (this.#kernel[redo ? "redo" : "undo"]?.(options) ?? noHistory());
+      if (!options.dryRun) undo.notices.push(...(await this.#send(undo.files)));
       return { undo, ...this.#progress() };
     });
   }
@@ -149,13 +152,22 @@ export class ServedSession implements SessionMethods {
   restore({ path, options }: Parameters<SessionMethods["restore"]>[0]) {
     checkOptions(options, "restore");
     return this.#takeStep(0, async () => {
-      const restored = await this.#kernel.restore?.(path, options);
-      restored?.notices.push(...(await this.#send(restored.files)));
+      const restored = await (this.#kernel.restore?.(path, options) ?? noHistory());
+      restored.notices.push(...(await this.#send(restored.files)));
       return restored;
     });
   }
 
-  readonly versions: SessionMethods["versions"] = async (path) => this.#kernel.versions?.(path);
+  readonly versions: SessionMethods["versions"] = async (path) => this.#kernel.versions?.(path) ?? noHistory();
+  readonly history: SessionMethods["history"] = async () => this.#kernel.history?.() ?? noHistory();
+  readonly diff: SessionMethods["diff"] = async (id) => this.#kernel.diff?.(id) ?? noHistory();
+
+  mark(name: string): Promise<void> {
+    return this.#takeStep(0, async () => {
+      await (this.#kernel.mark?.(String(name)) ?? noHistory());
+      await this.#saveHistory?.();
+    });
+  }
 
   log(spec: LogAppend): Promise<void> {
     return appendLog(this.#context.store.checkpoints, this.#lease, spec);
@@ -211,7 +223,8 @@ export class ServedSession implements SessionMethods {
   async reset(): Promise<void> {
     await this.#kernel.reset();
     this.#sound = undefined;
-    await this.#lease.update({ checkpoint: undefined, setAside: undefined, attempt: undefined });
+    this.#history?.forget();
+    await this.#lease.update({ checkpoint: undefined, setAside: undefined, attempt: undefined, history: undefined });
   }
 
   close({ keep }: { keep: boolean }): Promise<void> {
@@ -224,6 +237,7 @@ export class ServedSession implements SessionMethods {
       if (!keep) await this.#kernel.reset();
       try {
         if (keep) await this.checkpoint();
+        if (keep && this.#saveHistory) await this.#local.sleep().then(this.#saveHistory);
       } finally {
         await this.#kernel.reset(); // Or its `close` would try to save again.
         await this.#kernel.close();
@@ -278,6 +292,14 @@ export class ServedSession implements SessionMethods {
     const { launch, history, release } = await host.prepare(wishes, limits, rollback || replica !== undefined);
     this.#releaseSandbox = release;
     if (settings.cluster?.installs) [this.#installer] = host.functions(language);
+    if (history && name !== undefined) {
+      const stored = new StoredHistory(store.checkpoints, this.#lease, folder);
+      const withStore = (work: (contents?: ContentStore) => Promise<void>) =>
+        work(history.join().store).finally(() => history.leave());
+      await withStore((contents) => stored.load(contents));
+      this.#history = stored;
+      this.#saveHistory = () => withStore((contents) => stored.save(this.#kernel.stateStep, contents));
+    }
     const seed = identity?.seed ?? spec.seed;
     const { signal } = this.#closingSoon;
     this.#local = await LocalKernel.open({ ...settings, ...keeping, language, limits, rollback, launch, seed, signal });

@@ -10,9 +10,10 @@ import { CHECKPOINTS_BUCKET, isToken, SESSIONS_BUCKET } from "../wire/subjects.t
 import type { SessionAddress } from "./protocol.ts";
 import { objectsOf, type Snapshot } from "./snapshots.ts";
 import type { AttemptObjects } from "./stored-attempt.ts";
+import type { HistoryObjects } from "./stored-history.ts";
 import type { StoredLog } from "./stored-log.ts";
 
-/** Version 1 has no `log` or `files`, and 2 no `attempt` or `keys`. A worker that knows only those would sweep their objects away. */
+/** Version 1 has no `log` or `files`, and 2 no `attempt`, `history` or `keys`. A worker that knows only those would sweep their objects away. */
 const VERSION = 3;
 
 export interface Holder {
@@ -33,16 +34,18 @@ export interface Entry {
   setAside?: Snapshot;
   log?: StoredLog;
   attempt?: AttemptObjects;
+  history?: HistoryObjects;
   /** What the names of the objects start with that hold its keys. */
   keys?: string;
   /** Only in a workspace's entry, which has nothing else. `name` is the object that lists its files. */
   files?: { name?: string; generation?: string };
 }
 
-export function objectsOfSession({ checkpoint, setAside, log, attempt }: Entry): string[] {
+export function objectsOfSession({ checkpoint, setAside, log, attempt, history }: Entry): string[] {
   return [
     ...objectsOf(checkpoint, setAside),
     ...(log?.objects ?? []),
+    ...(history ? [history.index, ...history.objects] : []),
     ...(attempt ? [attempt.step, ...attempt.contents] : []),
   ];
 }

@@ -1,5 +1,5 @@
 // A ref is a file of its own or, failing that, a line of `packed-refs`, and `git gc` moves it from one to the other.
-import { type Change, differs, type Entry, isFolder, nameOf, parentOf, repositoryOf } from "../entry.ts";
+import { type Change, differs, type Entry, isFolder, nameOf, net, parentOf, repositoryOf } from "../entry.ts";
 import type { ContentStore } from "../store/store.ts";
 import { ID, MAX_READ_BYTES } from "./git-objects.ts";
 import type { View } from "./unit.ts";
@@ -42,12 +42,18 @@ export function formerTips(changes: Change[], at: View["at"], store: ContentStor
   );
 }
 
-/** Whether these changes altered the ref at this path elsewhere: in `packed-refs`, or in the log of stashes. */
-export function altersRef(path: string, changes: Change[], store: View["store"]): boolean {
+/** Whether these changes gave the ref at this path another id, or the stash another log. Nothing if the path is no ref. */
+export function altersRef(path: string, changes: Change[], store: View["store"]): boolean | undefined {
+  const list = packedRefsOf(path);
+  if (!list || !store) return undefined;
   if (changes.some((change) => stashOf(change.path) === path && differs(change))) return true;
-  const packed = changes.find((change) => change.path === packedRefsOf(path) && differs(change));
-  if (!packed) return false;
-  const [before, after] = [packed.before, packed.after].map((entry) => packedIn(packed.path, entry, store).get(path));
+  const own = changes.filter((change) => (change.path === path || change.path === list) && differs(change));
+  if (own.some(({ before, after }) => isFolder(before) || isFolder(after))) return undefined;
+  if (!own.some((change) => change.path === list)) return own.length > 0;
+  const whole = net(own);
+  const [before, after] = (["before", "after"] as const).map((side) =>
+    tipFinder((each) => whole.find((change) => change.path === each)?.[side], store)(path),
+  );
   return before !== after;
 }
 

@@ -4,6 +4,7 @@ import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
 import { type Change, type Entry, type FileEntry, identityOf, parentOf } from "../entry.ts";
 import { Folder, reasonOf } from "../folder.ts";
 import { pace } from "../pace.ts";
+import type { Tree } from "../watch/tree.ts";
 import { PIECE_BYTES } from "./contents.ts";
 import { withSource } from "./source.ts";
 import type { ContentStore } from "./store.ts";
@@ -12,7 +13,23 @@ const VERSION = 1;
 const SMALL_BYTES = 1 << 14;
 
 /** A path, then what `isCurrent` compares, then the digest that the file had. */
-type Remembered = [path: string, inode: number, size: number, mtimeMs: number, ctimeMs: number, digest: string];
+type Remembered = [
+  path: string,
+  inode: number,
+  size: number,
+  mtimeMs: number,
+  ctimeMs: number,
+  digest: string,
+  mode: number,
+];
+
+/** `digests.json`. With `rest`, which an earlier release left out, it is a whole listing of the workspace. */
+interface Saved {
+  files?: Remembered[];
+  rest?: [string, Entry][];
+  atMs?: number;
+  ignore?: string[];
+}
 
 interface Uncopied {
   entry: FileEntry;
@@ -25,6 +42,7 @@ interface Where {
   folder: string;
   store: ContentStore;
   maxFileBytes: number;
+  ignore: string[];
   signal: AbortSignal;
 }
 
@@ -40,6 +58,7 @@ export class Copier {
   /** The entries whose contents the store is holding on to. */
   readonly #held = new Map<string, FileEntry>();
   #remembered?: Map<string, Remembered>;
+  #saved: Saved = {};
   #working?: Promise<void>;
   #unsaved = false;
   /** What `withoutCopy` last gave, while that is still so. */
@@ -89,7 +108,23 @@ export class Copier {
     else this.backlog.set(path, entry);
   }
 
+  /** The workspace as the last process left it, if that is known. Call once, after the first listing. */
+  takeListing(): { entries: Map<string, Entry>; atMs: number } | undefined {
+    this.#remembered ??= this.#load();
+    const { files = [], rest, atMs, ignore } = this.#saved;
+    this.#saved = {};
+    if (!Array.isArray(rest) || !atMs || JSON.stringify(ignore) !== JSON.stringify(this.#where.ignore)) {
+      this.#unsaved = true;
+      return undefined;
+    }
+    const entries = new Map(rest);
+    for (const [path, inode, size, mtimeMs, ctimeMs, digest, mode] of files)
+      entries.set(path, { kind: "file", mode, size, inode, mtimeMs, ctimeMs, digest });
+    return { entries, atMs };
+  }
+
   changed(found: Change[]): void {
+    this.#unsaved = true;
     // The files of a renamed folder need not be read again.
     const keyOf = (entry: FileEntry) => `${identityOf(entry)} ${entry.ctimeMs}`;
     const moved = new Map<string, string | undefined>();
@@ -144,14 +179,23 @@ export class Copier {
     await this.#copyAll(this.backlog);
   }
 
-  /** Notes the digests for the next process, but for those of files that could have changed unseen. */
-  save(unsure: WeakSet<FileEntry>): void {
-    if (!this.#unsaved) return;
+  /** Notes the listing for the next process, which trusts the digests but for those of files that could have changed unseen. */
+  save({ entries, recent, scannedAt: atMs }: Pick<Tree, "entries" | "recent" | "scannedAt">, isStale: boolean): void {
+    if (!this.#unsaved && !isStale) return;
     this.#unsaved = false;
-    const sure = [...this.#held].filter(([, entry]) => !unsure.has(entry));
-    const files = sure.map(([path, each]) => [path, each.inode, each.size, each.mtimeMs, each.ctimeMs, each.digest]);
+    const [files, rest] = [[] as Remembered[], [] as [string, Entry][]];
+    for (const [path, it] of entries) {
+      const isSure = it.kind === "file" && this.#held.get(path) === it && !recent.has(it);
+      if (isSure && it.digest) files.push([path, it.inode, it.size, it.mtimeMs, it.ctimeMs, it.digest, it.mode]);
+      else rest.push([path, it]);
+    }
     try {
-      writeJsonFile(join(this.#where.folder, "digests.json"), VERSION, { files });
+      writeJsonFile(join(this.#where.folder, "digests.json"), VERSION, {
+        files,
+        rest,
+        atMs,
+        ignore: this.#where.ignore,
+      });
     } catch {
       // The next process reads the files again.
     }
@@ -213,11 +257,13 @@ export class Copier {
 
   #load(): Map<string, Remembered> {
     try {
-      const files = (readJsonFile(join(this.#where.folder, "digests.json"), VERSION)?.files ?? []) as Remembered[];
+      this.#saved = (readJsonFile(join(this.#where.folder, "digests.json"), VERSION) ?? {}) as Saved;
+      const { files = [] } = this.#saved;
       const stored = this.#where.store.digests();
       return new Map(files.filter((file) => stored.has(file[5])).map((file) => [file[0], file]));
     } catch {
-      return new Map(); // It only saves time.
+      this.#saved = {};
+      return new Map();
     }
   }
 }

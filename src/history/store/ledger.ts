@@ -11,7 +11,7 @@ import { expire, filesIn } from "./layout.ts";
 const VERSION = 1;
 
 /** One thing that changed files. */
-export interface HistoryEntry {
+export interface LedgerEntry {
   /** Unique in the workspace. */
   key: string;
   /** Its number in its session. */
@@ -20,6 +20,8 @@ export interface HistoryEntry {
   session?: string;
   kind: EntryKind;
   at: number;
+  /** For an `outside` entry: when history last looked before it. */
+  sinceMs?: number;
   changes: Change[];
 }
 
@@ -27,35 +29,39 @@ export interface HistoryEntry {
 export class Ledger {
   readonly #folder: string;
 
-  constructor(historyFolder: string) {
-    this.#folder = join(historyFolder, "entries");
+  constructor(historyFolder: string, name: "entries" | "outside" = "entries") {
+    this.#folder = join(historyFolder, name);
   }
 
-  static newKey(): string {
-    return `k${randomBytes(4).toString("hex")}`;
+  static newKey(letter = "k"): string {
+    return `${letter}${randomBytes(4).toString("hex")}`;
   }
 
   /** A cell as an entry. */
-  static entryOf(session: string, { id, beganMs = 0, endedMs = beganMs, changes }: Step): HistoryEntry {
+  static entryOf(session: string, { id, beganMs = 0, endedMs = beganMs, changes }: Step): LedgerEntry {
     const key = `c${hashOf(`${session} ${id} ${beganMs}`).slice(0, 8)}`;
     return { key, id, session, kind: "cell", at: endedMs, changes: net(changes) };
   }
 
   /** Adds the entry, or replaces the one with its key. Throws if it cannot. */
-  write(entry: HistoryEntry): void {
+  write(entry: LedgerEntry): void {
     const path = join(this.#folder, `${entry.key}.json`);
     if (entry.changes.length > 0) writeJsonFile(path, VERSION, entry);
     else rmSync(path, { force: true });
   }
 
-  all(): HistoryEntry[] {
+  all(): LedgerEntry[] {
     return filesIn(this.#folder).flatMap(({ name }) => {
       const stored = name.endsWith(".json") && readJsonFile(join(this.#folder, name), VERSION);
-      return stored && areChanges(stored.changes) ? (stored as unknown as HistoryEntry) : [];
+      return stored && areChanges(stored.changes) ? (stored as unknown as LedgerEntry) : [];
     });
   }
 
   expire(): void {
     expire(this.#folder);
+  }
+
+  keepLast(amount: number): void {
+    for (const { name } of filesIn(this.#folder).slice(0, -amount)) rmSync(join(this.#folder, name), { force: true });
   }
 }

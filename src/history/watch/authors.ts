@@ -9,6 +9,8 @@ const MAX_MEASURED = 4;
 /** Work of the host's own on the files. */
 export interface HostWork {
   touches(path: string): boolean;
+  /** It has an entry in the ledger. */
+  isEntry?: boolean;
   /** The cell on whose behalf it is done, and how that cell's log is to have each change. */
   onBehalf?: { log: ChangeLog; as(change: Change): Change };
 }
@@ -48,6 +50,11 @@ export class Authors {
       this.#hostWork.delete(work);
       this.publish();
     }
+  }
+
+  /** Whether a change to this path, found now, is in no cell's log and no entry. */
+  isOutside(path: string): boolean {
+    return this.logs.size === 0 && ![...this.#hostWork].some((work) => work.isEntry && work.touches(path));
   }
 
   /** Tells other processes which cells of ours may be writing. */

@@ -44,6 +44,8 @@ export class Tree {
   overLimit?: string;
   /** The folders of version control systems that history does not cover. */
   readonly otherRepositories = new Set<string>();
+  /** All that happened before this time has been taken in. */
+  scannedAt = Date.now();
   readonly #root: string;
   readonly #watcher: Watcher;
   readonly #listener: TreeListener;
@@ -51,7 +53,6 @@ export class Tree {
   readonly #hasOtherNames = new WeakSet<Entry>();
   readonly #queue = new Queue();
   #covers: Covers = () => false;
-  #scannedAt = Date.now();
   #closed = false;
 
   constructor(root: string, covers: Promise<Covers>, watcher: Watcher, listener: TreeListener) {
@@ -67,7 +68,7 @@ export class Tree {
     // The kernel queues an event before the write returns.
     await twoTurns();
     if (this.#watcher.quiet && this.#queue.idle) {
-      this.#scannedAt = now;
+      this.scannedAt = now;
       return;
     }
     await this.#queue.run(async () => {
@@ -77,8 +78,8 @@ export class Tree {
         this.#watcher.distrustAll(); // A write gives an event only for the name that it used.
         await this.#scan(this.#watcher.take(), found);
       }
-      if (found.length > 0) this.#listener.changed(found, this.#scannedAt);
-      this.#scannedAt = now;
+      if (found.length > 0) this.#listener.changed(found, this.scannedAt);
+      this.scannedAt = now;
     });
   }
 

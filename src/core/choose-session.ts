@@ -1,0 +1,38 @@
+// Which of several sessions an undo, a redo or a restore means, when it names none.
+import { CellhostError } from "./errors.ts";
+import type { HistoryEntry, Version } from "./undo.ts";
+
+interface Candidate {
+  history(): Promise<HistoryEntry[]>;
+  versions(path: string): Promise<Version[]>;
+}
+
+export type Wish =
+  | { kind: "undo" | "entry"; id?: number | string }
+  | { kind: "redo" }
+  | { kind: "restore"; path: string; id?: number | string };
+
+/** The session with the latest entry that fits, or nothing. A number must be only one session's. */
+export async function chooseSession<T extends Candidate>(all: T[], wish: Wish, advice: string): Promise<T | undefined> {
+  if (all.length < 2) return all[0];
+  const id = "id" in wish ? wish.id : undefined;
+  const fits = (entry: HistoryEntry) => {
+    if (wish.kind === "redo") return entry.canRedo;
+    if (id !== undefined) return entry.id === id || entry.marks.includes(String(id));
+    return entry.parent !== undefined && !entry.undone;
+  };
+  const latestOf = async (session: T) => {
+    if (wish.kind !== "restore") return (await session.history()).findLast(fits)?.at;
+    return (await session.versions(wish.path)).find((it) => id === undefined || id === it.id || id === it.key)?.at;
+  };
+  const times = await Promise.all(all.map(latestOf));
+  const found = new Set(times.filter((at) => at !== undefined));
+  if (found.size > 1 && id !== undefined)
+    throw new CellhostError("invalid_argument", `Several sessions have an entry ${id}. ${advice}`);
+  return all[times.indexOf(Math.max(...found))];
+}
+
+/** An id as a person or a model types it. */
+export function idOf<T extends number | string | undefined>(given: T): T | number {
+  return typeof given === "string" && /^\d+$/.test(given) ? Number(given) : given;
+}
