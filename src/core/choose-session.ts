@@ -23,11 +23,15 @@ export async function chooseSession<T extends Candidate>(all: T[], wish: Wish, a
   };
   const latestOf = async (session: T) => {
     if (wish.kind !== "restore") return (await session.history()).findLast(fits)?.at;
-    return (await session.versions(wish.path)).find((it) => id === undefined || id === it.id || id === it.key)?.at;
+    const versions = await session.versions(wish.path);
+    const version = versions.find((it) => id === undefined || id === it.id || id === it.key);
+    if (typeof id === "number" || !version) return version?.at;
+    // All see the outside changes, but one that does not know another's cells takes those for such a change too.
+    return versions.find(({ kind }) => kind !== "outside")?.at ?? 0;
   };
   const times = await Promise.all(all.map(latestOf));
   const found = new Set(times.filter((at) => at !== undefined));
-  if (found.size > 1 && id !== undefined)
+  if (found.size > 1 && id !== undefined && (wish.kind !== "restore" || typeof id === "number"))
     throw new CellhostError("invalid_argument", `Several sessions have an entry ${id}. ${advice}`);
   return all[times.indexOf(Math.max(...found))];
 }

@@ -65,7 +65,8 @@ test("a malformed message gets an error, and the connection lives", async () => 
   ]);
   await expect(call("session.run", { code: 1 })).rejects.toThrow('session.run: "code"');
   await expect(call("session.run", { code: "1", timeoutMS: 1 })).rejects.toThrow("timeoutMs");
-  await expect(call("session.set", { name: "b", value: "a b", encoding: "base64" })).rejects.toThrow("not base64");
+  for (const value of ["a b", "YQ", "YQ==YQ=="])
+    await expect(call("session.set", { name: "b", value, encoding: "base64" })).rejects.toThrow("not base64");
   expect((await run("1 + 1")).repr).toBe("2");
 });
 

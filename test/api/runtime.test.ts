@@ -120,3 +120,17 @@ test("ask runs an agent with the client's tools", async () => {
   expect(result).toMatchObject({ answer: 42 });
   expect(onNotification).toHaveBeenCalledWith(expect.anything(), "agentEvent");
 });
+
+test("cancelling the second request for a key does not say that its cell never ran", async () => {
+  const { call, workspace } = await openServed();
+  const wait = (file) => `import os, time\nwhile not os.path.exists('${file}'): time.sleep(0.01)`;
+  const ahead = call("session.run", { code: wait("go") });
+  const params = { code: "open('log', 'a').write('x')", key: "k" };
+  const first = call("session.run", params);
+  await expect(call("session.run", params, { signal: AbortSignal.abort() })).rejects.toMatchObject({
+    code: "cancelled",
+  });
+  writeFileSync(join(workspace, "go"), "");
+  await ahead;
+  expect([(await first).cell.status, readFileSync(join(workspace, "log"), "utf8")]).toEqual(["ok", "x"]);
+});

@@ -4,6 +4,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { converse } from "./support/conversation.mjs";
 import { isolate, ok, PNG, project, run, slowServer } from "./support/isolate.mjs";
+import { wreckAndUndo } from "./support/wreck.mjs";
 
 const prefix = isolate("claude-code", { "@anthropic-ai/claude-code": "2.1.358" });
 const claude = join(prefix, `node_modules/@anthropic-ai/claude-code-linux-${process.arch}/claude`);
@@ -54,6 +55,8 @@ await converse(start, async (model) => {
   assert.match((await call("wait", { handle: /cell-\w+/.exec(parked.text)[0] })).text, /^50\b/);
   assert.equal(at.paid().length, 50);
   ok("the cancelled elicitation leaves the gate open, and one approval covers 50 calls");
+
+  await wreckAndUndo(at, (code) => call("execute", { code }));
 
   await execute("last = list(range(2_000_000))");
 });

@@ -4,6 +4,7 @@ import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { converse } from "./support/conversation.mjs";
 import { isolate, ok, PNG, project, run } from "./support/isolate.mjs";
+import { wreckAndUndo } from "./support/wreck.mjs";
 
 const prefix = isolate("codex", { "@openai/codex": "0.177.3" });
 
@@ -56,6 +57,8 @@ await converse(start(printed.replaceAll(/^# /gm, ""), "gpt-5.5"), async (model) 
   await execute("tools.pay(n=3)");
   assert.deepEqual(at.paid(), [0, 1, 2, 3]);
   ok("a gate stays open for the command line, and one approval covers the session");
+
+  await wreckAndUndo(at, (code) => model.call("execute", { code }, OURS), variables);
 
   await execute("last = list(range(2_000_000))");
 });

@@ -16,8 +16,9 @@ import { expect, test, vi } from "vitest";
 import { recordedCalls } from "../../src/calls/recording.ts";
 import { transcriber } from "../../src/cli/run-text.ts";
 import type { Cell } from "../../src/core/cell.ts";
-import { blobFolder, recordPath } from "../../src/runs/layout.ts";
+import { blobFolder, progressPath, recordPath } from "../../src/runs/layout.ts";
 import { findRun, RunList } from "../../src/runs/list.ts";
+import { readProgress } from "../../src/runs/progress.ts";
 import { prunable, removeRun } from "../../src/runs/prune.ts";
 import { followRun, readPage, readRecord, readRun } from "../../src/runs/read.ts";
 import { openRuns } from "../../src/runs/runs.ts";
@@ -239,4 +240,14 @@ test("a record of format 1 opens, and a newer format is refused by name", () => 
   expect(recordedCalls(readRun(stateDir, id))).toMatchObject([{ invoked: true, outcome: { value: { amount: 5 } } }]);
   writeFileSync(path, readFileSync(path, "utf8").replace('"version":1', '"version":2'));
   expect(() => readRun(stateDir, id)).toThrow(expect.objectContaining({ code: "unsupported_format" }));
+});
+
+test("a run's progress of format 1 is read", () => {
+  const { stateDir } = scratch();
+  const id = "0mfixture0000001";
+  cpSync(join(import.meta.dirname, "../fixtures/formats/progress-1.json"), progressPath(stateDir, id));
+  expect(readProgress(stateDir, id)).toEqual({
+    output: { cellId: 3, text: "epoch 9\n" },
+    retries: { c1: "The provider answered 429." },
+  });
 });

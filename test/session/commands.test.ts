@@ -1,9 +1,13 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { ok, project } from "../history/support.ts";
+import { postedGates } from "../../src/calls/posted-gates.ts";
+import { sessionFolder } from "../../src/session/named.ts";
+import { ok, otherHost, project, put } from "../history/support.ts";
 import { BACKENDS, lacking, serve } from "../sandbox/support.ts";
+import { scratch } from "../support/machine.ts";
 import { processesIn } from "../support/processes.ts";
+import { openRuntime } from "../support/session.ts";
 
 const PATIENTLY = { timeout: 30_000 };
 
@@ -95,4 +99,48 @@ test.for(BACKENDS)("a command is confined as a cell is: %s", async (backend, { s
     expect(await session.exec(argv)).toMatchObject({ stdout: "", exitCode: expect.toBeOneOf([1, 2]) });
   expect([existsSync(join(folder, "planted")), asked]).toEqual([false, []]);
   expect((await session.exec(["env"])).stdout).not.toContain("VITEST");
+});
+
+test("a kill during a command leaves what it had changed in history", async () => {
+  const place = scratch();
+  put(place.workspace, { a: "old" });
+  const host = otherHost(place);
+  await host.run("x = 1");
+  await host.checkpoint();
+  void host.exec(["sh", "-c", "echo new > a; sleep 61"]);
+  const journal = join(sessionFolder(place.stateDir, place.workspace, "work"), "history.jsonl");
+  await vi.waitUntil(() => readFileSync(journal, "utf8").includes('"path":"a"'), PATIENTLY);
+  await host.kill();
+  const session = await (await openRuntime({ workspace: place.workspace, stateDir: place.stateDir })).open({
+    name: "work",
+  });
+  expect((await session.undo()).notices[0]).toMatch(/^Undid command 2/);
+  expect([readFileSync(join(place.workspace, "a"), "utf8"), await session.get("x")]).toEqual(["old", 1]);
+});
+
+test("what a command does beside a cell at its gate can be restored after a kill", async () => {
+  const place = scratch();
+  const { workspace, stateDir } = place;
+  put(workspace, { a: "old" });
+  const host = otherHost(place);
+  void host.run("open('began', 'w').close(); tools.pay()");
+  await vi.waitUntil(() => postedGates(stateDir).length, PATIENTLY);
+  await host.exec(["rm", "a"]);
+  await host.kill();
+  const session = await (await openRuntime({ workspace, stateDir })).open({ name: "work" });
+  await session.restore("a");
+  expect(readFileSync(join(workspace, "a"), "utf8")).toBe("old");
+});
+
+test("the undo of a command that outlasted its step says where the rest is", async () => {
+  const { session, workspace, read } = await project({ late: "old" });
+  const running = session.exec(["sh", "-c", "touch early; until test -e go; do sleep 0.01; done; echo new > late"]);
+  await vi.waitUntil(() => existsSync(join(workspace, "early")), PATIENTLY);
+  await ok(session, "1");
+  put(workspace, { go: "" });
+  await running;
+  const { notices } = await session.undo({ cells: 2 });
+  expect(notices.join()).toMatch(/with these exceptions.*as an outside entry/);
+  await session.restore("late");
+  expect([existsSync(join(workspace, "early")), read("late")]).toEqual([false, "old"]);
 });

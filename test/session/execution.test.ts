@@ -138,3 +138,15 @@ test.each([{}, false] as const)(
     expect(ids).toEqual([...new Set(ids)].sort((a, b) => a - b));
   },
 );
+
+test("the events of a suspended cell end when its session closes", async () => {
+  const tools = { pay: { effects: ["payment"], execute: () => "paid" } };
+  const { session } = await project({}, { name: "s", approve: "suspend", tools });
+  const execution = session.start("tools.pay()");
+  const events = execution.events();
+  await execution.result;
+  await session.close();
+  const types: string[] = [];
+  for await (const { type } of events) types.push(type);
+  expect(types).toContain("gate.opened");
+});

@@ -90,3 +90,8 @@ test("a key of format 1 gives its result", async () => {
   const cell = await (await runtime.open({ name: "s" })).run("print('once'); result = 7", { key: "call_1" });
   expect([cell.stdout, cell.result, cell.durationMs]).toEqual(["once\n", 7, 1.93]);
 });
+
+test("a key that is not whole text is refused, since two such would be stored alike", async () => {
+  const { session } = await project();
+  await expect(session.run("1", { key: "a\ud800" })).rejects.toThrow("key");
+});

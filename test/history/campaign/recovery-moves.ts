@@ -8,13 +8,23 @@ import { runCell } from "./cells.ts";
 import { COMMANDS } from "./commands.ts";
 import type { Version } from "./displaced.ts";
 import { unless } from "./host.ts";
-import { differences } from "./observer.ts";
+import { differences, type Snapshot } from "./observer.ts";
 import { byHand, tidying } from "./person.ts";
 import { commit, LARGE, TEXTS, write, writeLarge } from "./project.ts";
 import { runCommand } from "./sequels.ts";
-import { inCell } from "./shell.ts";
+import { inCell, shell } from "./shell.ts";
 import { demandState, demandTrueNotices, type Outcome, redo, undo } from "./undo.ts";
 import type { World } from "./world.ts";
+
+const WAYS: ((world: World) => string)[] = [
+  (world) => inCell(commit(world.dice.pick(TEXTS.filter((path) => path.startsWith("docs/"))), world.word())),
+  (world) => inCell(write(world.dice.pick(TEXTS), world.word())),
+  (world) => inCell(`git checkout -qb ${world.word()}; ${commit("docs/a.txt", world.word())}`),
+  (world) => inCell(`sqlite3 db/wal.db "insert into items values ('${world.word()}')"`),
+  (world) => inCell(`git commit -q --allow-empty -m ${world.word()}; git gc -q --prune=now`),
+  (world) => inCell(`mv data moved; ${write("moved/new.txt", world.word())}; mv moved data`),
+  (world) => inCell(`${write(LARGE, world.word())}; gzip -f ${LARGE}`),
+];
 
 export const RECOVERY_MOVES: Record<string, (world: World) => Promise<void>> = {
   "restore of a file or a folder": async (world) => {
@@ -51,12 +61,57 @@ export const RECOVERY_MOVES: Record<string, (world: World) => Promise<void>> = {
     if (world.dice.toss()) await redo(world, undone);
   },
 
+  "try one way, then another, and go between them": async (world) => {
+    const tryOut = async () => {
+      const { cellId } = await runCell(world, world.dice.pick(WAYS)(world));
+      return { to: cellId as number | string, after: world.now };
+    };
+    const goTo = async ({ to, after }: { to: number | string; after: Snapshot }) => {
+      const done = await world.step("cellhost", `undo to ${to}`, () => world.host.call<Outcome>("undo", { to }));
+      demandTrueNotices(world, done);
+      const isExcused = world.held || done.left.some(({ reason }) => reason.includes("maxFileMb"));
+      world.demand(isExcused || done.left.length === 0, "nothing is left if nobody else acted", done.notices);
+      if (done.left.length === 0) demandState(world, after, "an undo to a cell or a mark gives the files of then");
+    };
+    await byHand(world, [...tidying(world), writeLarge(world.word())].join("; "));
+    await runCell(world, "pass");
+    await world.host.call("mark", "base");
+    const points = [{ to: "base" as number | string, after: world.now }];
+    for (let ways = 0; ways < 2; ways++) {
+      if (world.dice.toss()) points.push(await tryOut());
+      points.push(await tryOut());
+      await goTo(points[0] as (typeof points)[0]);
+      if (world.dice.toss()) await world.step("cellhost", "close and reopen", () => reopen(world));
+    }
+    const first = world.dice.pick(points.slice(1));
+    await goTo(first);
+    await goTo(world.dice.pick(points.filter((point) => point !== first)));
+    world.epoch++;
+  },
+
+  "restore of what a person removed": async (world) => {
+    const path = world.dice.pick(["docs/a.txt", "docs", ".git"]);
+    await byHand(world, tidying(world).join("; "));
+    await runCell(world, "pass");
+    const before = world.now;
+    await world.step("outsider", `by hand: rm -rf ${path}`, () => shell(world.workspace, `rm -rf ${path}`));
+    if (!differences(before.state, world.now.state).length) return;
+    if (world.dice.toss()) await runCell(world, "pass");
+    await restore(world, `restore ${path}`, () => world.host.call("restore", path));
+    demandState(world, before, "a restore brings back what was removed between cells");
+  },
+
   "kill in an undo": async (world) => {
     // An undo can outrun the kill.
     for (let tries = 0; tries < 10; tries++) if (await killUndo(world, tries > 0 || world.dice.toss())) return;
     throw new Error("Ten undos in a row ended before their kill.");
   },
 };
+
+async function reopen({ host }: World): Promise<void> {
+  await host.call("close");
+  await host.open();
+}
 
 async function restore(world: World, what: string, act: () => Promise<Outcome>): Promise<void> {
   demandTrueNotices(world, await world.step("cellhost", what, act));
