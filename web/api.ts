@@ -22,10 +22,13 @@ export function get<T>(path: string, signal?: AbortSignal): Promise<T> {
 }
 
 /** Every poll then asks again at once, since what it shows may have changed. */
-export function post<T>(path: string, body: unknown = {}): Promise<T> {
-  return request<T>(path, { method: "POST", body: JSON.stringify(body) }).finally(() => {
-    dispatchEvent(new Event("posted"));
-  });
+export function post<T>(path: string, body: unknown = {}, signal?: AbortSignal): Promise<T> {
+  return request<T>(path, { method: "POST", body: JSON.stringify(body), signal }).finally(wake);
+}
+
+/** Ends every `pause`. */
+export function wake(): void {
+  dispatchEvent(new Event("posted"));
 }
 
 let lastLaunch = { body: "", id: "", repeatsUntil: 0 };

@@ -10,14 +10,15 @@ import { readProgress } from "../runs/progress.ts";
 import { displayUrl } from "./displays.ts";
 import { viewFile } from "./files.ts";
 import { answersAwaitingResume, gateOutcome } from "./gate-outcome.ts";
+import { Histories } from "./histories.ts";
+import { historyRoutes } from "./history-routes.ts";
 import { planLaunch } from "./launch-plan.ts";
 import type { Launches } from "./launches.ts";
 import { offerOf } from "./offer.ts";
-import { parseBody } from "./parse-body.ts";
+import { bodyOf, parseBody } from "./parse-body.ts";
 import type { RunIndex } from "./run-index.ts";
 import { readSteps, readValue } from "./steps.ts";
 import type { ToolListing } from "./tools.ts";
-import { undoTo } from "./undo.ts";
 import type { RunUpdate, Status } from "./wire.ts";
 
 export interface Parts {
@@ -43,7 +44,6 @@ const RUN_QUERY = z.object({
 });
 const VALUE_QUERY = z.object({ part: z.enum(["result", "final"]).default("result"), all: z.string().optional() });
 const ANSWER = z.strictObject({ allowed: z.boolean(), scope: z.enum(["cell", "session"]).optional() });
-const UNDO = z.strictObject({ to: z.int(), confirm: z.string().optional() });
 
 /** Everything under /api/. */
 export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, runs, launches, tools }: Parts): Hono {
@@ -75,10 +75,7 @@ export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, 
     const { id, ref, index } = c.req.param();
     return c.json(viewFile(stateDir, token, runs.get(id), ref, Number(index)));
   });
-  api.post("/runs/:id/undo", async (c) => {
-    const { to, confirm } = parseBody(UNDO, await bodyOf(c));
-    return c.json(await undoTo(await settings(), runs.get(c.req.param("id")), to, confirm));
-  });
+  api.route("/runs/:id", historyRoutes(new Histories({ stateDir, workspace }, settings, runs)));
 
   api.get("/gates/:id", async (c) => {
     const gate = (await waitingGates(stateDir)).find(({ id }) => id === c.req.param("id"));
@@ -111,18 +108,13 @@ export function apiRoutes({ stateDir, workspace, settings, token, clusterFlags, 
     return c.json({});
   });
   api.get("/cluster", async (c) => {
-    const { cluster } = await settings();
+    // A broken config is reported once, by the list of tools.
+    const cluster = (await settings().catch(() => undefined))?.cluster;
     if (!cluster) return c.json(null);
     const { viewCluster } = await import("./cluster.ts");
     return c.json(await viewCluster(cluster, workspace));
   });
   return api;
-}
-
-function bodyOf(c: Context): Promise<unknown> {
-  return c.req.json().catch(() => {
-    throw new CellhostError("invalid_argument", "The request's body is not JSON.");
-  });
 }
 
 function isTimeZone(timeZone: string): boolean {

@@ -1,3 +1,4 @@
+import type { Context } from "hono";
 import type { z } from "zod";
 import { CellhostError } from "../core/errors.ts";
 import { clip, count } from "../core/text.ts";
@@ -8,6 +9,12 @@ export function parseBody<T>(schema: z.ZodType<T>, body: unknown): T {
   if (parsed.success) return parsed.data;
   const { path = [], message = "" } = parsed.error.issues[0] ?? {};
   throw new CellhostError("invalid_argument", `${String(path[0] ?? "The request")}: ${message}.`);
+}
+
+export function bodyOf(c: Context): Promise<unknown> {
+  return c.req.json().catch(() => {
+    throw new CellhostError("invalid_argument", "The request's body is not JSON.");
+  });
 }
 
 function explain(issue: z.core.$ZodRawIssue): string {

@@ -2,6 +2,7 @@ import { firstLine, oneLine } from "../core/text.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readEnds, readPage, readRecord } from "../runs/read.ts";
 import { contextWarnings } from "./context-warnings.ts";
+import { RunTrail } from "./session-trail.ts";
 
 const OPENING_PAGE_BYTES = 16 * 1024;
 const OPENING_CHARS = 2000;
@@ -13,6 +14,7 @@ export class RunDigest {
   readonly #stateDir: string;
   readonly #id: string;
   readonly #searched = new Set<string>();
+  readonly #trail = new RunTrail();
   #room = MAX_SEARCHED_CHARS;
   #offset = 0;
   /** Whether the whole record of a run that is over has been read. */
@@ -50,9 +52,18 @@ export class RunDigest {
 
   /** The names of the tools that were called, and the errors of cells and calls, in lower case. */
   async searchedText(over: boolean): Promise<string> {
-    // The first search reads every record, and other requests must not wait for that.
-    while (this.#readPage(over)) await new Promise(setImmediate);
+    await this.#readAll(over);
     return [...this.#searched].join("\n");
+  }
+
+  async trail(over: boolean): Promise<RunTrail> {
+    await this.#readAll(over);
+    return this.#trail;
+  }
+
+  /** The first search reads every record, and other requests must not wait for that. */
+  async #readAll(over: boolean): Promise<void> {
+    while (this.#readPage(over)) await new Promise(setImmediate);
   }
 
   #readPage(over: boolean, bytes?: number): boolean {
@@ -66,6 +77,7 @@ export class RunDigest {
   }
 
   #add(event: StoredEvent): void {
+    this.#trail.add(event);
     if (event.type === "run.started") {
       this.maxTurns = Number(event.agent?.maxTurns) || undefined;
       [this.contextWarning] = contextWarnings(event);

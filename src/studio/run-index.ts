@@ -5,6 +5,7 @@ import { hasRun, readEnds } from "../runs/read.ts";
 import { spendOf } from "../runs/spend.ts";
 import { RunDigest, titleOf } from "./run-digest.ts";
 import { searcher } from "./run-search.ts";
+import type { RunTrail } from "./session-trail.ts";
 import type { LinkedRun, RunRow, RunsPage } from "./wire.ts";
 
 export interface RunQuery {
@@ -81,6 +82,21 @@ export class RunIndex {
     const roots = new Map<string | undefined, string>();
     for (const run of oldestFirst) roots.set(run.id, roots.get(run.parent) ?? run.work ?? run.id);
     return oldestFirst.filter((run) => roots.get(run.id) === roots.get(id)).map(this.#linker(all));
+  }
+
+  /** The runs of this one's session, oldest first. */
+  async ofSession(run: RunSummary): Promise<(RunSummary & { trail: RunTrail })[]> {
+    const isAlone = run.name === undefined || run.replays;
+    const runs = isAlone ? [run] : [...this.#list.of(run)].filter(({ replays }) => !replays).reverse();
+    const found = [];
+    for (const each of runs) {
+      try {
+        found.push({ ...each, trail: await this.#digest(each).trail(isOver(each)) });
+      } catch (error) {
+        if (!(error instanceof CellhostError)) throw error; // Otherwise it has just been pruned.
+      }
+    }
+    return found;
   }
 
   countWaiting(): number {

@@ -99,9 +99,16 @@ function stepOf(event: StoredEvent, ref: string, url: DisplayUrl): RunItem | und
     case "command.finished":
       return { at, type: "exit", commandId: event.commandId, result: event.result };
     case "session.undone": {
-      const { cellIds, redo, files, left, notices } = event;
-      return { at, type: "undone", cellIds, redo, files, left, notices };
+      const { id, cellIds, otherIds, redo, only, paths, by, files, left, notices } = event;
+      const part = paths ? "some files" : only;
+      return { at, type: "undone", id, cellIds, otherIds, redo, part, by, files, left, notices };
     }
+    case "session.restored": {
+      const { path, by, files, left, notices } = event;
+      return { at, type: "restored", path, by, files, left, notices };
+    }
+    case "session.marked":
+      return { at, type: "note", text: `This point was marked ${JSON.stringify(event.name)}.` };
     case "cell.started":
       return { at, type: "cell", cellId: event.cellId, code: textOf(event.code), ref, resumed: event.resumed };
     case "cell.output":

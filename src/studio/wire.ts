@@ -3,7 +3,7 @@ import type { Cell, Language, Output, Placement, Variable } from "../core/cell.t
 import type { GateDecision } from "../core/events.ts";
 import type { ExecResult } from "../core/exec.ts";
 import type { ApprovalScope, Gate, ToolErrorCode, Usage } from "../core/tool.ts";
-import type { Undo } from "../core/undo.ts";
+import type { HistoryEntry, Restored, Undo, UndoOptions } from "../core/undo.ts";
 import type { Links, RunSummary } from "../runs/list.ts";
 import type { Progress } from "../runs/progress.ts";
 import type { ServerHealth } from "../tools/source.ts";
@@ -69,7 +69,9 @@ export type RunItem = { at: number } & (
   | { type: "set"; name: string; preview: string }
   /** Without a `list`, they are not known. */
   | { type: "variables"; list?: Variable[]; more?: number }
-  | ({ type: "undone"; redo?: true } & Pick<Undo, "cellIds" | "files" | "left" | "notices">)
+  /** `part` is what it was limited to. */
+  | ({ type: "undone"; redo?: true; part?: string } & Omit<Undo, "state"> & Who)
+  | ({ type: "restored"; path: string } & Restored & Who)
   | { type: "cell"; code: string; ref: string; cellId: number; resumed?: true }
   | ({ type: "output"; cellId: number } & Output)
   | { type: "result"; cellId: number; result: CellResult }
@@ -88,6 +90,8 @@ export type RunItem = { at: number } & (
   | { type: "decision"; gateId: string }
   | { type: "answer"; text: string; ref: string; ending?: string }
 );
+
+type Who = Pick<UndoOptions, "by">;
 
 export interface Value {
   preview: string;
@@ -123,11 +127,43 @@ export interface FileVersion {
   bytes: number;
 }
 
-/** With a `runId` the undo is done, and is recorded in that run. Otherwise `digest` confirms this `plan`. */
-export interface UndoReply {
-  plan: Undo;
-  digest: string;
+/** A run's session, as its records have it. */
+export interface SessionState {
+  /** Changes when its history is worth listing again. */
+  version: string;
+  /** The steps of this run that are undone, by whichever run. */
+  undone: number[];
+  /** The run that last changed the session, if that came after this one. */
+  laterRunId?: string;
+  /** A change of history waits for a running cell, and is refused at a gate. */
+  cell?: "running" | "atGate";
+  /** Why its history is out of reach. */
+  obstacle?: string;
+  /** Listing its history opens the session, which keeps others out meanwhile. */
+  isOnWorker?: boolean;
+}
+
+export interface HistoryList {
+  /** Oldest first. */
+  entries: ListedEntry[];
+  /** This run's steps up to this number had ended when the list was made. */
+  through: number;
+}
+
+export interface ListedEntry extends HistoryEntry, Who {
+  /** The run whose record has it. */
   runId?: string;
+}
+
+export type MoveKind = "undo" | "bringBack" | "redo";
+
+export interface MoveReply {
+  /** What was done, or else what `digest` confirms. */
+  plan: Undo;
+  isDone: boolean;
+  digest: string;
+  /** The variables of that point are no longer held. */
+  filesOnly: boolean;
 }
 
 /** A gate whose process died is neither open nor decided. */

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -153,6 +153,7 @@ for order in 2, 3: tools.refund(order=order)`);
       go,
       button,
       shows,
+      api,
       configPath: path,
     } = await openPage({ mcpServers: { crm: { command: "/bin/false" } } });
     const { commands } = JSON.parse(readFileSync(path, "utf8"));
@@ -163,6 +164,8 @@ for order in 2, 3: tools.refund(order=order)`);
     await button("Check again").click();
     await shows(".problem", "config.json");
     expect(await page.locator(".tool").count()).toBe(0);
+    // The cluster's panel asks on its own, and could report the problem while the old tools still show.
+    expect(await api("/cluster")).toEqual({ status: 200, body: null });
     writeFileSync(path, JSON.stringify({ commands, policy: { refund: "allow" } }));
     await button("Check again").click();
     await shows(".tool", /refund.*Allowed/);
@@ -188,8 +191,8 @@ for order in 2, 3: tools.refund(order=order)`);
     await shows(".launch", /Failed.*nothing to replay/s);
   });
 
-  test("a cell's files show as history kept them, and the session is undone to a cell after a preview", async () => {
-    const { page, go, button, shows, api, cellhost, folder, workspace, stateDir } = await openPage();
+  test("a cell's files show as history kept them", async () => {
+    const { page, go, shows, folder, workspace, stateDir } = await openPage();
     const session = await (await openRuntime({ workspace, stateDir })).open({ name: "work" });
     const markup =
       "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>document.title='ran'</script></svg>";
@@ -225,20 +228,5 @@ for name in "page.html", "shape.svg": open(name, "w").write("${markup}")`);
       expect(headers.get("content-disposition")).toMatch(/^attachment;/);
       expect((await fetch(download.url().replace(/[^/]+\?/, "unsigned?"))).status).toBe(404);
     }
-
-    await button("Undo to here").click();
-    await shows(".undo", /takes back cell 2.*deleted dot é\.png.*modified notes\.txt.*left page\.html/s);
-    expect((await api("/runs")).body.total).toBe(1);
-    writeFileSync(join(workspace, "shape.svg"), "mine");
-    await button("Undo").click();
-    await shows(".undo", /left shape\.svg.*Nothing was undone/s);
-    expect(existsSync(join(workspace, "dot é.png"))).toBe(true);
-
-    await button("Undo").click();
-    await shows(".undo", "Took back cell 2");
-    expect(readFileSync(join(workspace, "notes.txt"), "utf8")).toBe("keep\nold\n");
-    expect(readFileSync(join(workspace, "shape.svg"), "utf8")).toBe("mine");
-    expect(await page.locator(".variables dt").allTextContents()).toEqual(["x"]);
-    expect((await cellhost("exec", "--session", "work", "-c", "x")).stdout).toBe("1\n");
   });
 });

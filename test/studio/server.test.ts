@@ -27,6 +27,9 @@ test("every route under /api/ needs the token, and other hosts and sites get not
     "runs/a/family",
     "runs/a/values/0-0",
     "runs/a/files/0-0/0",
+    "runs/a/session",
+    "runs/a/history",
+    "runs/a/history/1/diff",
     "gates/a",
     "gates/a/outcome",
     "offer",
@@ -34,7 +37,15 @@ test("every route under /api/ needs the token, and other hosts and sites get not
     "tools",
     "nothing",
   ];
-  const writes = ["gates/a", "launches", "launches/clear", "launches/a/stop", "tools/restart", "runs/a/undo"];
+  const writes = [
+    "gates/a",
+    "launches",
+    "launches/clear",
+    "launches/a/stop",
+    "tools/restart",
+    "runs/a/history/1/move",
+    "runs/a/history/1/restore",
+  ];
   for (const path of [...reads, ...writes]) {
     const method = writes.includes(path) ? "POST" : "GET";
     expect(await statusOf(`${origin}/api/${path}?token=${token}`, {}, method), path).toBe(401);

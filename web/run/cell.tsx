@@ -1,8 +1,8 @@
-import { useState } from "preact/hooks";
 import type { Language } from "../../src/core/cell.ts";
 import type { CellResult, LinkedRun } from "../../src/studio/wire.ts";
 import { hrefOf } from "../address.ts";
 import { duration } from "../format.ts";
+import { useStep } from "../history/step.tsx";
 import { Code } from "../parts/code.tsx";
 import { Badge, FAILURES, isLive } from "../parts/states.tsx";
 import { Files } from "./files.tsx";
@@ -10,7 +10,6 @@ import { LongText } from "./long-text.tsx";
 import { type CellEntry, isAtGate } from "./notebook.ts";
 import { CellOutput } from "./output.tsx";
 import { Timeline } from "./timeline.tsx";
-import { UndoPreview } from "./undo.tsx";
 
 const STATES = { rolledBack: "Rolled back", restored: "Restored from a checkpoint", lost: "Variables lost" };
 
@@ -27,25 +26,25 @@ interface Props {
 
 export function CellView({ cell, run, now, chosen, callId, find }: Props) {
   const { cellId, start, result, calls, at } = cell;
-  const [undoing, setUndoing] = useState(false);
-  const canUndo = run.name !== undefined && !isLive(run) && result && !cell.undone && (cell.followed || run.next);
+  const step = useStep(cellId, result?.files, isLive(run) && !result && !cell.followed);
   const retry = isLive(run) && !result ? calls.findLast((call) => call.retry)?.retry : undefined;
   const until = cell.endedAt ?? (cell.followed ? (calls.at(-1)?.end?.at ?? at) : now);
   return (
-    <section class={chosen ? "cell chosen" : "cell"} aria-label={`Cell ${cellId}`} tabIndex={-1} data-stop>
+    <section
+      class={`cell ${chosen ? "chosen" : ""} ${step.undone ? "undone" : ""}`}
+      aria-label={`Cell ${cellId}`}
+      tabIndex={-1}
+      data-stop
+    >
       <header>
         <h2>
           <a href={hrefOf({ find, cell: `${cellId}` })}>Cell {cellId}</a>
         </h2>
         {start?.resumed && <span class="tag">resumed</span>}
-        {cell.undone && <span class="tag">undone</span>}
+        {step.undone && <span class="tag">undone</span>}
         <CellBadge cell={cell} run={run} />
         <span class="muted time">{(result || !cell.followed) && duration(result?.durationMs ?? now - at)}</span>
-        {canUndo && (
-          <button type="button" class="small" aria-expanded={undoing} onClick={() => setUndoing(!undoing)}>
-            Undo to here
-          </button>
-        )}
+        {step.buttons}
       </header>
       {start ? (
         <LongText
@@ -62,7 +61,10 @@ export function CellView({ cell, run, now, chosen, callId, find }: Props) {
       {retry && <p class="notice">{retry}</p>}
       <CellOutput cell={cell} />
       {result && <Result result={result} runId={run.id} />}
-      {undoing && <UndoPreview runId={run.id} cellId={cellId} onCancel={() => setUndoing(false)} />}
+      {result && result.files.length > 0 && (
+        <Files files={result.files} path={`/runs/${run.id}/files/${result.ref}`} entry={step.entry} />
+      )}
+      {step.footer}
     </section>
   );
 }
@@ -90,7 +92,7 @@ function CellBadge({ cell: { result, calls, followed }, run }: { cell: CellEntry
 }
 
 function Result({ result, runId }: { result: CellResult; runId: string }) {
-  const { ref, displays, repr, error, state, notices, files } = result;
+  const { ref, displays, repr, error, state, notices } = result;
   return (
     <>
       {repr !== undefined &&
@@ -125,7 +127,6 @@ function Result({ result, runId }: { result: CellResult; runId: string }) {
           {notices.join("\n")}
         </p>
       )}
-      {files.length > 0 && <Files files={files} path={`/runs/${runId}/files/${ref}`} />}
     </>
   );
 }

@@ -2,13 +2,13 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { LinkedRun } from "../../src/studio/wire.ts";
 import type { Query } from "../address.ts";
 import { duration, number, spend } from "../format.ts";
+import { RestoreNote, UndoNote } from "../history/notes.tsx";
 import { Badge, isLive } from "../parts/states.tsx";
 import { CallValue } from "./call-detail.tsx";
 import { CellView } from "./cell.tsx";
 import { CommandView } from "./command.tsx";
 import { LongText } from "./long-text.tsx";
 import { type Call, type Entry, hasFailed, numberOf } from "./notebook.ts";
-import { UndoNote } from "./undo.tsx";
 import { holdInView, useWindow } from "./window.ts";
 
 const ANSWERS: Record<string, string> = { final: "Answer", diverged: "Divergence", matched: "Warnings" };
@@ -86,6 +86,8 @@ function EntryView({ entry, chosen, run, now, query, warnings }: Props & { entry
       );
     case "undone":
       return <UndoNote step={entry} />;
+    case "restored":
+      return <RestoreNote step={entry} />;
     case "answer": {
       const label = ANSWERS[entry.ending ?? ""] ?? (run.replays ? "Error" : "Best-effort answer");
       return entry.text ? <Prose label={label} runId={run.id} step={entry} warnings={warnings} /> : null;

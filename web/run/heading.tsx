@@ -3,6 +3,7 @@ import type { Launch, LaunchRequest, LinkedRun } from "../../src/studio/wire.ts"
 import { go, type Query } from "../address.ts";
 import { startLaunch } from "../api.ts";
 import { counted, duration, spend, when } from "../format.ts";
+import { useHistory } from "../history/follow.ts";
 import { useAction } from "../parts/action.ts";
 import { StopButton } from "../parts/launch-card.tsx";
 import { Search } from "../parts/search.tsx";
@@ -48,12 +49,13 @@ export function Heading({ run, notebook, failures, launch, now, query }: Props) 
         <h1 title={title}>{title}</h1>
         <RunBadge run={run} />
         <div class="actions">
-          {run.state === "waiting" && (
+          {run.state === "waiting" && !query.view && (
             <button type="button" onClick={() => document.querySelector<HTMLElement>(".gate")?.focus()}>
               Go to gate
             </button>
           )}
           <FailureButton failures={failures} query={query} />
+          <HistoryButton query={query} />
           {launch && <StopButton launch={launch} />}
           {canResume(run) && (
             <ResumeForm run={run} onSubmit={(maxTurns) => start({ kind: "resume", runId: run.id, maxTurns })} />
@@ -76,7 +78,9 @@ export function Heading({ run, notebook, failures, launch, now, query }: Props) 
               ),
           )}
         </p>
-        {(notebook.entries.length > LONG_RUN_ENTRIES || query.find) && <Finder notebook={notebook} query={query} />}
+        {(notebook.entries.length > LONG_RUN_ENTRIES || query.find) && !query.view && (
+          <Finder notebook={notebook} query={query} />
+        )}
       </header>
       <Problem text={action.error} />
     </>
@@ -87,6 +91,17 @@ export function canResume({ state, kind, name, parent, ending, cells, lastCell, 
   if (next || state === "working" || state === "waiting") return false;
   if (kind === "agent") return !parent && ending !== "final" && ending !== "budget";
   return name !== undefined && cells > 0 && (state === "unfinished" || lastCell === "suspended");
+}
+
+function HistoryButton({ query }: { query: Query }) {
+  const { session, error } = useHistory();
+  const isShown = query.view === "history";
+  if (!isShown && (!session || session.obstacle || error)) return null;
+  return (
+    <button type="button" onClick={() => go(isShown ? {} : { view: "history" })}>
+      {isShown ? "Notebook" : "History"}
+    </button>
+  );
 }
 
 function FailureButton({ failures, query }: { failures: Failure[]; query: Query }) {

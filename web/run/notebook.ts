@@ -26,7 +26,6 @@ export interface CellEntry {
   endedAt?: number;
   /** Whether the session has done anything since, in this run. */
   followed?: boolean;
-  undone?: boolean;
 }
 
 export interface CommandEntry extends StepOf<"command"> {
@@ -37,7 +36,7 @@ export type Entry = { index: number } & (
   | CellEntry
   | CommandEntry
   | { type: "turn"; call: Call }
-  | StepOf<"note" | "set" | "undone" | "answer">
+  | StepOf<"note" | "set" | "undone" | "restored" | "answer">
 );
 
 /** A run as the page shows it, built up step by step. */
@@ -100,10 +99,6 @@ export class Notebook {
         break;
       case "set":
         this.#noteVariable(step.name);
-        this.#push(step);
-        break;
-      case "undone":
-        for (const id of step.cellIds) Object.assign(this.#cells.get(id) ?? {}, { undone: !step.redo });
         this.#push(step);
         break;
       default:
@@ -176,6 +171,7 @@ export function entryText(entry: Entry): string {
   if (entry.type === "turn") return callText(entry.call);
   if (entry.type === "set") return `${entry.name} ${entry.preview}`;
   if (entry.type === "undone") return "undo redo";
+  if (entry.type === "restored") return `restore ${entry.path}`;
   if (entry.type === "command") {
     const { line, result } = entry;
     const paths = result?.files.map(({ path }) => path);

@@ -3,6 +3,8 @@ import type { LinkedRun, Status } from "../../src/studio/wire.ts";
 import type { Query } from "../address.ts";
 import { useApi } from "../api.ts";
 import { number } from "../format.ts";
+import { HistoryContext, useFollowedHistory } from "../history/follow.ts";
+import { HistoryView } from "../history/view.tsx";
 import { GateList } from "../parts/gate-list.tsx";
 import { LaunchCard } from "../parts/launch-card.tsx";
 import { withWords } from "../parts/search.tsx";
@@ -18,11 +20,13 @@ export function RunView({ id, status, query }: { id: string; status: Status; que
   const { notebook, run: latest, damaged, error } = useRun(id);
   // Relatives go on, and further attempts begin, after this run is over.
   const { data: family } = useApi<LinkedRun[]>(`/runs/${id}/family`, 1000);
+  const history = useFollowedHistory(id);
+  const showsHistory = query.view === "history";
   const live = latest !== undefined && isLive(latest);
   const related = new Set([id, ...(family ?? []).map((member) => member.id)]);
   const gates = status.gates.filter((gate) => related.has(gate.runId) || notebook.hasGate(gate.id));
   // A further gate must not scroll into the place of one that is about to be clicked.
-  useStickToEnd(live && gates.length <= 1);
+  useStickToEnd(live && !showsHistory && gates.length <= 1);
   const fullId = latest?.id ?? id;
   useEffect(() => {
     if (fullId !== id) location.replace(location.hash.replace(`/runs/${id}`, `/runs/${fullId}`));
@@ -46,36 +50,40 @@ export function RunView({ id, status, query }: { id: string; status: Status; que
   const launch = status.launches.findLast(({ runId }) => runId === id);
   const now = live ? Date.now() : run.updatedAt;
   return (
-    <>
+    <HistoryContext.Provider value={history}>
       <Heading run={run} notebook={notebook} failures={failures} launch={launch} now={now} query={query} />
       <Problem text={error} />
       <div class="run">
-        <div class="notebook">
-          {damaged > 0 && <p class="notice">{number(damaged)} of the record's lines could not be read.</p>}
-          {question && <Prose label="Question" runId={id} step={question} warnings={question.warnings} />}
-          {found !== entries && (
-            <p class="muted" role="status">
-              {number(found.length)} of {number(entries.length)} entries match.
-            </p>
-          )}
-          <Entries key={query.find} entries={found} run={run} now={now} query={query} warnings={question?.warnings} />
-          {entries.length === 0 && (
-            <Empty title="No cells">{live ? "They appear here as they run." : "This session never ran one."}</Empty>
-          )}
-          {held.length === 0 && <Aftermath run={run} />}
-          <GateList gates={gates} held={held} within={id} />
-          {run.state === "waiting" && gates.length + held.length === 0 && (
-            <p class="muted">If no gate appears here, this run is asking in its own program. Answer it there.</p>
-          )}
-          {launch?.exit && (launch.kind !== "code" || run.state === "unfinished") && <LaunchCard launch={launch} />}
-        </div>
+        {showsHistory ? (
+          <HistoryView language={run.language} />
+        ) : (
+          <div class="notebook">
+            {damaged > 0 && <p class="notice">{number(damaged)} of the record's lines could not be read.</p>}
+            {question && <Prose label="Question" runId={id} step={question} warnings={question.warnings} />}
+            {found !== entries && (
+              <p class="muted" role="status">
+                {number(found.length)} of {number(entries.length)} entries match.
+              </p>
+            )}
+            <Entries key={query.find} entries={found} run={run} now={now} query={query} warnings={question?.warnings} />
+            {entries.length === 0 && (
+              <Empty title="No cells">{live ? "They appear here as they run." : "This session never ran one."}</Empty>
+            )}
+            {held.length === 0 && <Aftermath run={run} />}
+            <GateList gates={gates} held={held} within={id} />
+            {run.state === "waiting" && gates.length + held.length === 0 && (
+              <p class="muted">If no gate appears here, this run is asking in its own program. Answer it there.</p>
+            )}
+            {launch?.exit && (launch.kind !== "code" || run.state === "unfinished") && <LaunchCard launch={launch} />}
+          </div>
+        )}
         <aside>
           {failures.length > 0 && <Failures failures={failures} />}
           {family.length > 1 && <Family members={family} current={id} />}
-          <Variables {...variables} />
+          <Variables {...variables} laterRunId={history.session?.laterRunId} />
         </aside>
       </div>
-    </>
+    </HistoryContext.Provider>
   );
 }
 

@@ -27,10 +27,30 @@ export function Failures({ failures }: { failures: Failure[] }) {
   );
 }
 
-export function Variables({ list, more }: Notebook["variables"]) {
+export function Variables({ laterRunId, ...variables }: Notebook["variables"] & { laterRunId?: string }) {
   return (
     <section aria-label="Variables">
       <h2>Variables</h2>
+      {laterRunId ? (
+        <>
+          <p class="muted">
+            The session has changed since this run. <a href={`#/runs/${laterRunId}`}>See the present ones</a>
+          </p>
+          <details class="muted">
+            <summary>As this run left them</summary>
+            <VariableList {...variables} />
+          </details>
+        </>
+      ) : (
+        <VariableList {...variables} />
+      )}
+    </section>
+  );
+}
+
+function VariableList({ list, more }: Notebook["variables"]) {
+  return (
+    <>
       {!list && <p class="muted">The record does not list those that this run started with.</p>}
       {list?.length === 0 && <p class="muted">None.</p>}
       <dl class="variables">
@@ -42,7 +62,7 @@ export function Variables({ list, more }: Notebook["variables"]) {
         ))}
       </dl>
       {more ? <p class="muted">and {number(more)} more</p> : null}
-    </section>
+    </>
   );
 }
 

@@ -1,0 +1,255 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { sessionFolder } from "../../src/session/named.ts";
+import { CheckpointStore } from "../../src/states/store.ts";
+import { cli, scratch } from "../support/machine.ts";
+import { openRuntime } from "../support/session.ts";
+import { executablePath, shareBrowser } from "./browser.ts";
+import { until } from "./support.ts";
+import { undoCell } from "./undo-cell.ts";
+
+describe.skipIf(!executablePath)("history in a browser (needs chromium on PATH)", () => {
+  const openPage = shareBrowser();
+
+  async function open(config?) {
+    const studio = await openPage(config);
+    const { page, workspace, stateDir, cellhost, api } = studio;
+    const part = (name) => page.getByRole("region", { name, exact: true });
+    return {
+      ...studio,
+      part,
+      click: (name, label) => part(name).getByRole("button", { name: label, exact: true }).click(),
+      read: (name) => readFileSync(join(workspace, name), "utf8"),
+      write: (name, text) => writeFileSync(join(workspace, name), text),
+      has: (name) => existsSync(join(workspace, name)),
+      hold: async (options?) => (await openRuntime({ workspace, stateDir, ...options })).open({ name: "work" }),
+      /** Runs a cell in a run of its own, and gives that run's id. */
+      async exec(code) {
+        expect(await cellhost("exec", "--session=work", "-c", code)).toMatchObject({ code: 0 });
+        return (await api("/runs/last")).body.run.id;
+      },
+      async confirm() {
+        await page.locator(".undo button.primary").click();
+        await page.locator(".undo.done").getByRole("button", { name: "Close" }).click();
+      },
+      offered: () => page.getByRole("button", { name: /^(Undo|Redo|Bring back|Restore)/ }).allTextContents(),
+    };
+  }
+
+  test("a cell that wrecks a repository in an MCP server's default session is undone, and the client's next result says who did it", async () => {
+    const { page, go, shows, flags, workspace, read, write, has } = await open();
+    const git = (...args) =>
+      execFileSync("git", ["-c", "user.name=A", "-c", "user.email=a@example.test", ...args], {
+        cwd: workspace,
+        encoding: "utf8",
+      });
+    git("init", "-q");
+    write("app.py", "committed\n");
+    git("add", ".");
+    git("commit", "-qm", "The only copy");
+    write("app.py", "an hour of work\n");
+    const before = [git("log"), git("status", "--short")];
+
+    const client = new Client({ name: "desk-agent", version: "1" });
+    await client.connect(
+      new StdioClientTransport({ command: process.execPath, args: [cli, "mcp", ...flags], stderr: "ignore" }),
+    );
+    onTestFinished(() => client.close());
+    const execute = async (code) => JSON.stringify(await client.callTool({ name: "execute", arguments: { code } }));
+    await execute("import os, shutil\nplan = 'keep'");
+    await go("runs/last");
+    await execute(`plan = 'wreck'
+os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shutil.rmtree('.git/refs')`);
+    expect([has("app.py"), has(".git/objects")]).toEqual([false, false]);
+
+    expect(await undoCell(page, 2)).toMatch(/This takes back cell 2\n.*\.git\/.*created app\.py/s);
+    expect([git("log"), git("status", "--short")]).toEqual(before);
+    expect(read("app.py")).toBe("an hour of work\n");
+    await shows(".cell.undone", "Cell 2");
+    await shows(".undo.panel", /took back cell 2.*by the user/);
+    expect(await execute("plan")).toMatch(/^(?=.*The user undid cell 2)(?=.*'keep')/);
+  });
+
+  test("with a run for each cell, the first is undone with the rest, looks undone in each run, and comes back", async () => {
+    const { page, go, button, shows, exec, click, confirm, has, cellhost, offered } = await open();
+    const first = await exec("x = 1; write('a.txt', 'a')");
+    const second = await exec("y = 2; write('b.txt', 'b')");
+    await go(`runs/${first}`);
+    expect(await undoCell(page, 1)).toMatch(/takes back cells 1, 2.*What ran after it goes back too: cell 2\./s);
+    expect([has("a.txt"), has("b.txt")]).toEqual([false, false]);
+
+    await go(`runs/${second}`);
+    await shows(".cell.undone", "Cell 2");
+    await button("Bring back this cell").waitFor();
+    expect(await offered()).toEqual(["Bring back this cell", "Restore"]);
+    expect(await page.locator(".variables").isVisible()).toBe(false);
+    await page.getByRole("link", { name: "See the present ones" }).click();
+    await shows(".undo.panel", /took back cells 1, 2.*by the user/);
+    await shows("[aria-label=Variables]", "None.");
+    await button("Redo").click();
+    await shows(".undo", "This brings back cells 1, 2");
+    await confirm();
+    expect([has("a.txt"), has("b.txt")]).toEqual([true, true]);
+
+    // After a further cell there is no redo.
+    await cellhost("undo", "work");
+    await exec("write('c.txt', 'c')");
+    await go(`runs/${second}`);
+    await click("Cell 2", "Bring back this cell");
+    await shows(".undo", /takes back cell 6 and brings back cell 2.*What ran in its place is undone: cell 6/s);
+    await confirm();
+    await button("Undo this cell").waitFor();
+    expect(await page.locator(".cell.undone").count()).toBe(0);
+    expect([has("b.txt"), has("c.txt")]).toEqual([true, false]);
+    expect((await cellhost("exec", "--session=work", "-c", "x + y")).stdout).toBe("3\n");
+  });
+
+  test("a plan that has changed since its preview is shown again, and not carried out", async () => {
+    const { go, button, shows, hold, click, confirm, read, write } = await open();
+    const session = await hold();
+    await session.run("write('a.txt', 'cell'); write('b.txt', 'cell')");
+    await go(`runs/${session.runId}`);
+    await click("Cell 1", "Undo this cell");
+    await shows(".undo", "This takes back cell 1");
+    await session.run("later = 1");
+    await button("Undo").click();
+    await shows(".undo", /takes back cells 1, 2.*Nothing was done/s);
+    write("b.txt", "mine");
+    await button("Undo").click();
+    await shows(".undo", /left b\.txt.*Nothing was done/s);
+    expect([read("a.txt"), await session.get("later")]).toEqual(["cell", 1]);
+    await confirm();
+    expect((await session.files.list(".")).map(({ name }) => name)).toEqual(["b.txt"]);
+  });
+
+  test("a restore that waits for a running cell is withdrawn by Cancel", async () => {
+    const { page, go, button, shows, hold, click, write, has, api } = await open();
+    const session = await hold();
+    await session.run("write('a.txt', 'a')");
+    await go(`runs/${session.runId}`);
+    await click("Cell 1", "Restore a.txt");
+    const running = session.run("import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)");
+    await shows(".cell", "Running");
+    await button("Restore").click();
+    await shows(".undo", "Waiting for the running cell to end");
+    expect(await button("Undo this cell").count()).toBe(1);
+    await Promise.all([page.waitForEvent("requestfailed"), button("Cancel").click()]);
+    await api(`/runs/${session.runId}/history`); // This follows the withdrawal to the holder.
+    write("go", "");
+    await running;
+    expect(await undoCell(page, 2)).toContain("This takes back cell 2\n");
+    expect(has("a.txt")).toBe(true);
+  });
+
+  test("when the variables are no longer held, the files alone are offered", async () => {
+    const { page, go, exec, read, workspace, stateDir, cellhost } = await open();
+    await exec("x = 1; write('a.txt', 'good')");
+    const runId = await exec("x = 2; write('a.txt', 'bad')");
+    const store = new CheckpointStore(sessionFolder(stateDir, workspace, "work"), true);
+    await store.remove(1, "earlier");
+    await store.remove(1);
+    await go(`runs/${runId}`);
+    expect(await undoCell(page, 2)).toMatch(/no longer held, so only the files.*Undo the files/s);
+    expect(read("a.txt")).toBe("good");
+    expect((await cellhost("exec", "--session=work", "-c", "x")).stdout).toBe("2\n");
+  });
+
+  test("History spans a session's runs, follows its holder, and restores a file of a cell or of an outside change", async () => {
+    const { page, go, button, shows, exec, hold, part, click, confirm, read, write, workspace } = await open();
+    write("notes.txt", "mine\n");
+    write("<i>.txt", "old\n");
+    const first = await exec("write('<i>.txt', '<b>new</b>\\n'); write('other.txt', 'stays')");
+    const session = await hold();
+    await session.run("x = 1");
+    await session.mark("<u>good</u>");
+    await go(`runs/${session.runId}`);
+    await shows(".note", 'marked "<u>good</u>"');
+    await button("History").click();
+    await shows("[aria-label='Cell 2'] .mark", "<u>good</u>");
+
+    rmSync(join(workspace, "notes.txt"));
+    await session.run("x = 2");
+    await session.undo({ by: "model" });
+    await shows("[aria-label='Undo of cell 3']", "by the model");
+    await shows(".cell.undone", "Cell 3");
+    await part("Changed outside the session").getByText("Show the changes").click();
+    await shows(".diff", "deleted notes.txt-mine");
+    await click("Changed outside the session", "Restore notes.txt");
+    await confirm();
+    expect(read("notes.txt")).toBe("mine\n");
+    await shows(".history > [aria-label=Restore]", "created notes.txt");
+
+    await part("Cell 1").getByText("Show the changes").click();
+    await shows(".diff", "-old+<b>new</b>");
+    await part("Cell 1").getByRole("link").click();
+    await page.waitForURL(`**/runs/${first}?cell=1`);
+    await shows(".cell.chosen", "Cell 1");
+    await click("Cell 1", "Restore <i>.txt");
+    await confirm();
+    expect([read("<i>.txt"), read("other.txt")]).toEqual(["old\n", "stays"]);
+    await go(`runs/${session.runId}`);
+    await shows(".undo.panel", /Restored <i>\.txt.*by the user/);
+    expect((await session.run("x")).notices.join()).toContain("The user restored");
+  });
+
+  test("a closed session's history is listed again only when its records have news", async () => {
+    const { page, go, button, exec, shows, cellhost } = await open();
+    const runId = await exec("write('a.txt', 'a')");
+    let listings = 0;
+    page.on("request", (request) => request.url().endsWith("/history") && listings++);
+    await go(`runs/${runId}`);
+    await button("Undo this cell").waitFor();
+    for (let poll = 0; poll < 3; poll++) await page.waitForResponse("**/session");
+    expect(listings).toBe(1);
+    await cellhost("undo", "work");
+    await shows(".cell.undone", "Redo");
+  });
+
+  test("a page from before a session was removed and made anew cannot change the new one", async () => {
+    const { page, go, button, shows, exec, click, cellhost, read, api, offered } = await open();
+    const old = await exec("write('a.txt', 'same')");
+    await go(`runs/${old}`);
+    await click("Cell 1", "Undo this cell");
+    await button("Undo").waitFor();
+    expect(await cellhost("sessions", "rm", "work")).toMatchObject({ code: 0 });
+    await exec("write('a.txt', 'anew')");
+    await button("Undo").click();
+    await shows(".problem", "no longer has this");
+    expect(await api(`/runs/${old}/history/1/restore`, { path: "a.txt" })).toMatchObject({ status: 400 });
+    expect(read("a.txt")).toBe("anew");
+    await page.reload();
+    await shows(".no-undo", "does not reach back to this");
+    expect(await offered()).toEqual([]);
+  });
+
+  test("where an undo would be refused, a cell says why and has no button", async () => {
+    const { go, button, shows, hold, cellhost, offered, stateDir, launch, gates } = await open();
+    async function refuses(runId, why) {
+      await go(`runs/${runId}`);
+      await shows(".no-undo", why);
+      expect(await offered()).toEqual([]);
+    }
+    await cellhost("exec", "-c", "write('a.txt', 'a')");
+    await refuses("last", "had no name, and has ended");
+
+    const elsewhere = await (await openRuntime({ workspace: scratch().workspace, stateDir })).open({ name: "work" });
+    await elsewhere.run("write('a.txt', 'a')");
+    await refuses(elsewhere.runId, "outside this workspace");
+
+    const short = await hold({ history: { cells: 1 } });
+    await short.run("write('b.txt', 'b')");
+    await short.run("x = 1");
+    await go(`runs/${short.runId}`);
+    await shows("[aria-label='Cell 1'] .no-undo", "does not reach back");
+    await until(async () => expect(await offered()).toEqual(["Undo this cell"]));
+
+    await launch({ kind: "code", session: "pay", code: "write('c.txt', 'c')\n# %%\ntools.refund(order=1)" });
+    await refuses((await gates(1))[0].runId, "waits at a gate");
+    await button("Allow").click();
+    await button("Restore c.txt").waitFor();
+  });
+});
