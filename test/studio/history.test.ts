@@ -6,7 +6,9 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { describe, expect, onTestFinished, test } from "vitest";
 import { sessionFolder } from "../../src/session/named.ts";
 import { CheckpointStore } from "../../src/states/store.ts";
+import { openCluster } from "../cluster/support.ts";
 import { cli, scratch } from "../support/machine.ts";
+import { needsNats } from "../support/nats.ts";
 import { openRuntime } from "../support/session.ts";
 import { executablePath, shareBrowser } from "./browser.ts";
 import { until } from "./support.ts";
@@ -15,8 +17,8 @@ import { undoCell } from "./undo-cell.ts";
 describe.skipIf(!executablePath)("history in a browser (needs chromium on PATH)", () => {
   const openPage = shareBrowser();
 
-  async function open(config?) {
-    const studio = await openPage(config);
+  async function open(config?, folders?) {
+    const studio = await openPage(config, folders);
     const { page, workspace, stateDir, cellhost, api } = studio;
     const part = (name) => page.getByRole("region", { name, exact: true });
     return {
@@ -36,7 +38,7 @@ describe.skipIf(!executablePath)("history in a browser (needs chromium on PATH)"
         await page.locator(".undo button.primary").click();
         await page.locator(".undo.done").getByRole("button", { name: "Close" }).click();
       },
-      offered: () => page.getByRole("button", { name: /^(Undo|Redo|Bring back|Restore)/ }).allTextContents(),
+      offered: () => page.getByRole("button", { name: /^(Undo|Redo|Bring back|Restore|Remove)/ }).allTextContents(),
     };
   }
 
@@ -85,7 +87,7 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await go(`runs/${second}`);
     await shows(".cell.undone", "Cell 2");
     await button("Bring back this cell").waitFor();
-    expect(await offered()).toEqual(["Bring back this cell", "Restore"]);
+    expect(await offered()).toEqual(["Bring back this cell", "Remove"]);
     expect(await page.locator(".variables").isVisible()).toBe(false);
     await page.getByRole("link", { name: "See the present ones" }).click();
     await shows(".undo.panel", /took back cells 1, 2.*by the user/);
@@ -126,15 +128,15 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     expect((await session.files.list(".")).map(({ name }) => name)).toEqual(["b.txt"]);
   });
 
-  test("a restore that waits for a running cell is withdrawn by Cancel", async () => {
+  test("a change that waits for a running cell is withdrawn by Cancel", async () => {
     const { page, go, button, shows, hold, click, write, has, api } = await open();
     const session = await hold();
     await session.run("write('a.txt', 'a')");
     await go(`runs/${session.runId}`);
-    await click("Cell 1", "Restore a.txt");
+    await click("Cell 1", "Remove a.txt");
     const running = session.run("import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)");
     await shows(".cell", "Running");
-    await button("Restore").click();
+    await button("Remove").click();
     await shows(".undo", "Waiting for the running cell to end");
     expect(await button("Undo this cell").count()).toBe(1);
     await Promise.all([page.waitForEvent("requestfailed"), button("Cancel").click()]);
@@ -156,6 +158,21 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     expect(await undoCell(page, 2)).toMatch(/no longer held, so only the files.*Undo the files/s);
     expect(read("a.txt")).toBe("good");
     expect((await cellhost("exec", "--session=work", "-c", "x")).stdout).toBe("2\n");
+  });
+
+  test("a command is undone like a cell, and a cell stands when only a part of it was taken back", async () => {
+    const { page, go, shows, hold, click, confirm, has } = await open();
+    const session = await hold();
+    await session.run("x = 1; write('a.txt', 'a')");
+    await session.undo({ only: "variables" });
+    await session.exec(["touch", "b.txt"]);
+    await go(`runs/${session.runId}`);
+    await shows(".undo.panel", "only variables");
+    await click("Command 3", "Undo this command");
+    await confirm();
+    await shows(".cell.undone", "Command 3");
+    expect(await page.locator(".cell.undone").count()).toBe(1);
+    expect([has("a.txt"), has("b.txt")]).toEqual([true, false]);
   });
 
   test("History spans a session's runs, follows its holder, and restores a file of a cell or of an outside change", async () => {
@@ -250,6 +267,24 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await launch({ kind: "code", session: "pay", code: "write('c.txt', 'c')\n# %%\ntools.refund(order=1)" });
     await refuses((await gates(1))[0].runId, "waits at a gate");
     await button("Allow").click();
-    await button("Restore c.txt").waitFor();
+    await button("Remove c.txt").waitFor();
+  });
+
+  describe("with a cluster", () => {
+    needsNats();
+
+    test("a closed session on a worker is opened only when its history is asked for, and can then be undone", async () => {
+      const { cluster, worker, folder, workspace } = await openCluster();
+      await worker();
+      const folders = { folder, workspace, stateDir: scratch().stateDir };
+      const { page, go, button, shows, exec, has } = await open({ cluster }, folders);
+      await go(`runs/${await exec("write('a.txt', 'a')")}`);
+      await shows(".no-undo", "Open History first");
+      expect(has("a.txt")).toBe(true);
+      await button("History").click();
+      await undoCell(page, 1);
+      await shows(".cell.undone", "Cell 1");
+      expect(has("a.txt")).toBe(false);
+    });
   });
 });

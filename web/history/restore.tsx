@@ -20,17 +20,22 @@ export function Restorable({ file, entry, children }: Props & { children: Compon
   const { session } = useHistory();
   const [open, setOpen] = useState(false);
   const isOffered = session?.cell !== "atGate" && entry?.files.some(({ path }) => path === file.path);
+  const verb = verbOf(file);
   return (
     <div class="file">
       {children}
       {isOffered && !open && (
-        <button type="button" class="small" aria-label={`Restore ${file.path}`} onClick={() => setOpen(true)}>
-          Restore
+        <button type="button" class="small" aria-label={`${verb} ${file.path}`} onClick={() => setOpen(true)}>
+          {verb}
         </button>
       )}
       {open && entry && <RestorePanel file={file} entry={entry} onClose={() => setOpen(false)} />}
     </div>
   );
+}
+
+function verbOf({ change }: FileChange): string {
+  return change === "created" ? "Remove" : "Restore";
 }
 
 function RestorePanel({ file, entry, onClose }: Required<Props> & { onClose(): void }) {
@@ -40,8 +45,8 @@ function RestorePanel({ file, entry, onClose }: Required<Props> & { onClose(): v
   const confirm = async () => setDone(await change({ path: file.path }));
   return (
     <Confirm
-      label="Restore"
-      verb="Restore"
+      label={verbOf(file)}
+      verb={verbOf(file)}
       isDone={Boolean(done)}
       action={action}
       onConfirm={confirm}
@@ -51,10 +56,8 @@ function RestorePanel({ file, entry, onClose }: Required<Props> & { onClose(): v
         <Changes outcome={done} />
       ) : (
         <p>
-          This {file.change === "created" ? "removes " : "puts "}
-          <Code text={file.path} />
-          {file.change === "created" ? ", which was not there before" : " back as it was before"}, whatever has been
-          done to it since. History keeps what it has now. The variables stay as they are.
+          This {file.change === "created" ? "removes" : "puts back the earlier"} <Code text={file.path} />, even if it
+          has changed since. History keeps what is there now, and the variables stay as they are.
         </p>
       )}
     </Confirm>
