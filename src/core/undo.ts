@@ -3,6 +3,8 @@ import type { FileChange } from "./cell.ts";
 export interface RedoOptions {
   /** Gives the plan and changes nothing. */
   dryRun?: boolean;
+  /** The `id` that a dry run gave. Nothing is done if the session has gone on since. @integer */
+  planId?: number;
   /** Who asked. The next cell's result says that the `user` did, and does not repeat what the `model` has read. */
   by?: "user" | "model";
 }

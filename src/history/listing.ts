@@ -62,8 +62,10 @@ export async function historyOf(
     const files = step.before ? [] : listed(step.changes);
     own.push({ id, kind, at, code, files, undone: others.includes(step), marks: marksOf(id), parent, variables });
   }
+  const lastUndo = undone.at(-1);
+  const redoable = lastUndo && (lastUndo.filesOnly || (await held(lastUndo.from))) ? lastUndo.id : undefined;
   for (const { key: _, ...entry } of log)
-    own.push({ ...plain, ...entry, ...(entry.id === undone.at(-1)?.id && { canRedo: true }) });
+    own.push({ ...plain, ...entry, ...(entry.id === redoable && { canRedo: true }) });
 
   const oldestMs = steps.findLast(({ old }) => old)?.endedMs ?? sinceMs;
   const isShown = ({ kind, id, at, session: of }: LedgerEntry) =>

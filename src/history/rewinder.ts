@@ -37,6 +37,7 @@ export class Rewinder {
   async undo(options: UndoOptions, soFar: () => Change[] | undefined): Promise<Undo> {
     const [index, { state: tree }, present] = [this.#index, this.#timeline, this.#kernel.stateStep];
     const { only = options.paths && "files", paths, dryRun, force, by } = options;
+    this.#checkPlan(options);
     if (!index.settings.keepCopies)
       throw cannot("This session keeps no history. Give it a name, or leave `rollback` on.");
     const { id, state: to, when, back, forward } = targetOf(tree, present, options);
@@ -79,7 +80,8 @@ export class Rewinder {
     });
   }
 
-  async redo({ dryRun, by }: RedoOptions): Promise<Undo> {
+  async redo({ dryRun, planId, by }: RedoOptions): Promise<Undo> {
+    this.#checkPlan({ planId });
     const { state: tree } = this.#timeline;
     const undone = tree.undone.at(-1);
     if (!undone)
@@ -137,6 +139,11 @@ export class Rewinder {
     const done = await rollBack(this.#index, intent.edits, this.optionsFor(intent.kind));
     this.#timeline.add({ t: "outcome" });
     return done;
+  }
+
+  #checkPlan({ planId }: RedoOptions): void {
+    if (planId !== undefined && planId !== this.#kernel.step + 1)
+      throw cannot("The session has gone on since that plan was made. Nothing was changed: look at a new one.");
   }
 
   /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */

@@ -163,14 +163,14 @@ export class OpenSession implements Session {
     checkOptions(options, "restore");
     const { kernel, run } = this.#parts;
     return this.#open.inTurn(async () => {
-      const restored = await this.#fromHistory(kernel.restore?.(path, options));
+      const restored = await this.#fromHistory(kernel.restore?.(this.#unmask(path), options));
       if (restored.files.length > 0) run.append({ type: "session.restored", path, ...restored, by: options.by });
       return restored;
     });
   }
 
   async versions(path: string): Promise<Version[]> {
-    return this.#read((kernel) => kernel.versions?.(path));
+    return this.#read((kernel) => kernel.versions?.(this.#unmask(path)));
   }
 
   async history(): Promise<HistoryEntry[]> {
@@ -252,7 +252,8 @@ export class OpenSession implements Session {
   #rewind(kind: "undo" | "redo", options: UndoOptions): Promise<Undo> {
     const { kernel, run, resumption, variables } = this.#parts;
     run.isDispensable = true;
-    const go = (dryRun?: boolean) => this.#fromHistory(kernel[kind]?.({ ...options, dryRun }));
+    const real = { ...options, ...(options.paths && { paths: this.#unmask(options.paths) }) };
+    const go = (dryRun?: boolean) => this.#fromHistory(kernel[kind]?.({ ...real, dryRun }));
     return this.#open.inTurn(async () => {
       if (options.dryRun) return go(true);
       // A suspended cell goes to disk first, so that it can still be resumed if this fails.
@@ -286,6 +287,11 @@ export class OpenSession implements Session {
   async #fromHistory<T>(asked: Promise<T> | undefined): Promise<T> {
     const answer = await (asked ?? noHistory());
     return (this.#parts.masker?.mask(answer as Json) as T | undefined) ?? answer;
+  }
+
+  /** History lists paths masked, and so is asked about them in that form. */
+  #unmask<T extends Json>(paths: T): T {
+    return this.#parts.masker?.unmask(paths) ?? paths;
   }
 
   #change(work: (parts: SessionParts) => Promise<void>): Promise<void> {

@@ -23,7 +23,7 @@ export async function move(
     .update(JSON.stringify([entry.at, only, cellIds, otherIds, state, files, left]))
     .digest("hex");
   const isDone = digest === confirm;
-  return { plan: isDone ? await go({ only }) : plan, digest, filesOnly: only === "files", isDone };
+  return { plan: isDone ? await go({ only, planId: plan.id }) : plan, digest, filesOnly: only === "files", isDone };
 }
 
 function moverOf(history: SessionHistory, entry: HistoryEntry, kind: MoveKind): (how: UndoOptions) => Promise<Undo> {
@@ -31,7 +31,7 @@ function moverOf(history: SessionHistory, entry: HistoryEntry, kind: MoveKind): 
   const refuse = (message: string) => new CellhostError("cannot_undo", message);
   if (kind === "redo") {
     if (!canRedo) throw refuse("The session has gone on since that undo, so it cannot be redone.");
-    return ({ dryRun }) => history.redo({ dryRun, by: "user" });
+    return ({ dryRun, planId }) => history.redo({ dryRun, planId, by: "user" });
   }
   if (parent === undefined) throw refuse(`Entry ${id} is not a cell.`);
   if (undone === (kind === "undo")) throw refuse(`Cell ${id} is ${undone ? "undone" : "back"} already.`);

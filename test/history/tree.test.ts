@@ -151,3 +151,27 @@ test("a run that went about its tree replays", async () => {
   await ok(session, "SHOW_VARS()");
   expect(await runtime.replay(session.runId)).toMatchObject({ matched: true, cells: 5 });
 });
+
+test("an undo or a redo of a plan that the session has outrun is refused", async () => {
+  const { session, read } = await project({ "a.txt": "0" });
+  await ok(session, write("a.txt", "1"));
+  const stale = await session.undo({ dryRun: true });
+  await ok(session, write("a.txt", "2"));
+  await expect(session.undo({ planId: stale.id })).rejects.toMatchObject({ code: "cannot_undo" });
+  expect(read("a.txt")).toBe("2");
+  await session.undo({ planId: (await session.undo({ dryRun: true })).id });
+  await expect(session.redo({ planId: stale.id })).rejects.toMatchObject({ code: "cannot_undo" });
+  expect(read("a.txt")).toBe("1");
+});
+
+test("a path that history lists masked can be restored and undone by that name", async () => {
+  const { session, read } = await project({ "to ann@example.com": "0" }, { pii: true });
+  await ok(session, "import os; [name] = os.listdir(); os.remove(name)");
+  const [masked] = (await session.history()).flatMap(({ files }) => files.map(({ path }) => path));
+  expect(masked).not.toContain("ann@");
+  await session.undo({ paths: [masked] });
+  expect(read("to ann@example.com")).toBe("0");
+  await ok(session, "os.remove(name)");
+  await session.restore(masked);
+  expect(read("to ann@example.com")).toBe("0");
+});

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { execFile, execFileSync, spawnSync } from "node:child_process";
+import { execFile, execFileSync, spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { networkInterfaces, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -56,6 +56,8 @@ export function project(more = {}) {
     workspace,
     paid: () => readFileSync(ledger, "utf8").match(/\d+/g)?.map(Number) ?? [],
     cellhost: (args, env) => run(process.execPath, [cli, ...args, "--config", config], workspace, env),
+    start: (args, env) =>
+      spawn(process.execPath, [cli, ...args, "--config", config], { cwd: workspace, env: { ...process.env, ...env } }),
   };
 }
 
