@@ -20,7 +20,10 @@ export function writeReference({ properties, definitions, version }) {
     if (!rule.properties) return [rule.type ?? "any"].flat().join(" | ");
     const field = ([key, inner]) =>
       `${key}${rule.required?.includes(key) ? "" : "?"}: ${key in ELSEWHERE ? "object" : text(inner)}`;
-    return `{ ${Object.entries(rule.properties).map(field).join(", ")} }`.replace("{  }", "{}");
+    return `{ ${Object.entries(rule.properties)
+      .filter(([key]) => key !== "fromTool")
+      .map(field)
+      .join(", ")} }`.replace("{  }", "{}");
   }
 
   const lines = [
@@ -28,6 +31,7 @@ export function writeReference({ properties, definitions, version }) {
     "",
     `Version ${version} of [the protocol of \`cellhost serve\`](api.md). The build makes this page from \`src/api/protocol.ts\`.`,
     `[protocol.schema.json](../protocol.schema.json) also describes each field, and the config page has the ${ELSEWHERE.options}.`,
+    "A request with a `session` also takes [`fromTool`](api.md#calls-in-the-other-direction).",
   ];
   for (const [key, title] of Object.entries(SECTIONS)) {
     lines.push("", `## ${title}`, "", "```text");

@@ -8,7 +8,9 @@ const checks = [
   "depcruise src guests/node",
   ".cache/python/bin/ruff check",
   ".cache/python/bin/ruff format --check --exclude *.md",
-  "pyright",
+  "pyright --pythonpath .cache/python/bin/python",
+  "node scripts/setup.mjs --frameworks",
+  "pyright --pythonpath .cache/frameworks/bin/python -p python",
 ];
 
 for (const check of checks) {

@@ -1,5 +1,6 @@
 // The types from which scripts/schema.mjs makes the rules for options, and the schema of the protocol.
 import type { ClientRequests, Notifications, PROTOCOL, Requests } from "../src/api/protocol.ts";
+import type { CellhostErrorCode } from "../src/core/errors.ts";
 import type { ExecOptions } from "../src/core/exec.ts";
 import type { RuntimeOptions } from "../src/core/options.ts";
 import type { AddToolsOptions } from "../src/core/tool-options.ts";
@@ -33,6 +34,7 @@ export interface Protocol {
   notifications: Notifications;
 }
 
+export type ErrorCode = CellhostErrorCode;
 export type Version = typeof PROTOCOL;
 
 declare global {

@@ -5,6 +5,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { writeReference } from "./api-reference.mjs";
+import { writePythonTypes } from "./python-types.mjs";
 
 const ts = createRequire(import.meta.url)("typescript");
 const ROOT = "scripts/option-types.ts";
@@ -44,6 +45,12 @@ export function writeSchemas() {
   Object.assign(protocol, protocolSchemaOf(checker, declared("Protocol")));
   writeFileSync("protocol.schema.json", `${JSON.stringify(protocol, null, 1)}\n`);
   writeReference(protocol);
+  writePythonTypes(
+    protocol,
+    declared("ErrorCode")
+      .types.map(({ value }) => value)
+      .sort(),
+  );
 }
 
 /** Each method has its `params` and its `result`. What cellhost gives out may gain fields, and has no limits to keep to. */

@@ -1,4 +1,4 @@
-// Brings a checkout up to date: packages, then dist/ or, with --python, the Python packages that tests use.
+// Brings a checkout up to date: packages, then dist/ or, with --python or --frameworks, the Python packages that tests use.
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,17 +13,22 @@ const stale = process.argv.includes("--prepare")
   : !existsSync(installed) || statSync(installed).mtimeMs < statSync("package-lock.json").mtimeMs;
 if (stale) run("npm", "ci", "--ignore-scripts", "--include=dev", "--global=false");
 
-if (process.argv.includes("--python")) {
-  const wanted = readFileSync("test/requirements.txt", "utf8");
-  const stamp = ".cache/python/requirements.txt";
-  if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== wanted) {
-    run("python3", "-m", "venv", ".cache/python");
-    const python = ".cache/python/bin/python";
-    run(python, "-m", "pip", "install", "--quiet", "uv");
-    // A sandbox cannot write bytecode here, and would compile each library again at every import.
-    run(python, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "-r", "test/requirements.txt");
-    writeFileSync(stamp, wanted);
-  }
+/** Brings a virtual environment under .cache/ up to date with a list of packages. */
+function environment(name, list) {
+  const [wanted, stamp] = [readFileSync(list, "utf8"), `.cache/${name}/requirements.txt`];
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) return;
+  run("python3", "-m", "venv", `.cache/${name}`);
+  const python = `.cache/${name}/bin/python`;
+  run(python, "-m", "pip", "install", "--quiet", "uv");
+  // A sandbox cannot write bytecode here, and would compile each library again at every import.
+  run(python, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "-r", list);
+  writeFileSync(stamp, wanted);
+}
+
+if (process.argv.includes("--frameworks")) {
+  environment("frameworks", "test/frameworks/requirements.txt");
+} else if (process.argv.includes("--python")) {
+  environment("python", "test/requirements.txt");
   if (!existsSync(".cache/bare")) run("python3", "-m", "venv", "--without-pip", ".cache/bare");
 } else {
   run(process.execPath, "scripts/build.mjs");

@@ -3,26 +3,27 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFil
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
-import { cli, root, scratch } from "./support/machine.ts";
+import { cli, dataPython, root, scratch } from "./support/machine.ts";
 
 const pages = ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)]
   .filter((page) => page.endsWith(".md"))
   .map((page) => ({ page, text: readFileSync(join(root, page), "utf8") }));
 
-/** A `js` block that starts with `import` is a whole program, and so is a `sh` block after `<!-- run -->`. An `output`
- * block after it is what it prints, in which `…` stands for any text. */
+/** A `js` block that starts with `import` is a whole program, and so are a `python` block that starts with `import cellhost`
+ * and a `sh` block after `<!-- run -->`. An `output` block after it is what it prints, in which `…` stands for any text. */
+const EXAMPLE =
+  /^(?:```js\n(import .*?)|```python\n(import cellhost\n(?!from cellhost\.).*?)|<!-- run -->\s*```sh\n(.*?))^```$(?:\s*```output\n(.*?)^```$)?/gms;
 const examples = pages.flatMap(({ page, text }) =>
-  [...text.matchAll(/^(?:```js\n(import .*?)|<!-- run -->\s*```sh\n(.*?))^```$(?:\s*```output\n(.*?)^```$)?/gms)].map(
-    ([, js, sh, output], at) => ({
-      title: `${page}, example ${at + 1}`,
-      js,
-      sh,
-      output,
-    }),
-  ),
+  [...text.matchAll(EXAMPLE)].map(([, js, python, sh, output], at) => ({
+    title: `${page}, example ${at + 1}`,
+    js,
+    python,
+    sh,
+    output,
+  })),
 );
 
-test.each(examples)("$title runs", async ({ js, sh, output }) => {
+test.each(examples)("$title runs", async ({ js, python, sh, output }) => {
   const { folder, workspace, stateDir } = scratch();
   for (const name of ["bin", "home", "node_modules"]) mkdirSync(join(folder, name));
   symlinkSync(cli, join(folder, "bin/cellhost"));
@@ -31,12 +32,17 @@ test.each(examples)("$title runs", async ({ js, sh, output }) => {
     symlinkSync(join(root, "node_modules", name), join(folder, "node_modules", name));
   }
   const PATH = [join(folder, "bin"), dirname(process.execPath), process.env.PATH].join(":");
-  const options = { cwd: workspace, env: { PATH, HOME: join(folder, "home"), CELLHOST_STATE_DIR: stateDir } };
+  const options = {
+    cwd: workspace,
+    env: { PATH, HOME: join(folder, "home"), CELLHOST_STATE_DIR: stateDir, PYTHONPATH: join(root, "python") },
+  };
 
   if (js) writeFileSync(join(workspace, "example.mjs"), js);
   const [command, ...args] = js
     ? [process.execPath, "example.mjs"]
-    : ["bash", "-euo", "pipefail", "-c", `exec 2>&1\n${sh}`];
+    : python
+      ? [dataPython, "-c", python]
+      : ["bash", "-euo", "pipefail", "-c", `exec 2>&1\n${sh}`];
   const { stdout, stderr } = await promisify(execFile)(command, args, options);
   // A failed cell is a result and not a throw, so it would pass unseen.
   expect(stdout + stderr).not.toMatch(/Traceback|(Reference|Syntax|Name)Error/);

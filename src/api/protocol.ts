@@ -5,7 +5,7 @@ import type { Cell, Language, Output, Variable } from "../core/cell.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { ExecOptions, ExecResult } from "../core/exec.ts";
 import type { FileInfo } from "../core/files.ts";
-import type { Json, JsonObject } from "../core/json.ts";
+import type { Encoding, Json, JsonObject } from "../core/json.ts";
 import type { Approval, RuntimeOptions } from "../core/options.ts";
 import type { Gate, ServerHealth } from "../core/tool.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
@@ -25,7 +25,8 @@ import type { CloseOptions, Execution, ForkOptions, ResumeOptions, RunOptions, U
 export const PROTOCOL = 1;
 
 /** A tool that runs in the client. */
-export interface ClientTool extends Pick<HostTool, "description" | "effects" | "readOnly" | "idempotent" | "global"> {
+export interface ClientTool
+  extends Pick<HostTool, "description" | "effects" | "readOnly" | "idempotent" | "global" | "tagged"> {
   /** What `tool.call` names it by. Default: its name, with its namespace. */
   id?: string;
   inputSchema?: JsonObject;
@@ -51,7 +52,11 @@ export interface Piece {
 }
 
 type Empty = Record<string, never>;
-type InSession = { session: string };
+type InSession = {
+  session: string;
+  /** One of this session's own tools asks. What would wait for the cell, and so for that tool, is then refused. */
+  fromTool?: boolean;
+};
 type AtPath = InSession & {
   /** @mayBeEmpty */
   path: string;
@@ -64,6 +69,11 @@ type WithOutput = {
   /** Sends `output` notifications as it is printed. */
   output?: boolean;
 };
+type WithText = {
+  /** Also gives the `text` that a model should read of the cell. */
+  text?: boolean;
+};
+type Ended = { cell: Cell; text?: string };
 type WithEvents = {
   /** Sends its events as notifications. */
   events?: boolean;
@@ -133,9 +143,11 @@ export interface Requests {
   "runtime.unmask"(params: Text): Text;
 
   /** Runs a cell. Cancelling interrupts it, and it still gives its result. */
-  "session.run"(params: WithCode & RunOptions & WithOutput & WithEvents): { cell: Cell; origin: Execution["origin"] };
+  "session.run"(
+    params: WithCode & RunOptions & WithOutput & WithEvents & WithText,
+  ): Ended & { origin: Execution["origin"] };
   /** Goes on with the unfinished cell. */
-  "session.resume"(params: InSession & ResumeOptions & WithOutput): { cell: Cell };
+  "session.resume"(params: InSession & ResumeOptions & WithOutput & WithText): Ended;
   "session.unfinished"(params: InSession): { unfinished?: Unfinished };
   /** Runs a program beside the cells. Cancelling stops it, and it still gives its result. */
   "session.exec"(
@@ -154,9 +166,9 @@ export interface Requests {
   "session.removeTools"(params: InSession & { names: string[] }): Empty;
   "session.variables"(params: InSession): { variables: Variable[] };
   /** There is no `value` if there is no such variable. */
-  "session.get"(params: InSession & { name: string }): { value?: Json };
-  /** With `encoding`, the value is bound as bytes. */
-  "session.set"(params: InSession & { name: string; value: Json; encoding?: "base64" }): Empty;
+  "session.get"(params: InSession & { name: string; encoding?: "tagged" }): { value?: Json };
+  /** With `base64`, the value is bound as bytes. */
+  "session.set"(params: InSession & { name: string; value: Json; encoding?: Encoding }): Empty;
   "session.complete"(params: WithCode): { completions: string[] };
   "session.instructions"(params: InSession): Text;
   "session.history"(params: InSession): { entries: HistoryEntry[] };
@@ -193,7 +205,7 @@ export interface Requests {
 type Origin = {
   /** The session that calls. Absent for an agent's own. */
   session?: string;
-  /** Its `session.run` or `session.resume` request, if that is still open. */
+  /** Its `session.run`, `session.resume` or `ask` request, if that is still open. */
   request?: string | number;
   /** What the session was opened with. */
   context?: Json;
@@ -202,8 +214,8 @@ type ToolCall = Origin & { tool: string; args: JsonObject; callId: string };
 
 /** What the server asks of a client. It sends `cancel` when it no longer needs the answer. */
 export interface ClientRequests {
-  /** The result is `value`, or `json` as text for the cell to parse. An error with the code `denied` denies the call. */
-  "tool.call"(params: ToolCall): { value?: Json; json?: string };
+  /** The result is `value`, `json` as text for the cell to parse, or `tagged`. A `tagged` tool is told the cell's `language`. */
+  "tool.call"(params: ToolCall & { language?: Language }): { value?: Json; json?: string; tagged?: Json };
   "tool.needsApproval"(params: ToolCall): { needsApproval: boolean };
   approve(params: Origin & { gate: Gate }): { approval: Approval };
 }

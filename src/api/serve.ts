@@ -53,8 +53,14 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
     work: (module: AgentModule, how: AgentHow) => Promise<T>,
   ): Promise<T> {
     const feed = new Feed(peer, request);
-    const onEvent: AgentHow["onEvent"] = events ? (event) => feed.send("agentEvent", { event }) : undefined;
-    return work(await import("../agent/index.ts"), { signal: request.signal, onEvent }).finally(feed.end);
+    const onEvent: AgentHow["onEvent"] = (event) => {
+      if ("runId" in event) sessions.agents.set(event.runId, request.id);
+      if (events) feed.send("agentEvent", { event });
+    };
+    return work(await import("../agent/index.ts"), { signal: request.signal, onEvent }).finally(() => {
+      for (const [runId, id] of sessions.agents) if (id === request.id) sessions.agents.delete(runId);
+      feed.end();
+    });
   }
 
   const handlers: Handlers<""> = {
@@ -117,7 +123,9 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
       checkParams(method, params);
       // A client need not wait for the handshake before it sends more.
       if (!started && method !== "initialize") await starting?.catch(() => {});
-      return (await handler(params as never, request)) ?? {};
+      const { fromTool, ...rest } = params as { fromTool?: boolean };
+      if (fromTool) sessions.fromTools.add(request);
+      return (await handler(rest as never, request)) ?? {};
     },
   ]);
   const peer: ClientPeer = new Peer(link, Object.fromEntries(checked));

@@ -1,8 +1,10 @@
 import { setImmediate } from "node:timers/promises";
 import type { Cell, Output } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
+import { formatCell } from "../core/format.ts";
 import type { Json } from "../core/json.ts";
 import { Queue } from "../core/queue.ts";
+import { Tagged } from "../core/tagged.ts";
 import { neverRan } from "../kernel/kernel.ts";
 import type { Id, Incoming } from "../rpc/peer.ts";
 import type { Session } from "../session/public.ts";
@@ -33,6 +35,10 @@ export class Sessions {
   readonly #peer: () => ClientPeer;
   readonly #held = new Map<string, Held>();
   readonly #byRun = new Map<string, Held>();
+  /** The `ask` request of each agent's run. */
+  readonly agents = new Map<string, Id | undefined>();
+  /** The requests that a session's own tool has made of it. */
+  readonly fromTools = new WeakSet<Incoming>();
 
   constructor(peer: () => ClientPeer) {
     this.#peer = peer;
@@ -40,8 +46,9 @@ export class Sessions {
 
   /** An id starts with that of its run. A resumed call has an earlier run's, and a fork has the context of its original. */
   readonly originOf: OriginOf = (id, context) => {
-    const held = this.#byRun.get(id.split("-")[0] as string) ?? (context instanceof Held ? context : undefined);
-    return { session: held?.session?.id, request: held?.turn, context: held?.context };
+    const [runId = ""] = id.split("-");
+    const held = this.#byRun.get(runId) ?? (context instanceof Held ? context : undefined);
+    return { session: held?.session?.id, request: held?.turn ?? this.agents.get(runId), context: held?.context };
   };
 
   async adopt(opening: Promise<Session>, held: Held, request: Incoming): Promise<OpenedSession> {
@@ -63,7 +70,7 @@ export class Sessions {
   }
 
   readonly handlers: Handlers<"session."> = {
-    "session.run": async ({ session: id, code, output, events, ...options }, request) => {
+    "session.run": async ({ session: id, code, output, events, text, ...options }, request) => {
       const feed = new Feed(this.#peer(), request);
       const run = async (session: Session) => {
         const execution = session.start(code, { ...options, signal: request.signal, onOutput: printer(feed, output) });
@@ -74,11 +81,12 @@ export class Sessions {
         const cell = await execution.result
           .finally(stream && (() => setImmediate().then(stream.return)))
           .finally(feed.end);
-        return { cell, origin: execution.origin };
+        return { ...ended(cell, text), origin: execution.origin };
       };
       const [{ keys }, { key }] = [this.#find(id), options];
-      const unrun = () => ({ cell: neverRan(), origin: "new" as const });
+      const unrun = () => ({ ...ended(neverRan(), text), origin: "new" as const });
       if (key === undefined) return this.#inTurn(id, request, run, unrun);
+      if (this.fromTools.has(request)) throw waitsForItself();
       // A key joins its first request once that has its turn.
       for (let first = keys.get(key); first; first = keys.get(key))
         if (await abandonable(first, request)) return run(this.get(id));
@@ -93,14 +101,13 @@ export class Sessions {
         begin(false);
       });
     },
-    "session.resume": ({ session: id, output, ...options }, request) => {
+    "session.resume": ({ session: id, output, text, ...options }, request) => {
       const feed = new Feed(this.#peer(), request);
-      const resume = async (session: Session): Promise<{ cell: Cell }> => ({
-        cell: await session
-          .resume({ ...options, signal: request.signal, onOutput: printer(feed, output) })
-          .finally(feed.end),
-      });
-      return this.#inTurn(id, request, resume, () => ({ cell: neverRan() }));
+      const resume = async (session: Session) => {
+        const resuming = session.resume({ ...options, signal: request.signal, onOutput: printer(feed, output) });
+        return ended(await resuming.finally(feed.end), text);
+      };
+      return this.#inTurn(id, request, resume, () => ended(neverRan(), text));
     },
     "session.unfinished": ({ session }) => ({ unfinished: this.get(session).unfinished }),
     "session.exec": async ({ session, argv, input, encoding, output, ...options }, request) => {
@@ -119,10 +126,12 @@ export class Sessions {
     "session.removeTools": ({ session, names }) => this.get(session).removeTools(names),
     "session.variables": ({ session }, request) =>
       this.#inTurn(session, request, async (it) => ({ variables: await it.variables() })),
-    "session.get": ({ session, name }, request) =>
-      this.#inTurn(session, request, async (it) => ({ value: await it.get(name) })),
+    "session.get": ({ session, name, encoding }, request) =>
+      this.#inTurn(session, request, async (it) => ({ value: await it.get(name, { encoding }) })),
     "session.set": ({ session, name, value, encoding }, request) =>
-      this.#inTurn(session, request, (it) => it.set(name, encoding ? bytesOf(value) : value)),
+      this.#inTurn(session, request, (it) =>
+        it.set(name, encoding === "tagged" ? new Tagged(value) : encoding ? bytesOf(value) : value),
+      ),
     "session.complete": ({ session, code }, request) =>
       this.#inTurn(session, request, async (it) => ({ completions: await it.complete(code) })),
     "session.instructions": async ({ session }, request) => ({
@@ -161,6 +170,7 @@ export class Sessions {
   /** A request that is cancelled while it waits leaves the queue. A cell then gives `unrun`, as it does if its session closes. */
   #inTurn<T>(id: string, request: Incoming, work: (session: Session) => Promise<T>, unrun?: () => T): Promise<T> {
     const [held, { link }, { signal }] = [this.#find(id), this.#peer(), request];
+    if (this.fromTools.has(request)) throw waitsForItself();
     return new Promise((resolve, reject) => {
       const leave = () => (unrun ? resolve(unrun()) : reject(signal.reason));
       signal.addEventListener("abort", leave);
@@ -178,6 +188,17 @@ export class Sessions {
       turn.catch(reject);
     });
   }
+}
+
+function waitsForItself(): CellhostError {
+  return new CellhostError(
+    "unavailable",
+    "A tool cannot run cells or use the variables or history of the session that calls it, whose cell waits for the tool. Pass values as arguments, or open another session.",
+  );
+}
+
+function ended(cell: Cell, wantsText: boolean | undefined): { cell: Cell; text?: string } {
+  return { cell, text: wantsText ? formatCell(cell) : undefined };
 }
 
 function printer(feed: Feed, isWanted: boolean | undefined): ((output: Output) => void) | undefined {

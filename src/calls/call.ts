@@ -1,7 +1,6 @@
 import type { CallSummary } from "../core/cell.ts";
 import type { CallStarted } from "../core/events.ts";
-import type { Json } from "../core/json.ts";
-import { type CallRequest, failed, type Outcome, type Tool, type Usage } from "../core/tool.ts";
+import { type CallRequest, failed, type Outcome, type Returned, type Tool, type Usage } from "../core/tool.ts";
 import { jsonPieces } from "../files/json-pieces.ts";
 import { isLarge } from "../files/large-value.ts";
 import type { Run } from "../runs/runs.ts";
@@ -133,9 +132,10 @@ export class Call {
   }
 }
 
-function sizeOf({ value, encoding }: { value: Json; encoding?: "json" }): number {
+function sizeOf({ value, encoding }: Returned): number {
   if (typeof value === "string" && value.length > MAX_RESULT_MIB * 2 ** 20) return value.length;
-  if (encoding || !isLarge(value)) return Buffer.byteLength(encoding ? String(value) : JSON.stringify(value));
+  if (encoding === "json") return Buffer.byteLength(String(value));
+  if (!isLarge(value)) return Buffer.byteLength(JSON.stringify(value));
   let bytes = 0;
   for (const piece of jsonPieces(value)) bytes += Buffer.byteLength(piece);
   return bytes;

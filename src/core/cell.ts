@@ -26,6 +26,8 @@ export interface Cell {
   result?: Json;
   /** The value given to `FINAL`, as JSON. */
   final?: Json;
+  /** For a cell that was run with `encoding`: those two as tagged values, where JSON has lost something of them. */
+  tagged?: { result?: Json; final?: Json };
   displays: Display[];
   /** Where each of `displays` belongs among the text. Absent if there are none. */
   placements?: Placement[];

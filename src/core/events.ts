@@ -1,6 +1,6 @@
 import type { Cell, Language, Output, Variable } from "./cell.ts";
 import type { ExecOptions, ExecResult } from "./exec.ts";
-import type { Json, JsonObject } from "./json.ts";
+import type { Encoding, Json, JsonObject } from "./json.ts";
 import type { ApprovalScope, Gate, GlobalTools, Outcome, ToolInfo, Usage } from "./tool.ts";
 import type { FileVersions, Restored, Undo, UndoOptions } from "./undo.ts";
 import type { Values } from "./values.ts";
@@ -20,7 +20,7 @@ export type RunEntry =
   | { type: "cell.values"; cellId: number; values: Values }
   /** With `skipped`, none of its code ran. A cell that went to disk at a gate has no such event. */
   | ({ type: "cell.finished"; cellId: number; cell: Cell; skipped?: true; versions?: FileVersions } & VariableList)
-  | ({ type: "variable.set"; name: string; value: Json; encoding?: "base64" } & VariableList)
+  | ({ type: "variable.set"; name: string; value: Json; encoding?: Encoding } & VariableList)
   | { type: "session.reset" }
   | ({ type: "session.undone"; redo?: true } & Omit<UndoOptions, "cells" | "dryRun"> & Undo & VariableList)
   | ({ type: "session.restored"; path: string } & Pick<UndoOptions, "by"> & Restored)
@@ -47,6 +47,8 @@ export interface CellSource {
   language?: Language;
   /** The tools that it could call by a bare name. */
   globals?: GlobalTools;
+  /** The tools that take tagged values. Even empty, it also asks for `result` and `final` in that form. */
+  tagged?: string[];
   /** A digest of its key. */
   key?: string;
 }

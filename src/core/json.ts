@@ -14,3 +14,6 @@ export function isJsonContainer(text: string): boolean {
     return false;
   }
 }
+
+/** How a variable's JSON stands for more than JSON: for bytes, or for any of Python's values. */
+export type Encoding = "base64" | "tagged";

@@ -1,4 +1,5 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { Language } from "./cell.ts";
 import type { JsonObject } from "./json.ts";
 
 interface ToolTraits {
@@ -18,12 +19,17 @@ export interface HostTool<Schema = unknown> extends ToolTraits {
   outputSchema?: object;
   /** Cells can also call it by its bare name, with arguments by position in the order of `inputSchema`, required ones first. */
   global?: boolean;
+  /** For a tool that is written in Python: a Python cell's arguments come as tagged values. */
+  tagged?: boolean;
   /** Decides for each call whether it asks first, in place of `effects`. Only `false` lets a call through unasked. */
   needsApproval?(
     args: ArgumentsOf<Schema>,
     call: { callId: string; context: SessionContext },
   ): boolean | PromiseLike<boolean>;
-  execute(args: ArgumentsOf<Schema>, call: { signal: AbortSignal; callId: string; context: SessionContext }): unknown;
+  execute(
+    args: ArgumentsOf<Schema>,
+    call: { signal: AbortSignal; callId: string; context: SessionContext; language?: Language },
+  ): unknown;
 }
 
 export interface AddToolsOptions {
@@ -33,6 +39,9 @@ export interface AddToolsOptions {
 
 /** Thrown by a tool's `execute`, it ends the call with the code `denied`. */
 export class Denial extends Error {}
+
+/** Thrown by a tool's `execute` before it has acted, it ends the call with the code `invalid_arguments`. @internal */
+export class InvalidArguments extends Error {}
 
 /** Returned by a tool's `execute`, it is parsed in the cell. That keeps integers past 2^53 and `1.0` exact in Python. */
 export class JsonText {

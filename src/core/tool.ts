@@ -1,3 +1,4 @@
+import type { Language } from "./cell.ts";
 import type { Json, JsonObject } from "./json.ts";
 
 export type ToolErrorCode =
@@ -9,8 +10,8 @@ export type Outcome = Returned | Failed;
 export interface Returned {
   kind: "returned";
   value: Json;
-  /** `value` is JSON text for the guest to parse, which keeps Python's large integers exact. */
-  encoding?: "json";
+  /** `value` is JSON text for the guest to parse, which keeps Python's large integers exact, or is a tagged value. */
+  encoding?: "json" | "tagged";
   /** `value` holds MCP blocks with base64 in them, which the guest keeps out of what it prints. */
   binary?: true;
   /** Sentences that join the cell's notices. */
@@ -57,6 +58,8 @@ export interface ToolInfo {
   asks?: string;
   /** Cells can also call it by the last part of `callable` alone. */
   global?: boolean;
+  /** A Python cell gives it tagged values. */
+  tagged?: boolean;
 }
 
 export interface Tool extends ToolInfo {
@@ -79,6 +82,8 @@ export interface InvokeContext {
   callId: string;
   /** The cell called `tool.raw(…)`. */
   raw: boolean;
+  /** That of the calling cell, for a tool that is `tagged`. */
+  language?: Language;
   /** What the session was opened with. */
   context?: unknown;
   /** Says what the call has consumed so far, which is recorded if it is cancelled. */

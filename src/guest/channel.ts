@@ -2,7 +2,7 @@ import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { splitLines } from "../process/lines.ts";
 import type { Death } from "./death.ts";
 
-export const MAX_FRAME_BYTES = 128 * 2 ** 20;
+export const MAX_FRAME_BYTES = 256 * 2 ** 20;
 
 export type GuestReply =
   { kind: "done"; value: Json } | { kind: "refused"; reason: string } | { kind: "died"; death: Death };

@@ -1,7 +1,7 @@
 // What the host sends to a guest. docs/protocol.md describes each frame. What comes back is not trusted, so it has no types.
 import type { Language } from "../core/cell.ts";
-import type { Json } from "../core/json.ts";
-import type { GlobalTools } from "../core/tool.ts";
+import type { Encoding, Json } from "../core/json.ts";
+import type { GlobalTools, Returned } from "../core/tool.ts";
 import type { RecordedValues } from "../core/values.ts";
 
 export interface Hello {
@@ -23,7 +23,8 @@ export interface Save {
   known: string[];
 }
 
-export type Query = { t: "get"; name: string } | { t: "variables" } | { t: "complete"; code: string };
+export type Query =
+  { t: "get"; name: string; encoding?: "tagged" } | { t: "variables" } | { t: "complete"; code: string };
 
 /** A large value goes by a file in the spool, which holds JSON, or with `text` the string itself. */
 export type Carried = { value?: Json; file?: string; text?: true };
@@ -36,11 +37,12 @@ export type Request<Root = Json> =
       code: string;
       language?: Language;
       globals?: GlobalTools;
+      tagged?: string[];
       toolNames?: string[][];
       saving?: boolean;
       recorded?: RecordedValues;
     }
-  | ({ t: "set"; step: number; name: string; encoding?: "base64" } & Carried)
+  | ({ t: "set"; step: number; name: string; encoding?: Encoding } & Carried)
   | Query
   | { t: "toolbox" }
   | Save
@@ -49,7 +51,7 @@ export type Request<Root = Json> =
 export interface Reply {
   t: "reply";
   id: number;
-  outcome: { kind: "returned"; value: Json; encoding?: "json" } | { kind: "failed"; code: string; message: string };
+  outcome: Pick<Returned, "kind" | "value" | "encoding"> | { kind: "failed"; code: string; message: string };
 }
 
 export type MainFrame = ({ t: "hello"; nonce: string } & Hello) | (Request & { id: number }) | Reply;

@@ -149,6 +149,7 @@ export async function execute(
     code: stop ? "" : cell.code,
     language: cell.language,
     globals: cell.globals,
+    tagged: cell.tagged,
     recorded: cell.recorded,
     ...frame,
   };

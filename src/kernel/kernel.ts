@@ -1,6 +1,6 @@
 import type { Cell } from "../core/cell.ts";
 import type { VariableList } from "../core/events.ts";
-import type { Json, JsonObject } from "../core/json.ts";
+import type { Encoding, Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type {
   FileVersions,
@@ -49,7 +49,7 @@ export interface Kernel {
   run(cell: CellSpec): Promise<Ran>;
   /** It may come at any time. */
   exec(command: CommandSpec): Promise<CommandRan>;
-  set(name: string, value: Json, encoding?: "base64"): Promise<void>;
+  set(name: string, value: Json, encoding?: Encoding): Promise<void>;
   query(query: Query): Promise<Json>;
   readOutput(args: JsonObject): Promise<Outcome>;
   /** Resolves when the state after the last finished step is saved. */

@@ -1,5 +1,5 @@
 import { CellhostError } from "../core/errors.ts";
-import type { Json, JsonObject } from "../core/json.ts";
+import type { Encoding, Json, JsonObject } from "../core/json.ts";
 import type { Outcome } from "../core/tool.ts";
 import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
@@ -76,7 +76,7 @@ export class LocalKernel implements RewindableKernel {
       .catch((error) => (spec.signal.aborted ? neverStarted() : Promise.reject(error)));
   }
 
-  set(name: string, value: Json, encoding?: "base64"): Promise<void> {
+  set(name: string, value: Json, encoding?: Encoding): Promise<void> {
     const { states } = this.#life;
     return this.#life.withGuest(async (guest) => {
       const frame = { t: "set" as const, step: this.takeStep(), name, value, encoding };

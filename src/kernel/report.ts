@@ -8,7 +8,10 @@ import type { CellSpec, Executed } from "./execute.ts";
 import type { MarkedDisplay } from "./output/placements.ts";
 import type { CellOutput, SessionOutput } from "./output/session-output.ts";
 
-export type Report = Pick<Cell, "status" | "repr" | "result" | "final" | "displays" | "error" | "notices"> & {
+export type Report = Pick<
+  Cell,
+  "status" | "repr" | "result" | "final" | "tagged" | "displays" | "error" | "notices"
+> & {
   variables?: Variable[];
   /** How many variables there are beyond those listed. */
   moreVariables?: number;
@@ -63,7 +66,7 @@ function reportOf({ reply, stop }: Executed, cell: CellSpec, limits: Limits): Re
 }
 
 function parseReport(value: Json, maxBytes: number): Report {
-  const { repr, result, final, displays, error, notices, variables, moreVariables, mapped } = isObject(value)
+  const { repr, result, final, tagged, displays, error, notices, variables, moreVariables, mapped } = isObject(value)
     ? value
     : ({} as Record<string, Json>);
   const report: Report = {
@@ -74,6 +77,7 @@ function parseReport(value: Json, maxBytes: number): Report {
   if (typeof repr === "string") report.repr = repr;
   if (result !== undefined) report.result = result;
   if (final !== undefined) report.final = final;
+  if (isObject(tagged)) report.tagged = { result: tagged.result, final: tagged.final };
   if (error) report.error = parseError(error, Math.max(maxBytes, 1024));
   if (variables) report.variables = records(variables, ["name", "type"]);
   if (Number.isSafeInteger(moreVariables) && Number(moreVariables) > 0) report.moreVariables = Number(moreVariables);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { type Settings, workspaceOf } from "../config/settings.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import type { RunStarted } from "../core/events.ts";
+import { Tagged } from "../core/tagged.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { copyWorkspace, forgetHistory } from "../history/index.ts";
 import { LiveSessions } from "../kernel/live-sessions.ts";
@@ -113,7 +114,8 @@ async function replaySteps(
   for (const step of steps) {
     if (step.type === "variable.set") {
       const { name, value, encoding } = step;
-      await session.set(name, encoding ? Buffer.from(String(value), encoding) : move.there(value));
+      if (encoding === "base64") await session.set(name, Buffer.from(String(value), encoding));
+      else await session.set(name, encoding ? new Tagged(move.there(value)) : move.there(value));
     } else if (step.type === "session.reset") {
       await session.reset();
     } else if (step.type === "session.marked") {

@@ -96,11 +96,11 @@ function idOf(step: RecordedStep, latest: number): number {
 
 /** A resumed attempt takes the place of those before it. */
 function actionOf({ started, events }: RecordedCell, finished: EventOf<"cell.finished">): CellAction {
-  const { cellId, code, language, globals } = started;
+  const { cellId, code, language, globals, tagged } = started;
   const own = events.slice(events.indexOf(started) + 1);
   const calls = recordedCalls(own).filter((call) => call.started.cellId === cellId);
   const values = recordedValues([...own, finished]);
-  return { type: "cell", cellId, source: { code, language, globals }, calls, values, cell: finished.cell };
+  return { type: "cell", cellId, source: { code, language, globals, tagged }, calls, values, cell: finished.cell };
 }
 
 function cannot(message: string): CellhostError {

@@ -115,6 +115,8 @@ function pathsOf(entry: RunEntry): Path[] {
       return [
         ["cell", "result"],
         ["cell", "final"],
+        ["cell", "tagged", "result"],
+        ["cell", "tagged", "final"],
         ...entry.cell.displays.map((_, index) => ["cell", "displays", index, "data"]),
       ];
     case "variable.set":

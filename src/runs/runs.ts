@@ -184,7 +184,8 @@ export async function syncPath(path: string): Promise<void> {
 /** Calls and a cell's output arrive masked. These are the entries that do not. */
 function masked(entry: RunEntry, masker: Masker): RunEntry {
   if (entry.type === "cell.started") return { ...entry, code: masker.mask(entry.code) };
-  if (entry.type === "variable.set" && !entry.encoding) return { ...entry, value: masker.mask(entry.value) };
+  if (entry.type === "variable.set" && entry.encoding !== "base64")
+    return { ...entry, value: masker.mask(entry.value) };
   if (entry.type === "command.started")
     return {
       ...entry,

@@ -8,7 +8,7 @@ import type { Language } from "../core/cell.ts";
 import type { Budget } from "../core/dispatch-parts.ts";
 import { CellhostError, explainFullDisk } from "../core/errors.ts";
 import type { BudgetOptions } from "../core/model-options.ts";
-import type { GlobalTools, Tool } from "../core/tool.ts";
+import type { Tool } from "../core/tool.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { languageOf } from "../languages/index.ts";
 import { pinnedFolder, runFolder } from "../runs/layout.ts";
@@ -225,13 +225,15 @@ function budgetOf(runtime: BudgetOptions = {}, own: SessionRequest["budget"] = {
 }
 
 function toolsOf(catalogue: Catalogue, language: Language, mayCallAnyway: boolean): CellParts["tools"] {
-  let known: { version?: number; mayCall: boolean; toolNames?: string[][]; globals?: GlobalTools } = { mayCall: false };
+  let known: Awaited<ReturnType<CellParts["tools"]>> & { version?: number } = { mayCall: false };
   const { needsToolNames } = languageOf(language);
   const current = () => {
     if (catalogue.version === known.version) return known;
     const tools = catalogue.list();
     const mayCall = mayCallAnyway || tools.length + catalogue.servers().length > 0;
+    const tagged = new Set(tools.flatMap((tool) => (tool.tagged ? [tool.name, tool.callable.join(".")] : [])));
     known = {
+      tagged: tagged.size > 0 && language === "python" ? [...tagged] : undefined,
       version: catalogue.version,
       mayCall,
       globals: globalsOf(tools),

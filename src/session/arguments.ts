@@ -1,7 +1,8 @@
 import { hasExpired } from "../calls/posted-gates.ts";
 import { LANGUAGES, type Language } from "../core/cell.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
-import type { Json } from "../core/json.ts";
+import type { Encoding, Json } from "../core/json.ts";
+import { Tagged } from "../core/tagged.ts";
 import type { Gate } from "../core/tool.ts";
 import { languageOf } from "../languages/index.ts";
 import type { RunOptions } from "./public.ts";
@@ -29,6 +30,8 @@ export function checkCell(code: unknown, options: RunOptions, language?: Languag
         throw invalid(`key must be a string of 1 to ${MAX_KEY_CHARS} characters.`);
     } else if (language && key === "guardRetries") {
       if (typeof value !== "boolean") throw invalid("guardRetries must be true or false.");
+    } else if (language && key === "encoding") {
+      checkEncoding(value, language);
     } else if (language && key === "language") {
       if (!LANGUAGES.includes(value) || languageOf(value).family !== languageOf(language).family)
         throw invalid(`The session is in ${language}, not ${value}. Write ${language}, or use another session.`);
@@ -39,6 +42,11 @@ export function checkCell(code: unknown, options: RunOptions, language?: Languag
       );
     }
   }
+}
+
+export function checkEncoding(encoding: unknown, language: Language): void {
+  if (encoding !== "tagged" || language !== "python")
+    throw invalid('The only encoding is "tagged", in a Python session. Leave it out.');
 }
 
 export function checkName(name: unknown): void {
@@ -54,7 +62,8 @@ export function checkMarkName(name: unknown): void {
 }
 
 /** A copy, so that the caller may change the value while `set` waits its turn. */
-export function encodeValue(value: unknown): { value: Json; encoding?: "base64" } {
+export function encodeValue(value: unknown): { value: Json; encoding?: Encoding } {
+  if (value instanceof Tagged) return { value: value.value, encoding: "tagged" };
   const bytes = value instanceof ArrayBuffer ? new Uint8Array(value) : value;
   if (!(bytes instanceof Uint8Array)) return { value: jsonOf(value) };
   if (bytes.length > (MAX_VALUE_CHARS / 4) * 3) {

@@ -18,7 +18,7 @@ import type { RunOptions } from "./public.ts";
 import type { Resumption } from "./resume.ts";
 import type { VariableLog } from "./variable-log.ts";
 
-type Tools = Pick<CellSpec, "mayCall" | "toolNames" | "globals">;
+type Tools = Pick<CellSpec, "mayCall" | "toolNames" | "globals" | "tagged">;
 
 /** What a session's cells share. */
 export interface CellParts {
@@ -128,7 +128,7 @@ export class CellRun {
     const { source, recording, resumes } = this.work;
     const { code, language, key } = source;
     const cellId = this.id;
-    const { mayCall, toolNames, globals = source.globals } = await this.#parts.tools();
+    const { mayCall, toolNames, globals = source.globals, tagged = source.tagged } = await this.#parts.tools();
     const masked = masker && maskOutput(this.#emit, masker);
     const resumed = resumes ? true : undefined;
     resumption?.beforeStep(code, resumed);
@@ -138,6 +138,7 @@ export class CellRun {
       code,
       language,
       globals,
+      tagged,
       key,
       after: kernel.stateStep,
       resumed,
@@ -154,6 +155,7 @@ export class CellRun {
         mayCall,
         toolNames,
         globals,
+        tagged,
         resumes: resumed,
         timeoutMs: options.timeoutMs ?? limits.timeoutMs,
         silenceMs: options.silenceMs ?? limits.silenceMs,

@@ -27,6 +27,8 @@ export interface RunOptions {
   guardRetries?: boolean;
   /** `javascript` or `typescript`, in a session of either. Default: the session's. */
   language?: Language;
+  /** For a Python program's Python cell: also gives `result` and `final` as tagged values. */
+  encoding?: "tagged";
 }
 
 export interface ResumeOptions extends Pick<RunOptions, "timeoutMs" | "silenceMs" | "signal" | "onOutput"> {
@@ -110,7 +112,7 @@ export interface Session extends AsyncDisposable {
   /** The names with their types. */
   variables(): Promise<Variable[]>;
   /** A variable as JSON, or undefined if there is none of that name. */
-  get(name: string): Promise<Json | undefined>;
+  get(name: string, options?: Pick<RunOptions, "encoding">): Promise<Json | undefined>;
   /** Takes a value that JSON can hold, or bytes. */
   set(name: string, value: unknown): Promise<void>;
   /** What the dotted name at the end of `code` could become. */

@@ -10,7 +10,7 @@ import { isObject, type Json } from "../core/json.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
 import type { HistoryEntry, RedoOptions, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../core/undo.ts";
 import type { Kernel, Query } from "../kernel/kernel.ts";
-import { checkCell, checkMarkName, checkName, encodeValue } from "./arguments.ts";
+import { checkCell, checkEncoding, checkMarkName, checkName, encodeValue } from "./arguments.ts";
 import { CellQueue, type QueueParts } from "./cell-queue.ts";
 import { Commands } from "./commands.ts";
 import type { CloseOptions, Execution, ForkOptions, ResumeOptions, RunOptions, Session, Unfinished } from "./public.ts";
@@ -62,7 +62,7 @@ export class OpenSession implements Session {
   start(code: string, options: RunOptions = {}): Execution {
     checkCell(code, options, this.language);
     const language = options.language === this.language ? undefined : options.language;
-    return this.#open.start({ code, language }, options, this.#parts.recording);
+    return this.#open.start({ code, language, tagged: options.encoding && [] }, options, this.#parts.recording);
   }
 
   async run(code: string, options?: RunOptions): Promise<Cell> {
@@ -105,15 +105,17 @@ export class OpenSession implements Session {
     return this.#open.inTurn(() => variablesOf(this.#parts.kernel));
   }
 
-  async get(name: string): Promise<Json | undefined> {
+  async get(name: string, { encoding }: Pick<RunOptions, "encoding"> = {}): Promise<Json | undefined> {
     checkName(name);
-    const found = await this.#query({ t: "get", name });
+    if (encoding) checkEncoding(encoding, this.language);
+    const found = await this.#query({ t: "get", name, encoding });
     return isObject(found) ? found.value : undefined;
   }
 
   async set(name: string, given: unknown): Promise<void> {
     checkName(name);
     const { value, encoding } = encodeValue(given);
+    if (encoding === "tagged") checkEncoding(encoding, this.language);
     await this.#change(async ({ kernel, run, variables }) => {
       await kernel.set(name, value, encoding);
       run.append({ type: "variable.set", name, value, encoding, ...(await variables.read()) });

@@ -51,12 +51,14 @@ export function loadCell(stateDir: string, cell: RecordedCell): LoadedCell {
     if (!(error instanceof CellhostError)) throw error;
     hasGap = true;
   }
-  const { cellId, code, language, globals, key } = events[cell.events.indexOf(cell.started)] as EventOf<"cell.started">;
+  const { cellId, code, language, globals, tagged, key } = events[
+    cell.events.indexOf(cell.started)
+  ] as EventOf<"cell.started">;
   const calls = recordedCalls(events);
   return {
     runs: [...new Set(cell.attempts.map(({ runId }) => runId))],
     cellId,
-    source: { code, language, globals, key },
+    source: { code, language, globals, tagged, key },
     calls,
     values: recordedValues(events),
     gates: calls.flatMap(({ gate, decision }) => (gate && !decision && cell.gates?.has(gate.id) !== false ? gate : [])),

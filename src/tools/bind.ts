@@ -2,6 +2,7 @@ import type { Language } from "../core/cell.ts";
 import { messageOf } from "../core/errors.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { didYouMean } from "../core/nearest.ts";
+import { untagged } from "../core/tagged.ts";
 import { clip } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { languageOf } from "../languages/index.ts";
@@ -51,11 +52,12 @@ export function bind(tool: PlacedTool, language: Language, prefix?: string): Too
     }
     const slip = extras === "welcome" ? undefined : misnamed(args);
     if (slip) return withSignature(slip);
-    const problems = tool.validate(args);
+    const problems = tool.validate(tool.tagged ? (untagged(args) as JsonObject) : args);
     return Array.isArray(problems) ? verdict(args, problems) : problems.then((found) => verdict(args, found));
   }
 
-  return { ...tool, check };
+  const invoke: Tool["invoke"] = (args, context) => tool.invoke(args, { ...context, language });
+  return { ...tool, check, ...(tool.tagged && { invoke }) };
 }
 
 /** Makes one of a cell's global functions, with its arguments checked like any tool's. Default: a read-only builtin. */

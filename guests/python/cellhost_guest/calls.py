@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from . import recorded
 from .channel import FrameTooLarge, channel
 from .interrupts import interrupts
-from .values import NotJson, to_json
+from .values.plain import NotJson, to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 THREAD_NAME = "cellhost-calls"
 
 _ids = itertools.count(1)
+# The tools that take tagged values. It is None unless a Python program has a part in the running cell.
+tagged_tools: list[str] | None = None
 
 
 class ToolError(Exception):
@@ -54,6 +56,14 @@ def call_all(path: list[str], all_args: Iterable[object], *, is_global: bool = F
 def unwrap(path: list[str], outcome: Frame) -> Any:
     if outcome["kind"] == "failed":
         raise ToolError(outcome["message"], outcome["code"], ".".join(path))
+    if outcome.get("encoding") == "tagged":
+        from .values.tagged import decode
+
+        try:
+            return decode(outcome["value"])
+        except NotJson as error:
+            tool = ".".join(path)
+            raise ToolError(f"{tool} ran, but its result cannot be received: {error}.", "failed", tool) from None
     value = json.loads(outcome["value"]) if outcome.get("encoding") == "json" else outcome["value"]
     if outcome.get("binary"):
         _fold_base64(value)
@@ -195,7 +205,12 @@ def _frame(path: list[str], args: object, is_global: bool, raw: bool) -> Frame:
     if os.getpid() != channel.pid:
         raise ToolError("A child process cannot call tools. Use threads or .map instead.", "failed", ".".join(path))
     try:
-        args = to_json(args, exact=True)
+        if tagged_tools and not is_global and isinstance(args, dict) and ".".join(path) in tagged_tools:
+            from .values.tagged import encode
+
+            args = {str(name): encode(value, records=True) for name, value in args.items()}
+        else:
+            args = to_json(args, exact=True)
     except NotJson as error:
         raise _unsendable(path, error) from None
     return {"t": "call", "id": next(_ids), "path": path, "args": args, "raw": raw, "global": is_global}

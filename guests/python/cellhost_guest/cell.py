@@ -10,10 +10,10 @@ from collections.abc import Callable
 from importlib import import_module
 from types import CodeType
 
-from . import compiler, displays, imports, notices, sources, variables
+from . import calls, compiler, displays, imports, notices, sources, variables
 from .channel import channel
 from .interrupts import interrupts
-from .values import to_json
+from .values.plain import NotJson, to_json
 from .variables import namespace
 
 TYPE_CHECKING = False
@@ -80,7 +80,7 @@ def run(step: int, code: str, announce: Callable[[], None]) -> Frame:
     def report_result() -> None:
         result = namespace.get("result", _UNSET)
         if result is not _UNSET and (assigned or result is not result_before):
-            report["result"] = to_json(result, max_size=MAX_RESULT_BYTES)
+            _report_value("result", result, MAX_RESULT_BYTES)
 
     rlm = import_module(f"{__package__}.rlm") if AGENT_CONTEXT in namespace else None
     if rlm:
@@ -96,6 +96,8 @@ def run(step: int, code: str, announce: Callable[[], None]) -> Frame:
         report["notices"].append(f"The answer could not be taken: {error}.")
     if error := _attempt(report_result):
         report["notices"].append(f"`result` is kept as a variable but not returned: {error}.")
+        if calls.tagged_tools is not None:
+            report.setdefault("tagged", {})["result"] = {"py/error": f"{error}. get() may still give the variable"}
     if "matplotlib.pyplot" in sys.modules and (error := _attempt(displays.show_figures)):
         report["notices"].append(f"A figure could not be drawn: {error}")
     report["displays"] = displays.take()
@@ -123,7 +125,7 @@ def rehearse() -> Frame:
 def FINAL(value: object) -> None:
     """Gives the final answer and ends the cell. If it is called again in the same cell, the first answer stands."""
     if "final" not in _report:
-        _report["final"] = to_json(value, max_size=MAX_FINAL_BYTES)
+        _report_value("final", value, MAX_FINAL_BYTES)
     raise Finished
 
 
@@ -134,6 +136,21 @@ def FINAL_VAR(name: str) -> None:
     if name not in namespace:
         raise NameError(f"FINAL_VAR: there is no variable {name[:80]!r}. {variables.SHOW_VARS()[:500]}")
     FINAL(namespace[name])
+
+
+def _report_value(name: str, value: object, max_size: int) -> None:
+    """A model reads the plain JSON. A Python program also gets the value itself, or the reason why it cannot."""
+    _report[name] = to_json(value, max_size=max_size, notify=notices.add)
+    if calls.tagged_tools is None:
+        return
+    from .values.tagged import encode
+
+    try:
+        tagged = encode(value, records=True)
+    except NotJson as error:
+        tagged = {"py/error": str(error)}
+    if tagged != _report[name]:
+        _report.setdefault("tagged", {})[name] = tagged
 
 
 def _attempt(work: Callable[[], object]) -> BaseException | None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MAIN_FD = 3
 SIDE_FD = 4
-MAX_FRAME_BYTES = 128 * 2**20
+MAX_FRAME_BYTES = 256 * 2**20
 
 # Bound now, so that a cell which patches `json` or `os` cannot reach them.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode

@@ -15,6 +15,7 @@ from importlib import import_module
 
 from . import (
     bytecode_cache,
+    calls,
     cell,
     checkpoint,
     children,
@@ -22,6 +23,7 @@ from . import (
     imports,
     maps,
     names,
+    notices,
     recorded,
     stand_ins,
     standby,
@@ -30,7 +32,7 @@ from . import (
 )
 from .channel import MAIN_FD, SIDE_FD, FrameTooLarge, channel
 from .interrupts import interrupts
-from .values import to_json
+from .values.plain import to_json
 from .variables import namespace
 
 TYPE_CHECKING = False
@@ -135,6 +137,7 @@ class Guest:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
         working_folder.enter()
         names.set_global_tools(request.get("globals"))
+        calls.tagged_tools = request.get("tagged")
         recorded.begin(request.get("recorded"))
         try:
             report = cell.run(self.step, request["code"], lambda: channel.send(started))
@@ -161,10 +164,20 @@ class Guest:
             from binascii import a2b_base64
 
             value = a2b_base64(value)
+        elif request.get("encoding") == "tagged":
+            from .values.tagged import decode
+
+            value = decode(value)
         namespace[request["name"]] = value
 
     def get(self, request: Frame) -> Frame:
-        return {"value": to_json(namespace[request["name"]])} if request["name"] in namespace else {}
+        if request["name"] not in namespace:
+            return {}
+        if request.get("encoding") == "tagged":
+            from .values.tagged import encode
+
+            return {"value": encode(namespace[request["name"]])}
+        return {"value": to_json(namespace[request["name"]], notify=notices.add)}
 
     def variables(self, _: Frame) -> list[dict[str, str]]:
         return variables.describe()

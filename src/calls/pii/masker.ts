@@ -2,6 +2,7 @@ import type { Masker } from "../../core/dispatch-parts.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { Json } from "../../core/json.ts";
 import type { PiiOptions } from "../../core/options.ts";
+import { BYTES_TAG } from "../../core/tagged.ts";
 import { workspaceKey } from "../../files/paths.ts";
 import { matches } from "../policy.ts";
 import type { Detector } from "./detectors.ts";
@@ -42,7 +43,7 @@ function maskerFor(vault: Vault, find: Find, tokensOnly: string[], owner?: strin
     const findUnder = (key: string, text: string) => find(text, `${key.slice(-BEFORE_CHARS)}: `);
     return rewriteJson(json, {
       string(text, key) {
-        const spans = findUnder(key, text);
+        const spans = key === BYTES_TAG && !/[^A-Za-z0-9+/=]/.test(text) ? [] : findUnder(key, text);
         return spans.length > 0 ? replace(text, spans) : undefined;
       },
       number(literal, key) {

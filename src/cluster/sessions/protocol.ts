@@ -1,6 +1,6 @@
 import type { CallResult } from "../../calls/call.ts";
 import type { Language, Output } from "../../core/cell.ts";
-import type { Json, JsonObject } from "../../core/json.ts";
+import type { Encoding, Json, JsonObject } from "../../core/json.ts";
 import type { Limits, SandboxOptions } from "../../core/options.ts";
 import type { CallRequest, Outcome, ToolInfo } from "../../core/tool.ts";
 import type { HistoryEntry, Restored, RestoreOptions, Undo, UndoOptions, Version } from "../../core/undo.ts";
@@ -92,6 +92,7 @@ export interface SessionMethods {
       | "code"
       | "language"
       | "globals"
+      | "tagged"
       | "timeoutMs"
       | "silenceMs"
       | "mayCall"
@@ -104,7 +105,7 @@ export interface SessionMethods {
   stopCommand(step: number): void;
   getKey(key: string): Promise<KeyEntry | undefined>;
   putKey(spec: { key: string; entry?: KeyEntry }): Promise<void>;
-  set(spec: { name: string; value: Json; encoding?: "base64"; step: number }): Promise<Progress>;
+  set(spec: { name: string; value: Json; encoding?: Encoding; step: number }): Promise<Progress>;
   rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo: Undo }>;
   restore(spec: { path: string; options: RestoreOptions }): Promise<Restored>;
   versions(path: string): Promise<Version[]>;

@@ -1,6 +1,6 @@
 import type { Cell, Language } from "../../core/cell.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
-import type { Json, JsonObject } from "../../core/json.ts";
+import type { Encoding, Json, JsonObject } from "../../core/json.ts";
 import { PendingNotices } from "../../core/pending-notices.ts";
 import { Queue } from "../../core/queue.ts";
 import { failed, type Outcome } from "../../core/tool.ts";
@@ -99,7 +99,7 @@ export class RemoteKernel implements Kernel {
     }
   }
 
-  set(name: string, value: Json, encoding?: "base64"): Promise<void> {
+  set(name: string, value: Json, encoding?: Encoding): Promise<void> {
     return this.#inTurn(async (worker) => {
       this.#finish(
         worker,
@@ -194,7 +194,8 @@ export class RemoteKernel implements Kernel {
   }
 
   async #runOn(worker: Worker, spec: CellSpec): Promise<Ran> {
-    const { step, code, language, globals, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = spec;
+    const { step, code, language, globals, tagged, timeoutMs, silenceMs, mayCall, recorded, resumes, signal } = spec;
+    const source = { code, language, globals, tagged };
     const toolNames = spec.toolNames === this.#sentToolNames ? undefined : spec.toolNames;
     const relayed = new RelayedCell(worker, spec, this.#options.maxOutputBytes);
     this.#sentToolNames = spec.toolNames;
@@ -205,7 +206,7 @@ export class RemoteKernel implements Kernel {
         stateStep,
         ...ran
       } = await worker
-        .request("run", { code, language, globals, timeoutMs, silenceMs, mayCall, toolNames, recorded, resumes, step })
+        .request("run", { ...source, timeoutMs, silenceMs, mayCall, toolNames, recorded, resumes, step })
         .finally(() => {
           this.#cell = undefined;
           return relayed.end();

@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { JsonObject } from "../../core/json.ts";
 import { failed } from "../../core/tool.ts";
-import { Denial, type HostTool, standardOf } from "../../core/tool-options.ts";
+import { Denial, type HostTool, InvalidArguments, standardOf } from "../../core/tool-options.ts";
 import type { ToolSpec } from "../source.ts";
 import { place } from "../validate.ts";
 import { toOutcome } from "./to-outcome.ts";
@@ -23,18 +23,23 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
     name,
     source: "function",
     global: tool.global,
+    tagged: tool.tagged,
     ...(tool.needsApproval && approval),
     ...ownTraits(tool),
     inputSchema: jsonSchema(tool.inputSchema, "input") ?? ANY_ARGUMENTS,
     outputSchema: jsonSchema(tool.outputSchema, "output"),
     validate: standard && (async (args) => problems(await standard.validate(args))),
-    async invoke(args, { signal, callId, context }) {
+    async invoke(args, { signal, callId, context, language }) {
       const parsed = await parse(args);
       if (parsed.issues) return failed("invalid_arguments", `${name}: ${problems(parsed).join("; ")}`);
       try {
-        return toOutcome(await tool.execute(parsed.value, { signal, callId, context }), name);
+        return toOutcome(
+          await tool.execute(parsed.value, { signal, callId, context, ...(language && { language }) }),
+          name,
+        );
       } catch (error) {
         if (error instanceof Denial) return failed("denied", error.message);
+        if (error instanceof InvalidArguments) return failed("invalid_arguments", error.message);
         throw error;
       }
     },

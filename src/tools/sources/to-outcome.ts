@@ -1,10 +1,12 @@
 import { isJsonContainer, isObject, type Json } from "../../core/json.ts";
+import { Tagged } from "../../core/tagged.ts";
 import type { Returned } from "../../core/tool.ts";
 import { JsonText } from "../../core/tool-options.ts";
 
 /** What a host function returned, as JSON. The function has run, so no value makes the call fail. */
 export function toOutcome(result: unknown, tool: string): Returned {
   if (result instanceof JsonText) return { kind: "returned", value: result.text, encoding: "json" };
+  if (result instanceof Tagged) return { kind: "returned", value: result.value, encoding: "tagged" };
   const ancestors = new Set<object>();
   let circular = false;
 

@@ -1,13 +1,11 @@
-"""A cell's values as JSON."""
+"""A value as the nearest plain JSON."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, MappingView, Sequence, Set
+from collections.abc import Callable, Mapping, MappingView, Sequence, Set
 from enum import Enum
-
-from . import notices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +20,13 @@ class NotJson(ValueError):
     pass
 
 
-def to_json(value: object, *, exact: bool = False, max_size: float = INFINITY) -> Any:
+def to_json(
+    value: object, *, exact: bool = False, max_size: float = INFINITY, notify: Callable[[str], object] = lambda _: None
+) -> Any:
     """With `exact`, refuses what would otherwise become a string: large integers and objects with no JSON form.
 
-    `max_size` is roughly in bytes, and is checked on the way so that a huge value is refused quickly.
+    `max_size` is roughly in bytes, and is checked on the way so that a huge value is refused quickly. `notify` hears
+    of what is left out.
     """
     room = max_size
 
@@ -64,7 +65,7 @@ def to_json(value: object, *, exact: bool = False, max_size: float = INFINITY) -
         cells = getattr(item, "size", 0) if type(item).__module__.startswith(("numpy", "pandas")) else 0
         if cells * 16 > room:
             spend(cells * 16)
-        return convert(simplify(item, exact), depth + 1)
+        return convert(simplify(item, exact, notify), depth + 1)
 
     def key(name: object) -> str:
         simple = name if isinstance(name, tuple) else convert(name, 0)
@@ -73,14 +74,14 @@ def to_json(value: object, *, exact: bool = False, max_size: float = INFINITY) -
     return convert(value, 0)
 
 
-def simplify(item: Any, exact: bool) -> object:
+def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
     """One step from a well-known type toward JSON."""
     kind = type(item)
     pandas = sys.modules.get("pandas")
     if pandas and (item is pandas.NA or item is pandas.NaT):
         return None
     if pandas and isinstance(item, pandas.DataFrame):
-        return _records(item, exact)
+        return _records(item, notify)
     if pandas and isinstance(item, pandas.Series):
         if isinstance(item.index, pandas.RangeIndex) and item.index.name is None:
             return item.tolist()
@@ -106,15 +107,15 @@ def simplify(item: Any, exact: bool) -> object:
     return repr(item)
 
 
-def _records(frame: Any, exact: bool) -> object:
+def _records(frame: Any, notify: Callable[[str], object]) -> object:
     """Row labels become the first columns. Integers with no name are taken for what is left of row numbers."""
     index = frame.index
     if not frame.columns.is_unique:
         raise NotJson("two of its columns have the same name")
     rows = frame.to_dict("records") if len(frame.columns) else [{} for _ in index]
     if index.names == [None] and index.dtype.kind in "iu":
-        if len(index) and index.max() >= len(index) and not exact:
-            notices.add("A frame's row numbers are not in its JSON. reset_index() makes a column of them.")
+        if len(index) and index.max() >= len(index):
+            notify("A frame's row numbers are not in its JSON. reset_index() makes a column of them.")
         return rows
     labels = {}
     for level, name in enumerate(index.names):

@@ -1,0 +1,109 @@
+"""A function as a tool."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
+
+from ._errors import CellhostError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+_ids = itertools.count(1)
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    """Default: the function's."""
+    description: str
+    """Default: the docstring."""
+    effects: list[str]
+    """What a call does to the world, such as "payment". A tool with effects asks before each call."""
+    read_only: bool
+    idempotent: bool
+    """Calling it twice with the same arguments is the same as calling it once."""
+    global_: bool
+    """Cells can also call it by its bare name, with arguments by position."""
+    needs_approval: bool | Callable[[dict[str, Any]], Any]
+    """Whether a call asks, in place of `effects`. A function gets the arguments. Only False skips the gate."""
+    input_schema: dict[str, Any]
+    """A JSON Schema in place of the hints. The function then gets the arguments as they come, by name."""
+    output_schema: dict[str, Any]
+
+
+@overload
+def tool(function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Gives a function a tool's options. It can still be called as before."""
+    if unknown := set(options) - set(ToolOptions.__annotations__):
+        known = ", ".join(ToolOptions.__annotations__)
+        raise CellhostError("invalid_option", f'tool() has no option "{unknown.pop()}". It takes {known}.')
+    if function is None:
+        return lambda given: tool(given, **options)
+
+    def call(*positional: Any, **named: Any) -> Any:
+        return function(*positional, **named)
+
+    async def call_async(*positional: Any, **named: Any) -> Any:
+        return await function(*positional, **named)
+
+    wrapper = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+    vars(wrapper)["__cellhost__"] = {"name": _name_of(function), **_options_of(function), **options}
+    return wrapper
+
+
+class Tool:
+    """A function, with what the host is told of it."""
+
+    def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
+        if not callable(function):
+            raise CellhostError("invalid_option", f"A tool is a function, not {function!r}.")
+        options = _options_of(function)
+        self.id = str(next(_ids))
+        self.function = function
+        self.name = name or options.get("name") or _name_of(function)
+        if self.name == "<lambda>":
+            raise CellhostError("invalid_option", 'A lambda has no name. Give the tools as {"name": function}.')
+        self.needs_approval = options.get("needs_approval")
+        self.bind: Callable[[dict[str, Any]], tuple[list[Any], dict[str, Any]]] = lambda args: ([], args)
+        described = {"description": inspect.getdoc(function) or "", "input_schema": None, "output_schema": None}
+        if "input_schema" not in options:
+            from ._signature import Signature
+
+            signature = Signature(function, self.name)
+            self.bind, described = signature.bind, signature.describe()
+        traits = {key: value for key, value in options.items() if key not in ("name", "needs_approval")}
+        asks = None if self.needs_approval is None else True
+        self.spec = {**described, **traits, "id": self.id, "tagged": True, "needs_approval": asks}
+
+
+def tools_of(given: Tools) -> dict[str, Tool]:
+    if callable(given) or isinstance(given, str):
+        raise CellhostError("invalid_option", "tools is a list. Put the one tool in brackets.")
+    pairs = given.items() if isinstance(given, Mapping) else [(None, function) for function in given]
+    tools: dict[str, Tool] = {}
+    for each in [Tool(function, name) for name, function in pairs]:  # pyright: ignore[reportArgumentType]
+        if tools.setdefault(each.name, each) is not each:
+            raise CellhostError("invalid_option", f'Two tools are named "{each.name}". Rename one with tool(name=…).')
+    return tools
+
+
+def _options_of(function: Any) -> dict[str, Any]:
+    """Also those of what it wraps, so that a partial of a tool with effects still asks."""
+    inner = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
+    own = getattr(function, "__cellhost__", None) or getattr(type(function).__call__, "__cellhost__", None)
+    return own if isinstance(own, dict) else _options_of(inner) if inner else {}
+
+
+def _name_of(function: Any) -> str:
+    inner = function.func if isinstance(function, functools.partial) else function
+    return getattr(inner, "__name__", type(inner).__name__)
