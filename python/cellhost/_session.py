@@ -150,6 +150,10 @@ class AsyncSession:
         """The entries of history that changed a file or a folder, the newest first."""
         return [types.Version(each) for each in (await self._ask("session.versions", path=os.fspath(path)))["versions"]]
 
+    async def take_notices(self) -> list[str]:
+        """What the next cell's result would say of undos and restores. It then does not."""
+        return (await self._ask("session.takeNotices"))["notices"]
+
     async def interrupt(self) -> None:
         """Stops the running cell, or gives up the suspended one."""
         await self._ask("session.interrupt")

@@ -133,6 +133,7 @@ class Session:
     redo = _blocking(AsyncSession.redo)
     restore = _blocking(AsyncSession.restore)
     versions = _blocking(AsyncSession.versions)
+    take_notices = _blocking(AsyncSession.take_notices)
     interrupt = _blocking(AsyncSession.interrupt)
     reset = _blocking(AsyncSession.reset)
     checkpoint = _blocking(AsyncSession.checkpoint)

@@ -566,6 +566,7 @@ class HistoryEntry(Record):
     """For a cell, how the variables from before and after it are held, if they still are. The present ones are `kept`."""
     cell_ids: list[int] | None = field("cellIds")
     """For an undo or a redo, as in its result."""
+    other_ids: list[int] | None = field("otherIds")
     can_redo: bool | None = field("canRedo")
     """Whether this is the undo that `redo()` would take back."""
 
@@ -743,6 +744,8 @@ class ReplayOptions(TypedDict, total=False):
 class RestoreOptions(TypedDict, total=False):
     before: str | int | None
     """An entry's `id`, or a version's `key`. Default: the latest entry that changed the path."""
+    dry_run: bool | None
+    """Gives the plan and changes nothing."""
     by: Literal["user", "model"] | None
     """Who asked. The next cell's result says that the `user` did, and does not repeat what the `model` has read."""
 

@@ -173,6 +173,8 @@ export interface Requests {
   "session.instructions"(params: InSession): Text;
   "session.history"(params: InSession): { entries: HistoryEntry[] };
   "session.diff"(params: InSession & Pick<HistoryEntry, "id">): Text;
+  /** What the next cell's result would say of undos and restores. It then does not. */
+  "session.takeNotices"(params: InSession): { notices: string[] };
   "session.mark"(params: InSession & { name: string }): Empty;
   "session.undo"(params: InSession & UndoOptions): Undo;
   "session.redo"(params: InSession & RedoOptions): Undo;

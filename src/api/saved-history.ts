@@ -64,7 +64,7 @@ export async function savedHistory(options: RuntimeOptions, name: string | undef
     async restore(path, how) {
       const history = await reader();
       const done = await history.restore(path, how);
-      if (history === closed && name !== undefined && done.files.length > 0)
+      if (history === closed && name !== undefined && done.files.length > 0 && !how?.dryRun)
         await tell(secondHand(done.notices, how?.by).slice(0, 1), folderOf(name));
       return done;
     },

@@ -140,6 +140,7 @@ export class Sessions {
     ...historyHandlers((id, request, work, changes) =>
       changes ? this.#inTurn(id, request, work) : abandonable(work(this.get(id)), request),
     ),
+    "session.takeNotices": async ({ session }) => ({ notices: await this.get(session).takeNotices() }),
     "session.mark": ({ session, name }, request) => this.#inTurn(session, request, (it) => it.mark(name)),
     "session.interrupt": async ({ session }) => {
       await setImmediate(); // A cell that was sent just before has then begun.

@@ -22,7 +22,7 @@ export interface UndoOptions extends RedoOptions {
   force?: boolean;
 }
 
-export interface RestoreOptions extends Pick<RedoOptions, "by"> {
+export interface RestoreOptions extends Pick<RedoOptions, "by" | "dryRun"> {
   /** An entry's `id`, or a version's `key`. Default: the latest entry that changed the path. @integer */
   before?: number | string;
 }
@@ -71,6 +71,7 @@ export interface HistoryEntry {
   variables?: { before?: Undo["state"]; after?: Undo["state"] };
   /** For an undo or a redo, as in its result. */
   cellIds?: number[];
+  otherIds?: number[];
   /** Whether this is the undo that `redo()` would take back. */
   canRedo?: boolean;
 }

@@ -2,7 +2,7 @@
 import { CellhostError } from "../core/errors.ts";
 import { count } from "../core/text.ts";
 import type { UndoOptions } from "../core/undo.ts";
-import { allSteps, headOf, lineTo, pointOf, type Route, routeOf } from "./branches.ts";
+import { allSteps, headOf, isCell, lineTo, pointOf, type Route, routeOf, variablesOf } from "./branches.ts";
 import { list } from "./notices.ts";
 import type { State, Step } from "./timeline.ts";
 
@@ -22,12 +22,11 @@ export function targetOf(state: State, present: number, options: UndoOptions): T
   if (paths && only === "variables") throw invalid('"paths" names files, so it cannot go with only: "variables".');
   const head = headOf(state);
   if (!head) throw cannot("There is nothing to undo: history holds no cell of this session.");
-  const variablesOf = state.variablesOf ?? head.id;
-  const from = only === "variables" ? variablesOf : head.id;
+  const from = only === "variables" ? variablesOf(state, head.id) : head.id;
   if (to === undefined) return counted(lineTo(state, from), cells ?? 1);
 
   const point = typeof to === "string" ? markOf(state, to) : (pointOf(state, to) ?? unknown(state, to));
-  const isLive = typeof to === "number" && to === head.id && state.variablesOf === undefined;
+  const isLive = typeof to === "number" && to === head.id;
   const target = { ...routeOf(state, from, point.id), id: point.id, state: isLive ? present : point.to };
   const hasFiles = only === "variables" || point.id === head.id;
   const hasVariables = only === "files" || paths !== undefined || target.state === present;
@@ -36,23 +35,24 @@ export function targetOf(state: State, present: number, options: UndoOptions): T
     throw cannot(
       isLive ? `Cell ${to} is the latest, so there is nothing after it to undo.` : `The session is at ${name} already.`,
     );
-  const isPlain = typeof to === "number" && target.forward.length === 0 && target.back.length > 0;
+  const isPlain = typeof to === "number" && target.forward.length === 0 && target.back[0] && isCell(target.back[0]);
   const when = typeof to === "string" ? `at ${name}` : to === 0 ? "at the start" : `after ${name}`;
   return { ...target, when: isPlain ? before(target.back) : when };
 }
 
 function counted(line: Step[], cells: number): Target {
-  const held = line.length - 1 - line.findLastIndex(({ old }) => old);
+  const recent = line.slice(line.findLastIndex(({ old }) => old) + 1).filter(isCell);
+  const held = recent.length;
   if (held === 0) throw cannot("There is nothing to undo: history holds no cell of this session.");
   if (cells > held)
     throw cannot(`History holds only ${count(held, "cell")} of this session, and not ${cells}. Ask for fewer.`);
-  const back = line.slice(-cells);
+  const back = line.slice(line.indexOf(recent.at(-cells) as Step));
   const { parent, from } = back[0] as Step;
   return { back, forward: [], id: parent, state: from, when: before(back) };
 }
 
 function before(steps: Step[]): string {
-  return steps.length === 1 && !steps[0]?.before ? "before it" : "before them";
+  return steps.filter(isCell).length === 1 && !steps[0]?.before ? "before it" : "before them";
 }
 
 function markOf({ marks }: State, name: string) {

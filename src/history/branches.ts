@@ -25,6 +25,16 @@ export function pointOf(state: State, id: number): Point | undefined {
   return state.root?.id === id ? state.root : allSteps(state).find((step) => step.id === id);
 }
 
+/** Whether it is one that an undo counts. An old one may stand for several. */
+export function isCell({ kind, before }: Step): boolean {
+  return kind !== "undo" || before !== undefined;
+}
+
+/** The point after which the variables were as they are at this one. */
+export function variablesOf(state: State, id: number): number {
+  return (pointOf(state, id) as Step | undefined)?.variablesOf ?? id;
+}
+
 /** The steps from the root to this point. */
 export function lineTo(state: State, id: number): Step[] {
   const byId = new Map(allSteps(state).map((step) => [step.id, step]));

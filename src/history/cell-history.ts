@@ -55,7 +55,8 @@ export class CellHistory {
     if (resumed) before.push(...(attempt.catchUp?.notices(resumed) ?? []));
     if (resumed && index.settings.ignore.length > 0) before.push(IGNORED_REPEAT);
     if (earlier?.cutOff) before.push(`The host stopped during the cell's earlier attempt. ${UNKNOWN_CHANGES}`);
-    ran.cell.notices.unshift(...new Set(before));
+    // Of two that are alike, the later one counts.
+    ran.cell.notices.unshift(...before.filter((notice, at) => before.lastIndexOf(notice) === at));
     if (all.length === 0) return ran;
     holdMarked(timeline, index.store);
     const changes = net(all).filter(differs);

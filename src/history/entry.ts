@@ -47,6 +47,8 @@ export interface Change {
   by?: Author;
   /** The file is older than the cell, so it was moved to this path. */
   moved?: true;
+  /** A git object that was not removed, and is kept in case git prunes it. */
+  ifPruned?: true;
   /** The number of the cell's call during which it happened, or else of the last call before it. */
   call?: number;
 }

@@ -143,8 +143,16 @@ export class HistoryKernel implements Kernel {
     const { restore } = await import("./restore.ts");
     const done = await restore(this.#index, this.#asker(), path, options);
     const notices = secondHand(done.notices, options.by).slice(0, 1);
-    if (done.files.length > 0 && options.by !== "model") this.#timeline.add({ t: "notices", notices });
+    if (done.files.length > 0 && options.by !== "model" && !options.dryRun)
+      this.#timeline.add({ t: "notices", notices });
     return done;
+  }
+
+  /** A running cell's result has them already. */
+  async takeNotices(): Promise<string[]> {
+    const notices = this.#cells.isRunning ? [] : this.#timeline.notices;
+    if (notices.length > 0) this.#timeline.add({ t: "told" });
+    return notices;
   }
 
   async history(): Promise<HistoryEntry[]> {

@@ -2,7 +2,7 @@
 import { CellhostError } from "../core/errors.ts";
 import type { HistoryEntry } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
-import { allSteps } from "./branches.ts";
+import { allSteps, isCell } from "./branches.ts";
 import { type Change, differs, type Entry, listed } from "./entry.ts";
 import { Ledger, type LedgerEntry } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
@@ -13,7 +13,9 @@ const MAX_UNNUMBERED = 20;
 /** All that is known to have changed the workspace's files, oldest first. `timelines` are by their sessions' names. */
 export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline>): LedgerEntry[] {
   const cells = [...timelines].flatMap(([name, { state }]) =>
-    allSteps(state).map((step) => Ledger.entryOf(name, step)),
+    allSteps(state)
+      .filter(isCell)
+      .map((step) => Ledger.entryOf(name, step)),
   );
   const byKey = new Map(
     [...(index.outside?.ledger.all() ?? []), ...index.ledger.all(), ...cells].map((it) => [it.key, it]),
@@ -25,6 +27,7 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
     .flatMap((entry) => {
       const { at, sinceMs = Number.POSITIVE_INFINITY } = entry;
       const changes = entry.changes.map((change) => {
+        if (change.ifPruned) return change;
         const known = latest.get(change.path);
         latest.set(change.path, { at, after: change.after });
         return known && known.at >= sinceMs ? { ...change, before: known.after } : change;
@@ -42,19 +45,20 @@ export async function historyOf(
 ): Promise<HistoryEntry[]> {
   await index.look();
   const { state } = timeline;
-  const { root, steps, others, marks, log, undone, sinceMs, variablesOf } = state;
+  const { root, steps, others, marks, log, undone, sinceMs } = state;
   const marksOf = (id: number) => marks.flatMap((mark) => (mark.id === id ? mark.name : []));
   const plain = { undone: false, marks: [] };
   const held = async (step: number) => (step === kernel.stateStep ? "kept" : kernel.stateAt(step));
+  const isLogged = (id: number) => log.some((each) => each.id === id);
   const own: HistoryEntry[] = [];
   if (root && marksOf(root.id).length > 0)
     own.push({
       ...{ id: root.id, kind: "start", at: sinceMs, files: [], undone: false, marks: marksOf(root.id) },
       variables: { after: await held(root.to) },
     });
-  for (const step of allSteps(state).filter(({ id, old }) => !old || marksOf(id).length > 0)) {
+  for (const step of allSteps(state).filter(({ id, old }) => (!old || marksOf(id).length > 0) && !isLogged(id))) {
     const { id, kind = "cell", label: code, parent, beganMs = sinceMs, endedMs: at = beganMs } = step;
-    const to = step === steps.at(-1) && variablesOf === undefined ? kernel.stateStep : step.to;
+    const to = step === steps.at(-1) ? kernel.stateStep : step.to;
     const variables = {
       before: step.old ? undefined : await held(step.from),
       after: await held(to),
@@ -65,7 +69,7 @@ export async function historyOf(
   const lastUndo = undone.at(-1);
   const redoable = lastUndo && (lastUndo.filesOnly || (await held(lastUndo.from))) ? lastUndo.id : undefined;
   for (const { key: _, ...entry } of log)
-    own.push({ ...plain, ...entry, ...(entry.id === redoable && { canRedo: true }) });
+    own.push({ ...entry, marks: marksOf(entry.id), ...(entry.id === redoable && { canRedo: true }) });
 
   const oldestMs = steps.findLast(({ old }) => old)?.endedMs ?? sinceMs;
   const isShown = ({ kind, id, at, session: of }: LedgerEntry) =>

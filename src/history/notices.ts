@@ -1,6 +1,6 @@
 import { count, firstLine, listWithin, oneLine } from "../core/text.ts";
 import { FORCE_ADVICE, type Undo, type UndoOptions } from "../core/undo.ts";
-import type { Route } from "./branches.ts";
+import { isCell, type Route } from "./branches.ts";
 import { type Change, differs, keysOf, listed, repositoryOf } from "./entry.ts";
 import type { Rewritten } from "./rewrite.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
@@ -63,7 +63,8 @@ export function rewindNotices(rewind: Rewind): string[] {
   return [
     headline(rewind, isWhole),
     ...remainderNotices(files),
-    canInsist && `To take a file back all the same, run \`cellhost restore PATH --before ${back[0]?.id}\`.`,
+    canInsist &&
+      `To take a file back all the same, run \`cellhost restore PATH --before ${back.find(isCell)?.id ?? back[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
@@ -76,7 +77,9 @@ export function rewindNotices(rewind: Rewind): string[] {
   ].filter((notice) => typeof notice === "string");
 }
 
-function headline({ kind, back, forward, when, only, paths, files, dryRun }: Rewind, isWhole: boolean): string {
+function headline(rewind: Rewind, isWhole: boolean): string {
+  const { kind, when, only, paths, files, dryRun } = rewind;
+  const [back, forward] = [rewind.back.filter(isCell), rewind.forward.filter(isCell)];
   const stay = new Set(files.left.map(({ path }) => path));
   const amount = listed(files.changes).filter(({ path }) => !stay.has(path)).length;
   const parts = [...(only === "files" ? [] : ["the variables"]), ...(amount > 0 ? [count(amount, "file")] : [])];
@@ -89,7 +92,7 @@ function headline({ kind, back, forward, when, only, paths, files, dryRun }: Rew
     ...(back.length > 0 ? [`${first} ${named(back)}`] : []),
     ...(forward.length > 0 ? [`${second} ${named(forward)}`] : []),
   ];
-  const action = (actions.join(" and ") || `${first} what was done to the variables`).replace(/^./, (it) =>
+  const action = (actions.join(" and ") || `${first} an undo that had taken back only a part`).replace(/^./, (it) =>
     it.toUpperCase(),
   );
   const scope = paths ? ` for ${list(paths)}` : "";
@@ -104,18 +107,19 @@ function headline({ kind, back, forward, when, only, paths, files, dryRun }: Rew
   return `${action}${scope}${dryRun ? "" : ":"} ${outcome}.${rest ?? ""}`;
 }
 
+/** A dry run has no key. */
 export function restoreNotices(
   path: string,
   { kind, id, key }: LedgerEntry,
   files: Rewritten,
-  ownKey: string,
+  ownKey: string | undefined,
 ): string[] {
   const name = kind === "outside" ? `the outside change ${key}` : `${kind} ${id ?? key}`;
   const source = kind === "resume" && id === undefined ? `step ${key} within a resume` : name;
   const isChanged = files.changes.some(differs);
   // A folder's other files may have changed before history began, or in a cell that it no longer has.
   const what = path.endsWith("/") ? `What history has seen change in ${list([path])}` : list([path]);
-  const whole = `${what} ${isChanged ? "is back" : "is already"} as it was before ${source}.`;
+  const whole = `${what} ${isChanged ? (ownKey ? "is back" : "would be back") : "is already"} as it was before ${source}.`;
   const part = `${list([path])} could ${isChanged ? "only in part" : "not"} be restored to what it was before ${source}.`;
   const parts =
     files.left.some((each) => each.path.endsWith(".git/")) && !repositoryOf(path.replace(/\/$/, ""))
@@ -125,7 +129,7 @@ export function restoreNotices(
     files.left.length === 0 ? whole : part,
     ...remainderNotices(files),
     ...parts,
-    ...displacedNotices(files, ownKey),
+    ...(ownKey ? displacedNotices(files, ownKey) : []),
   ];
 }
 

@@ -37,7 +37,7 @@ export async function restore(
   index: WorkspaceIndex,
   asker: Asker,
   given: string,
-  { before }: RestoreOptions,
+  { before, dryRun }: RestoreOptions,
 ): Promise<Restored> {
   const path = pathOf(index, given);
   await index.look();
@@ -63,7 +63,7 @@ export async function restore(
     all.filter((it) => isUnder(it.path, path) && (changed.has(it.path) || unitOf(it.path)));
   if (typeof own === "string") {
     const refused = { changes: [], left: [{ path, reason: own }], merged: [], displaced: [] };
-    return { files: [], left: refused.left, notices: restoreNotices(path, source, refused, "") };
+    return { files: [], left: refused.left, notices: restoreNotices(path, source, refused, undefined) };
   }
   const changes = [...own, ...all.filter((it) => unit && !isUnder(it.path, path) && isNeeded(it.path))]
     // A whole repository goes back only if it has not changed since, or a later commit would leave its branch.
@@ -80,6 +80,7 @@ export async function restore(
   const done = await rewrite(index, [[...folders, ...changes, ...otherObjects(changes, index.tree.entries)]], {
     entry,
     own: asker.own,
+    dryRun,
   });
   return {
     files: listed(done.changes),
@@ -88,7 +89,7 @@ export async function restore(
       changes.some((it) => it.path !== path && isUnder(it.path, path)) ? `${path || "."}/` : path,
       source,
       done,
-      entry.key,
+      dryRun ? undefined : entry.key,
     ),
   };
 }

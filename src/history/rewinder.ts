@@ -2,7 +2,7 @@ import { CellhostError, messageOf } from "../core/errors.ts";
 import { type RedoOptions, secondHand, type Undo, type UndoOptions } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
 import { cannot, targetOf } from "./aim.ts";
-import { allSteps, changesAlong, headOf, pointOf } from "./branches.ts";
+import { allSteps, changesAlong, headOf, isCell, pointOf, variablesOf } from "./branches.ts";
 import { type Change, isSame, listed, shareDigests } from "./entry.ts";
 import { cutOffNotices, leftNotices, type Rewind, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
@@ -11,7 +11,9 @@ import type { Aim, Intent, Step, Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
-interface Move extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered">, Pick<Aim, "head" | "variables" | "by"> {
+interface Move
+  extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered">,
+    Pick<Aim, "head" | "variables" | "part" | "by"> {
   /** The changes to take back, in turn. */
   changes: Change[][];
   state: Undo["state"];
@@ -41,7 +43,8 @@ export class Rewinder {
     if (!index.settings.keepCopies)
       throw cannot("This session keeps no history. Give it a name, or leave `rollback` on.");
     const { id, state: to, when, back, forward } = targetOf(tree, present, options);
-    const isCommands = to === present && [...back, ...forward].every(({ kind }) => kind === "command");
+    const isCommands =
+      to === present && [...back, ...forward].every(({ kind }) => kind === "command" || kind === "undo");
     const state = only === "files" ? "kept" : isCommands ? "rolledBack" : await this.#kernel.stateAt(to);
     if (!state) {
       const point =
@@ -62,7 +65,9 @@ export class Rewinder {
     const { within, withoutMissing } = await import("./plan/select.ts");
     const changes = withoutMissing(index, paths ? within(index, all, paths) : all);
     const head = only === "variables" || paths ? (headOf(tree)?.id ?? id) : id;
-    const variables = only === "files" || isCommands ? undefined : { to, of: id };
+    const variables = only === "files" || isCommands ? undefined : to;
+    const owner = variablesOf(tree, only === "files" ? (headOf(tree)?.id ?? id) : id);
+    const part = only && { variablesOf: owner, hasEdits: paths !== undefined };
     return this.#move({
       kind: "undo",
       back,
@@ -73,6 +78,7 @@ export class Rewinder {
       changes,
       head,
       variables,
+      part,
       state,
       dryRun,
       force,
@@ -86,7 +92,7 @@ export class Rewinder {
     const undone = tree.undone.at(-1);
     if (!undone)
       throw cannot("There is nothing to redo. After a further cell, bring an undone one back by an undo `to` its id.");
-    const { head, from, filesOnly, edits, variablesOf = head } = undone;
+    const { head, from, filesOnly, edits } = undone;
     const state = filesOnly ? "kept" : await this.#kernel.stateAt(from);
     if (!state) throw cannot("The variables from before the undo are no longer held. Run the cells again.");
     await this.#index.look();
@@ -94,7 +100,7 @@ export class Rewinder {
     return this.#move({
       ...{ kind: "redo", back: stepsOf(undone.cellIds), forward: stepsOf(undone.otherIds), when: "before the undo" },
       ...{ only: filesOnly ? "files" : undefined, changes: [edits], head, state, dryRun, by },
-      variables: filesOnly ? undefined : { to: from, of: variablesOf },
+      variables: filesOnly ? undefined : from,
       isUnheard: undone.by !== "model",
     });
   }
@@ -148,11 +154,11 @@ export class Rewinder {
 
   /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */
   async #move(move: Move): Promise<Undo> {
-    const { kind, back, forward, changes, head, variables, state, only, paths, dryRun, force, by } = move;
+    const { kind, back, forward, changes, head, variables, part, state, only, paths, dryRun, force, by } = move;
     const id = this.#kernel.step + 1;
     const isOfAllFiles = kind === "undo" && only !== "variables" && !paths;
     const uncovered = isOfAllFiles ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
-    const [cellIds, otherIds] = [back.map((step) => step.id), forward.map((step) => step.id)];
+    const [cellIds, otherIds] = [idsOf(back), idsOf(forward)];
     const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => ({
       id,
       state: reached.state,
@@ -167,10 +173,10 @@ export class Rewinder {
       if (!move.isUnheard) return secondHand(notices, by);
       return [...leftNotices(left, "An undo was taken back, but not for these files"), ...lacking];
     };
-    const options = this.optionsFor(kind, id, !variables);
+    const options = this.optionsFor(kind, id, variables === undefined);
     const confirm = (plan: Rewritten) => {
       const notices = forNextCell(result(plan, { state, notices: [] }));
-      const aim = { head, variables, cellIds, otherIds, by };
+      const aim = { head, variables, part, cellIds, otherIds, by };
       this.intend({ kind, aim, key: options.entry.key, at: Date.now(), edits: plan.changes, notices });
     };
 
@@ -178,9 +184,9 @@ export class Rewinder {
     try {
       const files = await rewrite(this.#index, changes, { ...options, dryRun, force, confirm });
       if (dryRun) return result(files, { state, notices: [] });
-      if (kind === "undo" && only !== "variables") this.#keep(back);
-      if (!variables) this.#kernel.takeStep();
-      const reached = variables ? await this.#kernel.goTo(variables.to) : { state, notices: [] };
+      if (kind === "undo" && only !== "variables") this.#keep(back.filter(isCell));
+      if (variables === undefined) this.#kernel.takeStep();
+      const reached = variables === undefined ? { state, notices: [] } : await this.#kernel.goTo(variables);
       const undo = result(files, reached);
       this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
       return undo;
@@ -206,7 +212,7 @@ export class Rewinder {
 
   async #alternatives(only: UndoOptions["only"]): Promise<string> {
     const possible: number[] = [];
-    for (const [at, { from, old }] of this.#timeline.state.steps.toReversed().entries()) {
+    for (const [at, { from, old }] of this.#timeline.state.steps.filter(isCell).reverse().entries()) {
       if (!old && possible.length < 10 && (await this.#kernel.stateAt(from))) possible.push(at + 1);
     }
     return [
@@ -215,4 +221,8 @@ export class Rewinder {
       ...(only ? [] : ['The files alone can go back, with only: "files" or --only files.']),
     ].join(" ");
   }
+}
+
+function idsOf(steps: Step[]): number[] {
+  return steps.filter(isCell).map(({ id }) => id);
 }

@@ -88,7 +88,7 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
     // And a branch can come back only with its commits, which git may prune. They stand in the entry as if removed.
     const changed = new Set(plan.changes.map(({ path }) => path));
     const added = plan.units.flatMap((unit) => unit.added ?? []).filter((path) => !changed.has(path));
-    const objects = added.map((path): Change => ({ path, before: tree.entries.get(path) }));
+    const objects = added.map((path): Change => ({ path, before: tree.entries.get(path), ifPruned: true }));
     const needed = options.entry ? [...displaced, ...premises, ...objects] : [];
     const plannedAt = performance.now();
     let hasFailed = false;

@@ -30,7 +30,7 @@ export function linkSteps(state: State): void {
 export function aimIntent(intent: Intent & { count?: number }, { steps, undone }: State): void {
   const back = intent.count ? steps.slice(-intent.count) : [];
   const { head, from: to } = back[0] ? { head: back[0].parent, from: back[0].from } : (undone.at(-1) ?? {});
-  const aim = { head, variables: { to, of: head }, cellIds: back.map(({ id }) => id), otherIds: [] };
+  const aim = { head, variables: to, cellIds: back.map(({ id }) => id), otherIds: [] };
   Object.assign(intent, { kind: intent.count ? "undo" : "redo", aim });
 }
 

@@ -40,8 +40,13 @@ export interface Step {
   open?: true;
   /** Its host was killed, and its last changes are unknown. */
   cutOff?: true;
-  /** A command leaves the variables alone. */
-  kind?: "set" | "command";
+  /**
+   * A command leaves the variables alone. An undo is a step if it took back only a part, since the files and variables
+   * that it leaves are then those of no other point.
+   */
+  kind?: "set" | "command" | "undo";
+  /** For an undo: the point whose variables it left. */
+  variablesOf?: number;
   /** Its command was still running when it ended. */
   partial?: true;
   /** It is kept only as a part of the way to a mark. One that is `apart` cannot be joined with the step before it. */
@@ -76,15 +81,17 @@ export function reachAt({ call, in: state }: Pick<Position, "call" | "in">): Rea
 export interface Aim {
   /** The point that the files go to. */
   head: number;
-  /** The state that the variables go to, and the point that this belongs to. Absent if they stay. */
-  variables?: { to: number; of: number };
+  /** The state that the variables go to. Absent if they stay. */
+  variables?: number;
+  /** It takes back only a part, and so becomes a step after `head`. That has its edits if the files do not go to `head`. */
+  part?: { variablesOf: number; hasEdits: boolean };
   cellIds: number[];
   otherIds: number[];
   by?: RedoOptions["by"];
 }
 
-/** An undo that can be redone. `head`, `from` and `variablesOf` are what it left behind. */
-export interface Undone extends Omit<Aim, "variables">, Pick<State, "variablesOf"> {
+/** An undo that can be redone. `head` and `from` are what it left behind. */
+export interface Undone extends Omit<Aim, "variables" | "part"> {
   id: number;
   from: number;
   /** It left the variables as they were. */
@@ -117,6 +124,7 @@ export interface Logged extends Pick<HistoryEntry, "at" | "files" | "undone"> {
   kind: "undo" | "redo";
   key?: string;
   cellIds: number[];
+  otherIds?: number[];
 }
 
 export interface State {
@@ -125,8 +133,6 @@ export interface State {
   steps: Step[];
   /** The undone steps, by their numbers. */
   others: Step[];
-  /** The point whose variables the session has, if an undo has moved only them or only the files. */
-  variablesOf?: number;
   marks: Mark[];
   /** The latest comes last. */
   undone: Undone[];
@@ -155,6 +161,8 @@ export type Line =
   | { t: "cancel" }
   | { t: "mark"; name: string; to: number }
   | { t: "notices"; notices: string[] }
+  /** Someone has read the notices. */
+  | { t: "told" }
   | { t: "intent"; intent: Intent }
   /** Ends the intent. It has `edits` and `notices` if it happened. */
   | { t: "outcome"; edits?: Change[]; notices?: string[] }
@@ -252,7 +260,6 @@ export class Timeline {
       state.steps.push(step);
       if (state.undone.length > 0) Object.assign(state, { notices: this.notices, undone: [] });
       state.intent = undefined;
-      state.variablesOf = undefined;
       prune(state, this.#cells);
     } else if (line.t === "note") {
       const step = line.id === undefined ? last : state.steps.findLast(({ id }) => id === line.id);
@@ -276,6 +283,9 @@ export class Timeline {
       state.marks = [...state.marks.filter((mark) => mark.name !== name), { name, id: this.#leave(to).id, to }];
     } else if (line.t === "notices") {
       (state.undone.at(-1) ?? state).notices.push(...line.notices); // So that they stay in order.
+    } else if (line.t === "told") {
+      state.notices = [];
+      for (const each of state.undone) Object.assign(each, { notices: [], by: "model" });
     } else if (line.t === "intent") {
       state.intent = line.intent;
     } else if (line.t === "outcome") {
@@ -285,27 +295,27 @@ export class Timeline {
     }
   }
 
-  /** Gives the present point, whose variables are those of this state unless an undo has parted them from the files. */
+  /** Gives the present point, whose variables are those of this state. */
   #leave(present: number): Point {
     const state = this.#state;
     state.root ??= { id: present, to: present };
     const head = headOf(state) as Point;
-    if (state.variablesOf === undefined) head.to = present;
+    head.to = present;
     return head;
   }
 
   #settle({ edits, notices = [] }: Extract<Line, { t: "outcome" }>): void {
     const state = this.#state;
-    const { intent, undone, log, variablesOf } = state;
+    const { intent, undone, log } = state;
     state.intent = undefined;
     if (!intent?.aim || !edits || intent.kind === "resume") return;
     const { kind, key, at = 0, from } = intent;
-    const { head, variables, ...aim } = intent.aim;
+    const { head, variables, part, ...aim } = intent.aim;
     const [id, left] = [intent.step + 1, this.#leave(from).id];
     // What is taken back may be brought back, and a large file gets its copy only now.
     shareDigests([...edits, ...allSteps(state).flatMap(({ changes }) => changes)]);
     if (kind === "undo")
-      undone.push({ ...aim, id, head: left, from, variablesOf, filesOnly: !variables, edits, notices });
+      undone.push({ ...aim, id, head: left, from, filesOnly: variables === undefined, edits, notices });
     else {
       const redone = undone.pop();
       for (const each of log) each.undone ||= each.id === redone?.id;
@@ -317,15 +327,19 @@ export class Timeline {
       key,
       at,
       cellIds: aim.cellIds,
+      otherIds: aim.otherIds.length > 0 ? aim.otherIds : undefined,
       files: listed(edits).slice(0, MAX_LOGGED_FILES),
       undone: false,
     });
     log.splice(0, log.length - this.#cells);
 
     moveHead(state, head);
-    if (variables) renameState(state, variables.to, id);
-    const owner = variables?.of ?? variablesOf ?? left;
-    state.variablesOf = owner === head ? undefined : owner;
+    if (part) {
+      const states = { from: (headOf(state) as Point).to, to: variables ?? from, variablesOf: part.variablesOf };
+      const rest = { label: "", changes: part.hasEdits ? edits : [], calls: {}, beganMs: at, endedMs: at };
+      state.steps.push({ id, kind: "undo", parent: head, ...states, ...rest });
+    }
+    if (variables !== undefined) renameState(state, variables, id);
   }
 
   #mergeNotes(): void {

@@ -63,6 +63,7 @@ export interface Kernel {
   versions?(path: string): Promise<Version[]>;
   history?(): Promise<HistoryEntry[]>;
   diff?(id: HistoryEntry["id"]): Promise<string>;
+  takeNotices?(): Promise<string[]>;
   mark?(name: string): Promise<void>;
   reset(): Promise<void>;
   close(): Promise<void>;

@@ -59,7 +59,7 @@ export class Cells {
     address: Address,
     code: string,
     timeoutMs: number | undefined,
-    toReply: (cell: Cell, runId: string) => CallToolResult,
+    toReply: (cell: Cell) => Promise<CallToolResult>,
   ): Handed {
     if (this.#unfinished.size >= MAX_UNFINISHED) {
       const [oldest] = this.#unfinished.keys();
@@ -72,20 +72,18 @@ export class Cells {
     const onOutput = ({ text }: Output) => {
       cell.unread = tailOf(cell.unread + text, MAX_UNREAD_BYTES);
     };
-    let runId = "";
     const result = new Promise<Cell>((resolve, reject) => {
       stop.signal.onabort = () =>
         cell.execution || reject(new Error("[aborted] The cell was stopped before it started."));
       const run = (session: Session) => {
         const options = { language: address.language, timeoutMs, signal: stop.signal, onOutput, guardRetries: true };
-        runId = session.runId;
         cell.execution = session.start(code, options);
         return session.name === undefined ? cell.execution.result : this.#onceSaved(session, cell.execution);
       };
       this.open(address).then(run).then(resolve, reject);
     });
     const done = result
-      .then((ended) => toReply(ended, runId))
+      .then(toReply)
       .catch((error) => errorReply(messageOf(error)))
       .then((reply) => this.#retire(cell, reply));
     const handle = `cell-${randomBytes(4).toString("hex")}`;

@@ -32,10 +32,10 @@ export function addHistoryTools(server: McpServer, { cells, files, news }: Parts
     work: (session: Session) => Promise<Restored>,
   ) {
     const address = await locate(where, context, wish);
-    const done = await cells.whenIdle(address, (session) => {
-      if (!news.any) return work(session);
+    const done = await cells.whenIdle(address, async (session) => {
+      const notices = (await news.take(session)).map((notice) => `\n[notice] ${notice}`);
+      if (notices.length === 0) return work(session);
       // The same request would now take back another cell than the model has in mind.
-      const notices = news.take().map((notice) => `\n[notice] ${notice}`);
       throw new CellhostError(
         "unavailable",
         `[not done] Ask again if you still want it after this.${notices.join("")}`,
@@ -75,8 +75,10 @@ export function addHistoryTools(server: McpServer, { cells, files, news }: Parts
     return [...(code ? [`[code]\n${code}`] : []), diff ? `[diff]\n${diff}` : "It changed no file."].join("\n");
   }
 
-  const withNews = (text: string): CallToolResult =>
-    textReply([text, ...news.take().map((notice) => `[notice] ${notice}`)].join("\n"));
+  async function withNews(text: string): Promise<CallToolResult> {
+    const notices = await news.take(...(await cells.all()).map(({ session }) => session));
+    return textReply([text, ...notices.map((notice) => `[notice] ${notice}`)].join("\n"));
+  }
 
   server.registerTool(
     "history",

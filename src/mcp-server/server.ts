@@ -45,7 +45,7 @@ export function createEndpoint(runtime: Runtime, options: RuntimeOptions, timing
   const changed = () => void cells.changes.emit("change");
   const elicitation = new Elicitation(runtime, changed);
   const descriptions = describe(runtime, options, http);
-  const news = new News();
+  const news = new News(cells);
   const shared = { ...timing, info, cells, news, elicitation, descriptions, files: new FileResources(cells, runtime) };
   const identity = { name: "cellhost", version: info.version };
 

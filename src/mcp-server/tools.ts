@@ -79,10 +79,10 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
       const caller = callerOf(context);
       const timeoutMs = timeoutSeconds && Math.ceil(timeoutSeconds * 1000);
       const couldAskMore = (timeoutMs ?? info.limits.timeoutMs) < maxTimeoutMs;
-      function toReply(cell: Cell, runId: string) {
+      async function toReply(cell: Cell) {
         const hint = cell.status === "timeout" && couldAskMore ? [`timeoutSeconds allows up to ${maxSeconds} s.`] : [];
         const links = files.link(cell.files);
-        const notices = [...news.merge(runId, cell.notices), ...hint, ...descriptions.takeNotices()];
+        const notices = [...(await news.take()), ...cell.notices, ...hint, ...descriptions.takeNotices()];
         return cellReply({ ...cell, notices }, caller.takesLinks ? links : []);
       }
       return attend(context, () => cells.start(addressOf(where, caller), code, timeoutMs, toReply));

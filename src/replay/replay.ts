@@ -131,7 +131,9 @@ async function replaySteps(
         return { ...report, divergence: { cellId: commandId, code: argv.join(" "), ...differs } };
     } else if (step.type === "undo") {
       const { cells, to, only, paths, force } = step;
-      await session.undo({ cells, to: to && ids.get(to), only, paths, force });
+      const { id } = await session.undo({ cells, to: to && ids.get(to), only, paths, force });
+      if (step.id && ids.has(step.id)) ids.set(step.id, id);
+      continue;
     } else if (step.type === "redo") {
       await session.redo();
     } else {

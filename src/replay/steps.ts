@@ -58,7 +58,7 @@ export function stepsOf(runId: string, events: RunEvent[]): { steps: Action[]; w
       // Only cells that never ended are not there to be taken back.
       const isReplayed = ids.length > 0 || cellIds.length === 0;
       const aim = to && isOwn ? { to } : { cells: ids.length };
-      if (isReplayed) steps.push({ type: "undo", ...aim, only, paths, force });
+      if (isReplayed) steps.push({ type: "undo", id, ...aim, only, paths, force });
       undone.push(isReplayed);
       reachesBack ||= (!isOwn && (otherIds.length > 0 || typeof to === "string")) || ids.some((id) => id <= first);
     } else if (step.type === "command") {

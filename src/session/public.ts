@@ -133,6 +133,8 @@ export interface Session extends AsyncDisposable {
   restore(path: string, options?: RestoreOptions): Promise<Restored>;
   /** The entries of history that changed a file or a folder, the newest first. */
   versions(path: string): Promise<Version[]>;
+  /** What the next cell's result would say of undos and restores, for a model that is told sooner. That result then does not. */
+  takeNotices(): Promise<string[]>;
   /** Interrupts the running cell, if any, and resolves when it has ended. Queued cells still run. */
   interrupt(): Promise<void>;
   /** Removes all variables, on disk too. */

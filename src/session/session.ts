@@ -166,7 +166,8 @@ export class OpenSession implements Session {
     const { kernel, run } = this.#parts;
     return this.#open.inTurn(async () => {
       const restored = await this.#fromHistory(kernel.restore?.(this.#unmask(path), options));
-      if (restored.files.length > 0) run.append({ type: "session.restored", path, ...restored, by: options.by });
+      if (restored.files.length > 0 && !options.dryRun)
+        run.append({ type: "session.restored", path, ...restored, by: options.by });
       return restored;
     });
   }
@@ -181,6 +182,10 @@ export class OpenSession implements Session {
 
   async diff(id: HistoryEntry["id"]): Promise<string> {
     return this.#read((kernel) => kernel.diff?.(id));
+  }
+
+  async takeNotices(): Promise<string[]> {
+    return this.#read((kernel) => kernel.takeNotices?.() ?? Promise.resolve([]));
   }
 
   async mark(name: string): Promise<void> {

@@ -7,6 +7,7 @@ import { checkVersion, replaceFile } from "../files/json-file.ts";
  * and `STEP LABEL` for each that finished.
  */
 const VERSION = 1;
+export const NOT_RUN_AGAIN = "That code did finish, so its files and tool calls stand, and it has not been run again.";
 const KEPT = 1000;
 const NAMED = 8;
 /** The label of a step that an undo or a redo took. */
@@ -64,10 +65,7 @@ export class Journal {
     this.#keep(this.#finished.filter((each) => each.step <= step));
     const names = lost.slice(0, NAMED).map((each) => `cell ${each.step} (\`${each.label}\`)`);
     const more = lost.length > NAMED ? ` and later cells up to cell ${lost.at(-1)?.step}` : "";
-    return [
-      `The variables do not include the work of ${names.join(", ")}${more}. ` +
-        "That code did finish, so its files and tool calls stand, and it has not been run again.",
-    ];
+    return [`The variables do not include the work of ${names.join(", ")}${more}. ${NOT_RUN_AGAIN}`];
   }
 
   /** Forgets the finished steps at once. The numbers go on. */

@@ -1,7 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import type { Session } from "../../src/index.ts";
+import { cli } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 import { ok, otherHost, paths, project, put, treeOf } from "./support.ts";
 
@@ -174,4 +176,55 @@ test("a path that history lists masked can be restored and undone by that name",
   await ok(session, "os.remove(name)");
   await session.restore(masked);
   expect(read("to ann@example.com")).toBe("0");
+});
+
+test("a mark or a cell gives its own files and variables after an undo has taken back only a part", async () => {
+  const { session, read } = await project({ f: "0" });
+  const state = async () => [await session.get("v"), read("f")];
+  const first = await ok(session, `v = 1; ${write("f", "1")}`);
+  const second = await ok(session, `v = 2; ${write("f", "2")}`);
+  await session.mark("good");
+  await session.undo({ paths: ["f"] });
+  await session.mark("mixed");
+  await session.undo({ to: "good" });
+  expect(await state()).toEqual([2, "2"]);
+  await session.undo({ to: "mixed" });
+  await ok(session, "v = 3");
+  await session.undo({ to: second.id });
+  expect(await state()).toEqual([2, "2"]);
+
+  await session.undo({ only: "files" });
+  const after = await ok(session, "v = 4");
+  await session.undo();
+  expect(await state()).toEqual([2, "1"]);
+  await ok(session, "v = 5");
+  await session.undo({ to: (await session.history()).find(({ id }) => id === after.id).parent });
+  expect(await state()).toEqual([2, "1"]);
+  await session.undo({ to: first.id });
+  expect(await state()).toEqual([1, "1"]);
+});
+
+test("a restore's dry run gives its plan, and changes and tells nothing", async () => {
+  const { session, read } = await project({ f: "0" });
+  await ok(session, write("f", "1"));
+  const plan = await session.restore("f", { dryRun: true });
+  expect([plan.files, plan.notices]).toEqual([
+    [{ path: "f", change: "modified" }],
+    ["f would be back as it was before cell 1."],
+  ]);
+  expect([read("f"), await session.takeNotices(), (await session.history()).length]).toEqual(["1", [], 1]);
+});
+
+test("a repository that is removed after a restore in it comes back with its objects", async () => {
+  const { session, workspace, stateDir } = await project({});
+  const sh = (script: string) => execFileSync("sh", ["-ec", script], { cwd: workspace, encoding: "utf8" });
+  sh("git init -q; for n in 1 2; do echo $n > f; git add f; git -c user.name=n -c user.email=e commit -qm $n; done");
+  const log = sh("git log --format=%H");
+  await ok(session, "pass");
+  sh("git reset -q --hard HEAD~");
+  await session.restore(".");
+  sh("rm -rf .git");
+  await session.close();
+  sh(`${cli} restore .git --state-dir ${stateDir}`);
+  expect(sh("git fsck 2>&1; git log --format=%H")).toBe(log);
 });

@@ -10,6 +10,7 @@ interface RestoreFlags extends CommonFlags {
   before?: string;
   session?: string;
   list?: true;
+  dryRun?: true;
   json?: true;
 }
 
@@ -20,6 +21,7 @@ export default function restore(): Command {
     .option("--before <id>", "an entry's id, or a key from --list (default: the latest to change the path)")
     .option("--session <name>", "the session whose number that is, if several have it")
     .option("--list", "only show the entries that changed the path")
+    .option("--dry-run", "only say what would change")
     .option("--json", "print the outcome as JSON")
     .action(run);
 }
@@ -28,7 +30,9 @@ async function run(given: string, flags: RestoreFlags): Promise<void> {
   const [path, before] = [pathIn(workspaceOf(await loadOptions(flags)), given), idOf(flags.before)];
   const wish = { kind: "restore", path, id: before } as const;
   if (!flags.list) {
-    const { left } = await change(flags.session, flags, wish, (it) => it.restore(path, { before, by: "user" }));
+    const { left } = await change(flags.session, flags, wish, (it) =>
+      it.restore(path, { before, dryRun: flags.dryRun, by: "user" }),
+    );
     if (left.length > 0) process.exitCode = 1;
     return;
   }

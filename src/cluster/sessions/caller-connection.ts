@@ -24,6 +24,7 @@ const SESSION_METHODS = [
     "versions",
     "history",
     "diff",
+    "takeNotices",
     "mark",
     "log",
     "getKey",

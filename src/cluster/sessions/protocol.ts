@@ -108,6 +108,7 @@ export interface SessionMethods {
   set(spec: { name: string; value: Json; encoding?: Encoding; step: number }): Promise<Progress>;
   rewind(spec: { undo: UndoOptions; redo: boolean; step: number }): Promise<Progress & { undo: Undo }>;
   restore(spec: { path: string; options: RestoreOptions }): Promise<Restored>;
+  takeNotices(): Promise<string[]>;
   versions(path: string): Promise<Version[]>;
   history(): Promise<HistoryEntry[]>;
   diff(id: HistoryEntry["id"]): Promise<string>;

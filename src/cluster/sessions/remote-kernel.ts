@@ -125,6 +125,10 @@ export class RemoteKernel implements Kernel {
     return this.outOfTurn((worker) => worker.request("history"));
   }
 
+  takeNotices(): Promise<string[]> {
+    return this.outOfTurn((worker) => worker.request("takeNotices"));
+  }
+
   diff(id: HistoryEntry["id"]): Promise<string> {
     return this.outOfTurn((worker) => worker.request("diff", id));
   }

@@ -153,13 +153,14 @@ export class ServedSession implements SessionMethods {
     checkOptions(options, "restore");
     return this.#takeStep(0, async () => {
       const restored = await (this.#kernel.restore?.(path, options) ?? noHistory());
-      restored.notices.push(...(await this.#send(restored.files)));
+      if (!options.dryRun) restored.notices.push(...(await this.#send(restored.files)));
       return restored;
     });
   }
 
   readonly versions: SessionMethods["versions"] = async (path) => this.#kernel.versions?.(path) ?? noHistory();
   readonly history: SessionMethods["history"] = async () => this.#kernel.history?.() ?? noHistory();
+  readonly takeNotices: SessionMethods["takeNotices"] = async () => this.#kernel.takeNotices?.() ?? [];
   readonly diff: SessionMethods["diff"] = async (id) => this.#kernel.diff?.(id) ?? noHistory();
 
   mark(name: string): Promise<void> {

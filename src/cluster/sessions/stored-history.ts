@@ -61,8 +61,9 @@ export class StoredHistory {
     if (stored.stateStep === present) return;
 
     const timeline = new Timeline(Number.POSITIVE_INFINITY, this.#folder);
-    timeline.add({ t: "begin", id: present, from: stored.stateStep, label: "the cells of a worker that was lost" });
-    timeline.add({ t: "end", changes: [], cutOff: true });
+    const label = "the cells of a worker that was lost";
+    timeline.add({ t: "begin", id: present, from: stored.stateStep, label, beganMs: Date.now() });
+    timeline.add({ t: "end", changes: [], cutOff: true, told: true });
     timeline.close();
   }
 

@@ -66,12 +66,15 @@ export const RECOVERY_MOVES: Record<string, (world: World) => Promise<void>> = {
       const { cellId } = await runCell(world, world.dice.pick(WAYS)(world));
       return { to: cellId as number | string, after: world.now };
     };
+    let hasLeft = false;
     const goTo = async ({ to, after }: { to: number | string; after: Snapshot }) => {
       const done = await world.step("cellhost", `undo to ${to}`, () => world.host.call<Outcome>("undo", { to }));
       demandTrueNotices(world, done);
       const isExcused = world.held || done.left.some(({ reason }) => reason.includes("maxFileMb"));
       world.demand(isExcused || done.left.length === 0, "nothing is left if nobody else acted", done.notices);
-      if (done.left.length === 0) demandState(world, after, "an undo to a cell or a mark gives the files of then");
+      // What an undo has left stands from then on, like an outside change.
+      hasLeft ||= done.left.length > 0;
+      if (!hasLeft) demandState(world, after, "an undo to a cell or a mark gives the files of then");
     };
     await byHand(world, [...tidying(world), writeLarge(world.word())].join("; "));
     await runCell(world, "pass");
