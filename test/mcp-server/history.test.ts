@@ -129,3 +129,21 @@ test.for(BACKENDS)("no cell reaches the socket: %s", async (backend, { skip }) =
     expect(existsSync(socket) && readFileSync(join(at.workspace, "canary"), "utf8")).toBe("kept");
   }
 });
+
+test("the news of a person's undo outlasts the server, holds the model's undo back, and is given once", async () => {
+  const [at, named] = [site(), { session: "work" }];
+  const first = await connect(at);
+  for (const name of ["keep", "bad"]) await first.execute(`open('${name}', 'w').close()`, named);
+  for (const command of ["undo", "redo", "undo"]) expect(at.cellhost(command).status).toBe(0);
+  await first.client.close();
+
+  const second = await connect(at);
+  expect((await second.call("undo", named)).text).toMatch(
+    /^\[not done\].*\n\[notice\] The user undid cell 2(?!.*redid)/s,
+  );
+  expect(readdirSync(at.workspace)).toEqual(["keep"]);
+  at.cellhost("redo", "work");
+  expect((await second.execute("1")).text).toMatch(/^1\n\[notice\] The user redid cell 2/);
+  await second.client.close();
+  expect((await (await connect(at)).execute("1", named)).text).not.toContain("The user");
+});
