@@ -69,6 +69,20 @@ test("after a kill a finished key gives its result, and a cut-off one resumes", 
   expect(log).not.toHaveBeenCalled();
 });
 
+test("a cell that was killed while it was being saved is resumed, and is not called lost", async () => {
+  const code = `import os, time
+class Slow:
+    def __reduce__(self):
+        open('halfway', 'w').close()
+        if not os.path.exists('.cache/go'): time.sleep(60)
+        return int, ()
+tools.log(); slow = Slow()`;
+  const { session, log } = await killedIn(code);
+  const cell = await session.run(code, { key: "cut" });
+  expect([cell.status, log.mock.calls]).toEqual(["ok", []]);
+  expect(cell.notices.join()).not.toContain("not been run again");
+});
+
 test("a cut-off key that can no longer be resumed says so, and does not run again", async () => {
   const code = "import time\ntools.log()\nopen('halfway', 'w').close()\ntime.sleep(60)";
   const { session, log } = await killedIn(code);
