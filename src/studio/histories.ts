@@ -33,7 +33,9 @@ export class Histories {
     const run = this.#runs.get(runId);
     const runs = await this.#runs.ofSession(run);
     const holder = runs.findLast((each) => isOpen(each) && ownerPid(ownerOf(this.#stateDir, each.id)) !== process.pid);
-    return { run, runs, holder, ...followTrails(runs) };
+    const last = runs.findLast(({ trail }) => trail.unfinished !== undefined);
+    const unfinished = (last?.state !== "working" && last?.trail.unfinished) || undefined;
+    return { run, runs, holder, unfinished, ...followTrails(runs) };
   }
 
   /** Opens no history, so a page can ask again and again. */

@@ -2,11 +2,11 @@ import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { idOf } from "../core/choose-session.ts";
 import type { Histories } from "./histories.ts";
-import { move } from "./moves.ts";
+import { move, restore } from "./moves.ts";
 import { bodyOf, parseBody } from "./parse-body.ts";
 
 const MOVE = z.strictObject({ kind: z.enum(["undo", "bringBack", "redo"]), confirm: z.string().optional() });
-const RESTORE = z.strictObject({ path: z.string() });
+const RESTORE = z.strictObject({ path: z.string(), confirm: z.string().optional() });
 
 /** Under /api/runs/:id. Nothing is begun for a page that has stopped waiting. */
 export function historyRoutes(histories: Histories): Hono {
@@ -19,18 +19,19 @@ export function historyRoutes(histories: Histories): Hono {
       c.json(await histories.use(await find(c), c.req.raw.signal, (history) => history.diff(entryOf(c)))),
     )
     .post("/history/:entry/move", async (c) => {
-      const { kind, confirm } = parseBody(MOVE, await bodyOf(c));
+      const request = parseBody(MOVE, await bodyOf(c));
+      const found = await find(c);
       return c.json(
-        await histories.useEntry(await find(c), entryOf(c), c.req.raw.signal, (history, entry) =>
-          move(history, entry, kind, confirm),
+        await histories.useEntry(found, entryOf(c), c.req.raw.signal, (history, entry) =>
+          move(history, entry, { ...request, givesUp: found.unfinished }),
         ),
       );
     })
     .post("/history/:entry/restore", async (c) => {
-      const { path } = parseBody(RESTORE, await bodyOf(c));
+      const request = parseBody(RESTORE, await bodyOf(c));
       return c.json(
-        await histories.useEntry(await find(c), entryOf(c), c.req.raw.signal, (history, { id }) =>
-          history.restore(path, { before: id, by: "user" }),
+        await histories.useEntry(await find(c), entryOf(c), c.req.raw.signal, (history, entry) =>
+          restore(history, entry, request),
         ),
       );
     });

@@ -1,15 +1,15 @@
+// The changes that the page makes through history. Each is planned, and carried out if that is the plan to `confirm`.
 import { createHash } from "node:crypto";
 import type { SessionHistory } from "../api/held-history.ts";
 import { CellhostError, codeOf } from "../core/errors.ts";
-import type { HistoryEntry, Undo, UndoOptions } from "../core/undo.ts";
-import type { MoveKind, MoveReply } from "./wire.ts";
+import type { HistoryEntry, Restored, Undo, UndoOptions } from "../core/undo.ts";
+import type { MoveKind, MoveReply, Planned, UnfinishedCell } from "./wire.ts";
 
-/** Plans an undo, a redo or the return of an undone cell, and carries it out if that is the plan to `confirm`. */
+/** An undo, a redo or the return of an undone cell. */
 export async function move(
   history: SessionHistory,
   entry: HistoryEntry,
-  kind: MoveKind,
-  confirm?: string,
+  { kind, confirm, givesUp }: { kind: MoveKind; confirm?: string; givesUp?: UnfinishedCell },
 ): Promise<MoveReply> {
   const go = moverOf(history, entry, kind);
   let only: UndoOptions["only"];
@@ -18,12 +18,35 @@ export async function move(
     only = "files"; // They can go back when no state of the variables is held.
     return go({ dryRun: true, only });
   });
-  const { cellIds, otherIds, state, files, left } = plan;
-  const digest = createHash("sha256")
-    .update(JSON.stringify([entry.at, only, cellIds, otherIds, state, files, left]))
+  const about = { filesOnly: only === "files", givesUp };
+  const digest = digestOf(entry, { ...plan, ...about });
+  if (digest !== confirm) return { ...about, ...(await preview(history, plan, digest)) };
+  return { ...about, plan: await go({ only, planId: plan.id }), isDone: true };
+}
+
+/** Gives a path what it had before an entry. */
+export async function restore(
+  history: SessionHistory,
+  entry: HistoryEntry,
+  { path, confirm }: { path: string; confirm?: string },
+): Promise<Planned> {
+  const go = (dryRun?: boolean) => history.restore(path, { before: entry.id, by: "user", dryRun });
+  const plan = await go(true);
+  const digest = digestOf(entry, plan);
+  return digest === confirm ? { plan: await go(), isDone: true } : preview(history, plan, digest);
+}
+
+async function preview<Plan extends Restored>(history: SessionHistory, plan: Plan, digest: string) {
+  // A plan waits for the running cell, so an earlier listing would lack that cell's end.
+  const asOf = (await history.history()).at(-1)?.at ?? 0;
+  return { plan, isDone: false, digest, asOf } satisfies Planned<Plan>;
+}
+
+/** Of all that the person reads. Only the notices tell of an edit that is merged. */
+function digestOf(entry: HistoryEntry, shown: object): string {
+  return createHash("sha256")
+    .update(JSON.stringify([entry.at, shown]))
     .digest("hex");
-  const isDone = digest === confirm;
-  return { plan: isDone ? await go({ only, planId: plan.id }) : plan, digest, filesOnly: only === "files", isDone };
 }
 
 function moverOf(history: SessionHistory, entry: HistoryEntry, kind: MoveKind): (how: UndoOptions) => Promise<Undo> {

@@ -2,6 +2,7 @@ import { firstLine, oneLine } from "../core/text.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readEnds, readPage, readRecord } from "../runs/read.ts";
 import { contextWarnings } from "./context-warnings.ts";
+import { moveTitle } from "./move-title.ts";
 import { RunTrail } from "./session-trail.ts";
 
 const OPENING_PAGE_BYTES = 16 * 1024;
@@ -22,7 +23,7 @@ export class RunDigest {
   /** The start of the first cell. */
   code?: string;
   /** What a run without cells did instead. */
-  move?: "Undo" | "Redo";
+  move?: string;
   maxTurns?: number;
   /** The first thing that a question's context lacks. */
   contextWarning?: string;
@@ -84,7 +85,7 @@ export class RunDigest {
     }
     if (event.type === "cell.started") this.code ??= event.code.trimStart().slice(0, OPENING_CHARS);
     if (event.type === "command.started") this.code ??= event.argv.join(" ").slice(0, OPENING_CHARS);
-    if (event.type === "session.undone") this.move ??= event.redo ? "Redo" : "Undo";
+    if (event.type === "session.undone") this.move ??= moveTitle(event, event.redo === true);
     if (event.type === "call.started") this.#searched.add(event.tool.slice(0, ERROR_CHARS).toLowerCase());
     if (event.type === "call.finished" && event.outcome.kind === "failed") {
       this.#addError(`${event.outcome.code} ${event.outcome.message}`);

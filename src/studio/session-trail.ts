@@ -1,6 +1,8 @@
 // What a session's records say of its steps. They outlast its history, and reading them opens nothing.
 import type { UndoOptions } from "../core/undo.ts";
 import type { StoredEvent } from "../runs/parse.ts";
+import { isNewStep } from "../runs/reducer.ts";
+import type { UnfinishedCell } from "./wire.ts";
 
 interface Move extends Pick<UndoOptions, "by"> {
   redo?: true;
@@ -23,8 +25,12 @@ export class RunTrail {
   changes = 0;
   /** The number of the latest cell or command to end. */
   lastEnded = 0;
+  /** The cell that it leaves to resume, or null for none. Absent if it leaves that as the run before did. */
+  unfinished?: UnfinishedCell | null;
+  #unfinishedBefore?: UnfinishedCell | null;
 
   add(event: StoredEvent): void {
+    this.#followCell(event);
     if (event.type === "cell.started") this.steps.push({ id: event.cellId });
     if (event.type === "command.started") this.steps.push({ id: event.commandId });
     if (event.type === "cell.finished") this.lastEnded = event.cellId;
@@ -37,6 +43,19 @@ export class RunTrail {
       this.steps.push({ id, move: { redo, cellIds, otherIds, by, isPartial } });
     }
     if (/^(session\.|variable\.set|(cell|command)\.finished)/.test(event.type)) this.changes++;
+  }
+
+  #followCell(event: StoredEvent): void {
+    if (isNewStep(event) || (event.type === "gate.closed" && event.decision === "withdrawn")) this.unfinished = null;
+    const cell = this.unfinished;
+    if (event.type === "cell.started") {
+      this.#unfinishedBefore = cell;
+      this.unfinished = { cellId: event.cellId, gateIds: [] };
+    }
+    // An attempt to resume that never began does not use the chance up.
+    if (event.type === "cell.finished") this.unfinished = event.skipped ? this.#unfinishedBefore : null;
+    if (cell && event.type === "gate.opened") cell.gateIds = [...cell.gateIds, event.gate.id];
+    if (cell && event.type === "gate.closed") cell.gateIds = cell.gateIds.filter((id) => id !== event.gateId);
   }
 }
 

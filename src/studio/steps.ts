@@ -10,6 +10,7 @@ import type { Outcome } from "../core/tool.ts";
 import { recordPath } from "../runs/layout.ts";
 import type { StoredEvent } from "../runs/parse.ts";
 import { readPage, whole } from "../runs/read.ts";
+import { isNewStep } from "../runs/reducer.ts";
 import { contextWarnings } from "./context-warnings.ts";
 import { type CellResult, MAX_TEXT_CHARS, type RunItem, type RunUpdate } from "./wire.ts";
 
@@ -26,6 +27,7 @@ export function readSteps(
 ): Omit<RunUpdate, "run" | "progress"> {
   const { events, offset, damaged } = readPage(stateDir, runId, from, PAGE_BYTES);
   const steps = events.flatMap((event, index) => [
+    ...(isNewStep(event) ? [{ at: event.at, type: "newStep" } as const] : []),
     ...variablesOf(event),
     ...[stepOf(withText(stateDir, event), `${from}-${index}`, url) ?? []].flat(),
   ]);

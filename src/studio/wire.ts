@@ -66,6 +66,8 @@ export interface RunUpdate {
 export type RunItem = { at: number } & (
   | { type: "question"; text: string; ref: string; warnings: string[] }
   | { type: "note"; text: string }
+  /** The session goes on, and so gives up a cell that is unfinished. */
+  | { type: "newStep" }
   | { type: "set"; name: string; preview: string }
   /** Without a `list`, they are not known. */
   | { type: "variables"; list?: Variable[]; more?: number }
@@ -157,13 +159,22 @@ export interface ListedEntry extends HistoryEntry, Who {
 
 export type MoveKind = "undo" | "bringBack" | "redo";
 
-export interface MoveReply {
-  /** What was done, or else what `digest` confirms. */
-  plan: Undo;
-  isDone: boolean;
-  digest: string;
+/** What a change of history did, or else the plan that `digest` confirms. History's newest entry was then at `asOf`. */
+export type Planned<Plan = Restored> = { plan: Plan } & (
+  | { isDone: true }
+  | { isDone: false; digest: string; asOf: number }
+);
+
+export type MoveReply = Planned<Undo> & {
   /** The variables of that point are no longer held. */
   filesOnly: boolean;
+  givesUp?: UnfinishedCell;
+};
+
+/** A cell that can be resumed until its session takes another step. */
+export interface UnfinishedCell {
+  cellId: number;
+  gateIds: string[];
 }
 
 /** A gate whose process died is neither open nor decided. */

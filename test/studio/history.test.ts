@@ -118,8 +118,10 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await click("Cell 1", "Undo this cell");
     await shows(".undo", "This takes back cell 1");
     await session.run("later = 1");
-    await button("Undo").click();
-    await shows(".undo", /takes back cells 1, 2.*Nothing was done/s);
+    await button("Preview again").waitFor();
+    expect(await button("Undo").count()).toBe(0);
+    await button("Preview again").click();
+    await shows(".undo", "takes back cells 1, 2");
     write("b.txt", "mine");
     await button("Undo").click();
     await shows(".undo", /left b\.txt.*Nothing was done/s);
@@ -134,6 +136,7 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await session.run("write('a.txt', 'a')");
     await go(`runs/${session.runId}`);
     await click("Cell 1", "Remove a.txt");
+    await button("Remove").waitFor();
     const running = session.run("import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)");
     await shows(".cell", "Running");
     await button("Remove").click();
@@ -234,8 +237,9 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await button("Undo").waitFor();
     expect(await cellhost("sessions", "rm", "work")).toMatchObject({ code: 0 });
     await exec("write('a.txt', 'anew')");
-    await button("Undo").click();
-    await shows(".problem", "no longer has this");
+    await shows(".undo", "no longer has this");
+    expect(await button("Undo").count()).toBe(0);
+    expect(await api(`/runs/${old}/history/1/move`, { kind: "undo" })).toMatchObject({ status: 400 });
     expect(await api(`/runs/${old}/history/1/restore`, { path: "a.txt" })).toMatchObject({ status: 400 });
     expect(read("a.txt")).toBe("anew");
     await page.reload();
@@ -268,6 +272,159 @@ os.remove('app.py'); os.remove('.git/index'); shutil.rmtree('.git/objects'); shu
     await refuses((await gates(1))[0].runId, "waits at a gate");
     await button("Allow").click();
     await button("Remove c.txt").waitFor();
+  });
+
+  test.for(["", "?view=history"])("each click has a panel and a plan of its own, at runs/ID%s", async (view) => {
+    const { page, go, button, shows, hold, click, has } = await open();
+    const session = await hold();
+    await session.run("write('a.txt', 'a')");
+    await session.run("write('b.txt', 'b')");
+    await go(`runs/${session.runId}${view}`);
+    await undoCell(page, 1);
+    await click("Cell 1", "Redo");
+    await shows("[aria-label=Redo]", /This brings back cells 1, 2.*created b\.txt/s);
+    await click("Cell 1", "Bring back this cell");
+    await shows("[aria-label='Bring back']", /This brings back cell 1created a\.txtBringing/i);
+    await button("Bring back").click();
+    await shows(".undo.done", "brought back cell 1");
+    expect([has("a.txt"), has("b.txt")]).toEqual([true, false]);
+
+    await click("Cell 1", "Undo this cell");
+    await shows("[aria-label=Undo]", /This takes back cell 1.*deleted a\.txt/s);
+    await session.undo({ by: "model" });
+    await click("Cell 1", "Redo");
+    await shows("[aria-label=Redo]", /This brings back cell 1.*created a\.txt/s);
+  });
+
+  test("a preview that can no longer work loses its plan and its button", async () => {
+    const { page, go, button, shows, hold, click, part } = await open();
+    const session = await hold();
+    await session.run("write('a.txt', 'a')");
+    await go(`runs/${session.runId}`);
+    async function lapses(label, panel, meanwhile, why) {
+      await click("Cell 1", label);
+      await button(panel).and(page.locator(".primary")).waitFor();
+      await meanwhile();
+      await part(panel).getByText(why).waitFor();
+      expect(await part(panel).locator("li, .primary").count()).toBe(0);
+      await click(panel, "Close");
+    }
+    await lapses("Undo this cell", "Undo", () => session.undo({ by: "model" }), "undone already");
+    await lapses("Redo", "Redo", () => session.run("x = 1"), "cannot be redone");
+    await lapses("Bring back this cell", "Bring back", () => session.undo({ to: 1 }), "back already");
+    await lapses("Remove a.txt", "Remove", () => session.run("write('a.txt', 'b')"), "changed after the preview");
+    await lapses("Remove a.txt", "Remove", () => session.reset(), "no longer has this");
+
+    // The page may hear of it only from the refusal.
+    const { id } = await session.run("x = 2");
+    await click(`Cell ${id}`, "Undo this cell");
+    await button("Undo").waitFor();
+    await page.route("**/session", (route) => route.abort());
+    await session.undo();
+    await button("Undo").click();
+    await shows(".problem", "undone already");
+    expect(await button("Undo").count()).toBe(0);
+  });
+
+  test("a suspended cell lists its files, and an undo says that it gives the cell up", async () => {
+    const { page, go, shows, cellhost, part, write, read, offered } = await open({ approve: "suspend" });
+    write("a.txt", "mine");
+    const code = "write('a.txt', 'cell'); tools.refund(order=1)";
+    expect(await cellhost("exec", "--session=work", "-c", code)).toMatchObject({ code: 75 });
+    await go("runs/last");
+    await shows(".cell", /Suspended.*at a gate.*modified a\.txt/s);
+    expect(await offered()).toEqual(["Undo this cell", "Restore"]);
+    expect(await undoCell(page, 1)).toContain("gives up the suspended cell 1 and withdraws its gate");
+    await shows(".undo.done", "gave up the suspended cell 1 and withdrew its gate");
+    await shows(".cell", /Abandoned.*withdrawn.*modified a\.txt/s);
+    expect(await part("Cell 1").innerText()).not.toMatch(/Suspended|at a gate/);
+    expect(read("a.txt")).toBe("mine");
+    await part("Cell 1").getByRole("button", { name: "Redo" }).click();
+    await shows("[aria-label=Redo]", "This brings back cell 1");
+    expect(await part("Redo").innerText()).not.toContain("gives up");
+  });
+
+  test("a suspended cell that its own process undoes reads as abandoned", async () => {
+    const { go, shows, hold } = await open();
+    const pay = { effects: ["payment"], description: "Pays.", execute: () => 1 };
+    const session = await hold({ approve: "suspend", tools: { pay } });
+    expect(await session.run("write('a.txt', 'a'); tools.pay()")).toMatchObject({ status: "suspended" });
+    await go(`runs/${session.runId}`);
+    await shows(".cell", "At a gate");
+    await session.undo();
+    await shows(".cell", /Abandoned.*withdrawn.*created a\.txt/s);
+  });
+
+  test("History and the list of runs say which cell came back", async () => {
+    const { go, shows, exec, cellhost } = await open();
+    const first = await exec("x = 1");
+    await exec("x = 2");
+    await cellhost("undo", "work");
+    await cellhost("undo", "work", "--to=2");
+    await cellhost("redo", "work");
+    await exec("x = 3");
+    await cellhost("undo", "work", "--to=2");
+    const titles = [
+      "Undo of cell 2",
+      "Brought back cell 2",
+      "Redo, which took back cell 2",
+      "Brought back cell 2 in place of cell 6",
+    ];
+    for (const [hash, selector] of [
+      [`runs/${first}?view=history`, ".history h3"],
+      ["runs", ".runs a code"],
+    ]) {
+      await go(hash);
+      for (const title of titles) await shows(selector, new RegExp(`^${title}$`));
+    }
+  });
+
+  test("an edit that would be merged is previewed first, and no result advises force", async () => {
+    const { page, go, button, shows, hold, click, read, write } = await open();
+    const lines = "1\n2\n3\n4\n5\n6\n7\n8\n";
+    write("a.txt", lines);
+    const session = await hold();
+    await session.run("write('a.txt', 'cell\\n' + open('a.txt').read()); write('b.txt', 'cell')");
+    write("b.txt", "mine");
+    await go(`runs/${session.runId}`);
+    await click("Cell 1", "Undo this cell");
+    await button("Undo").waitFor();
+    write("a.txt", `cell\n${lines}mine\n`);
+    await button("Undo").click();
+    await shows(".undo", /keep the edits that were made since: a\.txt.*Nothing was done/s);
+    expect(read("a.txt")).toContain("cell");
+    await button("Undo").click();
+    await shows(".undo.done", "left b.txt");
+    await shows(".undo.panel", "left b.txt");
+    expect(read("a.txt")).toBe(`${lines}mine\n`);
+    expect(await page.locator("main").innerText()).not.toContain("force");
+  });
+
+  test("a restore is previewed: it names a person's files in a folder, and has no button if it would be refused", async () => {
+    const { go, button, shows, hold, click, confirm, write, has, workspace } = await open();
+    const git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.test"];
+    const commit = (message) => [...git.slice(1), "commit", "-q", "--allow-empty", "-m", message];
+    execFileSync("git", ["init", "-q"], { cwd: workspace });
+    const session = await hold();
+    await session.run(
+      `import os, subprocess; os.mkdir('out'); subprocess.run(${JSON.stringify(["git", ...commit("cell")])})`,
+    );
+    write("out/mine.txt", "mine");
+    execFileSync("git", commit("mine"), { cwd: workspace });
+    await go(`runs/${session.runId}`);
+    await click("Cell 1", "Restore .git/");
+    await shows(".undo", "the repository has changed since");
+    expect(await button("Restore").count()).toBe(0);
+    await button("Close").click();
+
+    await click("Cell 1", "Remove out/");
+    await shows(".undo", /your own too.*deleted out\/mine\.txt/s);
+    write("out/late.txt", "mine");
+    await button("Remove").click();
+    await shows(".undo", /deleted out\/late\.txt.*Nothing was done/s);
+    expect(has("out/mine.txt")).toBe(true);
+    await confirm();
+    expect(has("out")).toBe(false);
   });
 
   describe("with a cluster", () => {

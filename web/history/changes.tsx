@@ -1,4 +1,5 @@
-import type { Restored, Undo, UndoOptions } from "../../src/core/undo.ts";
+import { FORCE_ADVICE, type Restored, type Undo, type UndoOptions } from "../../src/core/undo.ts";
+import { cellsOf } from "../../src/studio/move-title.ts";
 import { number } from "../format.ts";
 import { Code } from "../parts/code.tsx";
 import { FileName } from "../parts/file-change.tsx";
@@ -6,7 +7,9 @@ import { FileName } from "../parts/file-change.tsx";
 const MAX_LISTED = 200;
 
 /** What an undo, a redo or a restore does to each file. */
-export function Changes({ outcome: { files, left, notices } }: { outcome: Restored }) {
+export function Changes({ outcome: { files, left, notices: all } }: { outcome: Restored }) {
+  // The page has no force. A file's own Restore does that job.
+  const notices = all.filter((notice) => notice !== FORCE_ADVICE);
   const unlisted = Math.max(0, files.length - MAX_LISTED) + Math.max(0, left.length - MAX_LISTED);
   return (
     <>
@@ -29,8 +32,14 @@ export function Changes({ outcome: { files, left, notices } }: { outcome: Restor
   );
 }
 
-export function cellsOf(ids: number[]): string {
-  return `cell${ids.length === 1 ? "" : "s"} ${ids.join(", ")}`;
+/** Whether two lists have a path in common, or one has a folder that holds a path of the other. */
+export function overlap(some: { path: string }[], others: { path: string }[]): boolean {
+  return holdsAny(some, others) || holdsAny(others, some);
+}
+
+function holdsAny(outer: { path: string }[], inner: { path: string }[]): boolean {
+  const paths = new Set(outer.map(({ path }) => path.replace(/\/$/, "")));
+  return inner.some(({ path }) => path.split("/").some((_, at, names) => paths.has(names.slice(0, at + 1).join("/"))));
 }
 
 /** As in "takes back cell 4 and brings back cells 2, 3". */

@@ -5,6 +5,7 @@ import type { HistoryList, ListedEntry, SessionState } from "../../src/studio/wi
 import { get, NoReply, pause, wake } from "../api.ts";
 
 const POLL_MS = 1000;
+export const AT_GATE = "A cell waits at a gate. Answer that first.";
 
 export interface History {
   runId: string;
@@ -26,6 +27,14 @@ export function useHistory(): History {
 export function useEntry(id: number): ListedEntry | undefined {
   const { runId, list } = useHistory();
   return list?.entries.find((entry) => entry.id === id && entry.runId === runId);
+}
+
+/** What stands in the way of any change that starts from an entry. */
+export function obstacleTo({ id, runId }: ListedEntry, { session, list, error }: History): string | undefined {
+  if (session?.obstacle ?? error) return session?.obstacle ?? error;
+  if (session?.cell === "atGate") return AT_GATE;
+  const isListed = list?.entries.some((each) => each.id === id && each.runId === runId);
+  return isListed ? undefined : "The session's history no longer has this.";
 }
 
 /** Follows the history of a run's session. A listing can scan the workspace, so it waits for news in the records. */

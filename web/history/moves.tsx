@@ -1,11 +1,16 @@
-import { useEffect, useState } from "preact/hooks";
-import type { ListedEntry, MoveKind, MoveReply } from "../../src/studio/wire.ts";
-import { useAction } from "../parts/action.ts";
-import { Changes, cellsOf, routeOf } from "./changes.tsx";
-import { Confirm, useChange } from "./confirm.tsx";
-import { type History, useHistory } from "./follow.ts";
+import { useState } from "preact/hooks";
+import { cellsOf } from "../../src/studio/move-title.ts";
+import type { ListedEntry, MoveKind, MoveReply, UnfinishedCell } from "../../src/studio/wire.ts";
+import { Changes, overlap, routeOf } from "./changes.tsx";
+import { Confirm } from "./confirm.tsx";
+import { type History, obstacleTo, useHistory } from "./follow.ts";
 
 const VERBS = { undo: "Undo", bringBack: "Bring back", redo: "Redo" };
+const LAPSED = {
+  undo: "The session has gone on, and this is undone already or out of reach.",
+  bringBack: "The session has gone on, and this is back already or out of reach.",
+  redo: "The session has gone on since that undo, so it cannot be redone.",
+};
 
 interface Move {
   kind: MoveKind;
@@ -16,15 +21,38 @@ interface Move {
 /** The buttons that an entry offers, and the panel of the one that was chosen. */
 export function useMoves(entry: ListedEntry | undefined) {
   const history = useHistory();
-  const [chosen, choose] = useState<Move & { key: number }>();
-  const buttons = (entry ? movesOf(entry, history) : []).map((move) => (
-    <button key={move.kind} type="button" class="small" onClick={(event) => choose({ ...move, key: event.timeStamp })}>
+  const [chosen, choose] = useState<{ move: Move; clickedAt: number }>();
+  const moves = entry ? movesOf(entry, history) : [];
+  const buttons = moves.map((move) => (
+    <button
+      key={move.kind}
+      type="button"
+      class="small"
+      onClick={(event) => choose({ move, clickedAt: event.timeStamp })}
+    >
       {VERBS[move.kind]}
       {move.kind !== "redo" && ` this ${move.entry.kind}`}
     </button>
   ));
+  if (!chosen) return { buttons };
+
+  const { move, clickedAt } = chosen;
+  const isOffered = moves.some(({ kind, entry }) => kind === move.kind && entry.id === move.entry.id);
   // Each click gets a panel of its own, with a new preview.
-  const panel = chosen && <MovePanel {...chosen} onClose={() => choose(undefined)} />;
+  const panel = (
+    <Confirm<MoveReply>
+      key={clickedAt}
+      label={VERBS[move.kind]}
+      request={{ entry: move.entry, route: "move", body: { kind: move.kind } }}
+      obstacle={isOffered ? undefined : (obstacleTo(move.entry, history) ?? LAPSED[move.kind])}
+      isOutdatedBy={({ id, files }, { plan }) =>
+        typeof id === "number" || overlap(files, [...plan.files, ...plan.left])
+      }
+      verbOf={({ filesOnly }) => `${VERBS[move.kind]}${filesOnly ? " the files" : ""}`}
+      draw={(reply) => <Plan {...move} reply={reply} />}
+      onClose={() => choose(undefined)}
+    />
+  );
   return { buttons, panel };
 }
 
@@ -40,39 +68,7 @@ function movesOf(entry: ListedEntry, { session, list }: History): Move[] {
   return [{ kind: "redo", entry: undo }, ...(undo.cellIds?.length === 1 ? [] : own)];
 }
 
-/** What a move would do, the button that does exactly that, and then what it did. */
-function MovePanel({ kind, entry, onClose }: Move & { onClose(): void }) {
-  const [reply, setReply] = useState<MoveReply>();
-  const action = useAction();
-  const { ask, change } = useChange<MoveReply>(entry, "move");
-  useEffect(() => void action.run(async () => setReply(await ask({ kind }))), []);
-
-  async function confirm(): Promise<void> {
-    const next = await change({ kind, confirm: reply?.digest });
-    setReply(next);
-    if (!next.isDone)
-      throw new Error("The session or its files changed after the preview. Nothing was done: this is the new plan.");
-    // The holder takes the last check and the move as two requests, and an agent's cell can come between them.
-    if (`${next.plan.cellIds}` !== `${reply?.plan.cellIds}`)
-      throw new Error("A cell began at that very moment, and went back too. Redo brings it back.");
-  }
-
-  const verb = `${VERBS[kind]}${reply?.filesOnly ? " the files" : ""}`;
-  return (
-    <Confirm
-      label={VERBS[kind]}
-      verb={reply && verb}
-      isDone={reply?.isDone}
-      action={action}
-      onConfirm={confirm}
-      onClose={onClose}
-    >
-      {reply && <Plan kind={kind} entry={entry} reply={reply} />}
-    </Confirm>
-  );
-}
-
-function Plan({ kind, entry, reply: { plan, isDone, filesOnly } }: Move & { reply: MoveReply }) {
+function Plan({ kind, entry, reply: { plan, isDone, filesOnly, givesUp } }: Move & { reply: MoveReply }) {
   const along = kind === "redo" ? [] : plan.cellIds.filter((id) => id !== entry.id);
   const warnings = [
     along.length > 0 &&
@@ -89,7 +85,16 @@ function Plan({ kind, entry, reply: { plan, isDone, filesOnly } }: Move & { repl
         {routeOf(plan, kind === "redo", isDone)}
       </h3>
       {!isDone && warnings.some(Boolean) && <p class="notice">{warnings.filter(Boolean).join("\n")}</p>}
+      {givesUp && <p class="notice">{lossOf(givesUp, isDone)}</p>}
       <Changes outcome={plan} />
     </>
   );
+}
+
+function lossOf({ cellId, gateIds }: UnfinishedCell, isDone: boolean): string {
+  const [gives, withdraws] = isDone ? ["gave", "withdrew"] : ["gives", "withdraws"];
+  const gates = gateIds.length === 1 ? "gate" : "gates";
+  const cell =
+    gateIds.length > 0 ? `suspended cell ${cellId} and ${withdraws} its ${gates}` : `unfinished cell ${cellId}`;
+  return `This ${gives} up the ${cell}. It cannot be resumed afterwards, even after a redo.`;
 }

@@ -1,13 +1,11 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { FileChange } from "../../src/core/cell.ts";
-import type { Restored } from "../../src/core/undo.ts";
 import type { ListedEntry } from "../../src/studio/wire.ts";
-import { useAction } from "../parts/action.ts";
 import { Code } from "../parts/code.tsx";
-import { Changes } from "./changes.tsx";
-import { Confirm, useChange } from "./confirm.tsx";
-import { useHistory } from "./follow.ts";
+import { Changes, overlap } from "./changes.tsx";
+import { Confirm } from "./confirm.tsx";
+import { obstacleTo, useHistory } from "./follow.ts";
 
 interface Props {
   file: FileChange;
@@ -18,18 +16,18 @@ interface Props {
 /** A file's row, with the button that gives it what it had before. */
 export function Restorable({ file, entry, children }: Props & { children: ComponentChildren }) {
   const { session } = useHistory();
-  const [open, setOpen] = useState(false);
+  const [chosen, choose] = useState<ListedEntry>();
   const isOffered = session?.cell !== "atGate" && entry?.files.some(({ path }) => path === file.path);
   const verb = verbOf(file);
   return (
     <div class="file">
       {children}
-      {isOffered && !open && (
-        <button type="button" class="small" aria-label={`${verb} ${file.path}`} onClick={() => setOpen(true)}>
+      {isOffered && !chosen && (
+        <button type="button" class="small" aria-label={`${verb} ${file.path}`} onClick={() => choose(entry)}>
           {verb}
         </button>
       )}
-      {open && entry && <RestorePanel file={file} entry={entry} onClose={() => setOpen(false)} />}
+      {chosen && <RestorePanel file={file} entry={chosen} onClose={() => choose(undefined)} />}
     </div>
   );
 }
@@ -39,27 +37,40 @@ function verbOf({ change }: FileChange): string {
 }
 
 function RestorePanel({ file, entry, onClose }: Required<Props> & { onClose(): void }) {
-  const [done, setDone] = useState<Restored>();
-  const action = useAction();
-  const { change } = useChange<Restored>(entry, "restore");
-  const confirm = async () => setDone(await change({ path: file.path }));
   return (
     <Confirm
       label={verbOf(file)}
-      verb={verbOf(file)}
-      isDone={Boolean(done)}
-      action={action}
-      onConfirm={confirm}
+      request={{ entry, route: "restore", body: { path: file.path } }}
+      obstacle={obstacleTo(entry, useHistory())}
+      isOutdatedBy={({ files }) => overlap(files, [file])}
+      verbOf={({ plan }) => (plan.files.length > 0 ? verbOf(file) : undefined)}
+      draw={({ plan, isDone }) => (
+        <>
+          {!isDone && plan.files.length > 0 && <Warning file={file} changes={plan.files} />}
+          <Changes outcome={plan} />
+        </>
+      )}
       onClose={onClose}
-    >
-      {done ? (
-        <Changes outcome={done} />
-      ) : (
-        <p>
-          This {file.change === "created" ? "removes" : "puts back the earlier"} <Code text={file.path} />, even if it
-          has changed since. History keeps what is there now, and the variables stay as they are.
+    />
+  );
+}
+
+function Warning({ file: { path }, changes }: { file: FileChange; changes: FileChange[] }) {
+  const inside = path.replace(/\/?$/, "/");
+  const empties = changes.some(
+    (each) => each.change === "deleted" && each.path !== inside && each.path.startsWith(inside),
+  );
+  return (
+    <>
+      <p>
+        This makes the changes below, over any edits made since. History keeps what is there now, and the variables stay
+        as they are.
+      </p>
+      {empties && (
+        <p class="notice">
+          Files in <Code text={inside} /> are removed whoever put them there, your own too.
         </p>
       )}
-    </Confirm>
+    </>
   );
 }

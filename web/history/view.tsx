@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Language } from "../../src/core/cell.ts";
+import { moveTitle } from "../../src/studio/move-title.ts";
 import type { ListedEntry } from "../../src/studio/wire.ts";
 import { useApi } from "../api.ts";
 import { when } from "../format.ts";
@@ -7,16 +8,14 @@ import { Code } from "../parts/code.tsx";
 import { Diff } from "../parts/file-change.tsx";
 import { Empty, Problem } from "../parts/states.tsx";
 import { Files } from "../run/files.tsx";
-import { cellsOf, Who } from "./changes.tsx";
+import { Who } from "./changes.tsx";
 import { useHistory } from "./follow.ts";
 import { useMoves } from "./moves.tsx";
 
-const TITLES: Record<ListedEntry["kind"], string> = {
+const TITLES = {
   cell: "Cell",
   command: "Command",
   set: "Set",
-  undo: "Undo",
-  redo: "Redo",
   resume: "Resume",
   restore: "Restore",
   outside: "Changed outside the session",
@@ -48,18 +47,20 @@ export function HistoryView({ language }: { language: Language }) {
       {!obstacle && !list && <p class="muted">Reading the history…</p>}
       {list?.entries.length === 0 && <Empty title="History is empty">Cells appear here as they run.</Empty>}
       {list?.entries.toReversed().map((entry) => (
-        <Row key={entry.id} entry={entry} language={language} />
+        // A session that is removed and made anew uses its numbers again.
+        <Row key={`${entry.runId} ${entry.id}`} entry={entry} language={language} />
       ))}
     </section>
   );
 }
 
 function Row({ entry, language }: { entry: ListedEntry; language: Language }) {
-  const { id, kind, at, code, files, undone, marks, cellIds, runId, by } = entry;
+  const { id, kind, at, code, files, undone, marks, runId, by } = entry;
   const { buttons, panel } = useMoves(entry);
   const [open, setOpen] = useState(false);
   const isStep = kind === "cell" || kind === "command";
-  const title = `${TITLES[kind]}${isStep ? ` ${id}` : cellIds?.length ? ` of ${cellsOf(cellIds)}` : ""}`;
+  const title =
+    kind === "undo" || kind === "redo" ? moveTitle(entry, kind === "redo") : `${TITLES[kind]}${isStep ? ` ${id}` : ""}`;
   const lines = code?.trim().split("\n") ?? [];
   const start = [...lines.slice(0, CODE_LINES), ...(lines.length > CODE_LINES ? ["…"] : [])].join("\n");
   return (

@@ -2,8 +2,8 @@ import { useRef, useState } from "preact/hooks";
 import { messageOf } from "../../src/core/errors.ts";
 
 /** Runs what a button asks for, one at a time, and keeps the reason if it fails. */
-export function useAction() {
-  const [state, setState] = useState<{ busy: boolean; error?: string }>({ busy: false });
+export function useAction(startsAtOnce = false) {
+  const [state, setState] = useState<{ busy: boolean; error?: string }>({ busy: startsAtOnce });
   const underWay = useRef(false);
   async function run(work: () => Promise<unknown>): Promise<void> {
     if (underWay.current) return;

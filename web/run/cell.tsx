@@ -7,7 +7,7 @@ import { Code } from "../parts/code.tsx";
 import { Badge, FAILURES, isLive } from "../parts/states.tsx";
 import { Files } from "./files.tsx";
 import { LongText } from "./long-text.tsx";
-import { type CellEntry, isAtGate } from "./notebook.ts";
+import { type CellEntry, fateOf, isAtGate } from "./notebook.ts";
 import { CellOutput } from "./output.tsx";
 import { Timeline } from "./timeline.tsx";
 
@@ -56,13 +56,22 @@ export function CellView({ cell, run, now, chosen, callId, find }: Props) {
         <p class="source muted">Its code is in a damaged line of the record.</p>
       )}
       {calls.length > 0 && (
-        <Timeline calls={calls} run={run} from={at} to={until} cellId={cellId} callId={callId} find={find} />
+        <Timeline
+          calls={calls}
+          run={run}
+          from={at}
+          to={until}
+          cellId={cellId}
+          callId={callId}
+          find={find}
+          fate={fateOf(cell, run)}
+        />
       )}
       {retry && <p class="notice">{retry}</p>}
       <CellOutput cell={cell} />
       {result && <Result result={result} runId={run.id} />}
-      {result && result.files.length > 0 && (
-        <Files files={result.files} path={`/runs/${run.id}/files/${result.ref}`} entry={step.entry} />
+      {step.files.length > 0 && (
+        <Files files={step.files} path={result && `/runs/${run.id}/files/${result.ref}`} entry={step.entry} />
       )}
       {step.footer}
     </section>
@@ -81,7 +90,10 @@ function Source({ code, language }: { code: string; language: Language }) {
   );
 }
 
-function CellBadge({ cell: { result, calls, followed }, run }: { cell: CellEntry; run: LinkedRun }) {
+function CellBadge({ cell, run }: { cell: CellEntry; run: LinkedRun }) {
+  const { result, calls, followed } = cell;
+  const fate = fateOf(cell, run);
+  if (fate) return <Badge tone="quiet">{fate === "resumed" ? "Resumed" : "Abandoned"}</Badge>;
   const status = result?.status ?? (followed ? undefined : run.lastCell);
   if (status === "ok" && result) return null;
   if (status === "suspended") return <Badge tone="waiting">Suspended</Badge>;

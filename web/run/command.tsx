@@ -44,7 +44,7 @@ export function CommandView({ command, run, now, chosen, find }: Props) {
         <Code text={line} />
       </pre>
       {output.length > 0 && <Printed output={output} />}
-      {result && result.files.length > 0 && <Files files={result.files} entry={step.entry} />}
+      {step.files.length > 0 && <Files files={step.files} entry={step.entry} />}
       {step.footer}
     </section>
   );

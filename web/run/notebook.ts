@@ -1,5 +1,5 @@
 import type { Output, Variable } from "../../src/core/cell.ts";
-import type { CellResult, RunItem, RunUpdate } from "../../src/studio/wire.ts";
+import type { CellResult, LinkedRun, RunItem, RunUpdate } from "../../src/studio/wire.ts";
 
 export type StepOf<Type> = Extract<RunItem, { type: Type }>;
 
@@ -11,6 +11,8 @@ export interface Call {
   /** Why it is being tried again, until it has an `end`. */
   retry?: string;
 }
+
+export type Fate = "resumed" | "abandoned";
 
 export interface CellEntry {
   type: "cell";
@@ -26,6 +28,8 @@ export interface CellEntry {
   endedAt?: number;
   /** Whether the session has done anything since, in this run. */
   followed?: boolean;
+  /** What became of it in this run, if it has no `result`. */
+  fate?: Fate;
 }
 
 export interface CommandEntry extends StepOf<"command"> {
@@ -58,7 +62,11 @@ export class Notebook {
       case "variables":
         this.variables = step;
         break;
+      case "newStep":
+        this.#leave("abandoned");
+        break;
       case "cell":
+        if (step.resumed) this.#leave("resumed");
         this.#begin(step).start = step;
         break;
       case "output": {
@@ -125,6 +133,11 @@ export class Notebook {
     return entry;
   }
 
+  #leave(fate: Fate): void {
+    const cell = this.#latest;
+    if (cell && !cell.followed) Object.assign(cell, { followed: true, fate });
+  }
+
   #begin({ cellId, at }: { cellId: number; at: number }): CellEntry {
     if (this.#latest) this.#latest.followed = true;
     this.#latest = this.#push<CellEntry>({ type: "cell", cellId, at, output: [], calls: [] });
@@ -149,6 +162,12 @@ export class Notebook {
 export function isAtGate({ gate, end }: Call): boolean {
   // A cell that goes to disk cancels its call, and leaves the gate open.
   return gate !== undefined && gate.to === undefined && (!end || end.cancelled === true);
+}
+
+/** What became of a cell that was left at a gate. The record does not close such a gate. */
+export function fateOf({ result, calls, followed, fate }: CellEntry, { next }: LinkedRun): Fate | undefined {
+  if (result || !calls.some(isAtGate)) return undefined;
+  return followed ? fate : next && (next.resumes ? "resumed" : "abandoned");
 }
 
 export function hasFailed({ end }: Call): boolean {

@@ -5,11 +5,12 @@ import { duration, number } from "../format.ts";
 import { Search, withWords } from "../parts/search.tsx";
 import { isLive } from "../parts/states.tsx";
 import { CallDetail } from "./call-detail.tsx";
-import { type Call, callText, hasFailed, isAtGate } from "./notebook.ts";
+import { type Call, callText, type Fate, hasFailed, isAtGate } from "./notebook.ts";
 
 const ROW_PX = 24;
 const ROWS_IN_VIEW = 10;
 const SPARE_ROWS = 10;
+const GATES = { open: "at a gate", resumed: "resumed", abandoned: "withdrawn" };
 
 interface Props {
   calls: Call[];
@@ -21,10 +22,11 @@ interface Props {
   callId?: string;
   /** The run's search, which the filter starts from. */
   find?: string;
+  fate?: Fate;
 }
 
 /** A cell's calls against its time. Only the rows in view exist. */
-export function Timeline({ calls, run, from, to, cellId, callId, find }: Props) {
+export function Timeline({ calls, run, from, to, cellId, callId, find, fate }: Props) {
   const [filter, setFilter] = useState(() => filterFor(calls, find));
   const [topRow, setTopRow] = useState(0);
   const list = useRef<HTMLDivElement>(null);
@@ -90,7 +92,7 @@ export function Timeline({ calls, run, from, to, cellId, callId, find }: Props) 
               style={{ height: `${ROW_PX}px` }}
               onClick={() => choose(call === chosen ? undefined : call)}
             >
-              <Row call={call} live={isLive(run)} from={from} to={to} />
+              <Row call={call} live={isLive(run)} fate={fate} from={from} to={to} />
             </div>
           ))}
         </div>
@@ -100,13 +102,13 @@ export function Timeline({ calls, run, from, to, cellId, callId, find }: Props) 
   );
 }
 
-function Row({ call, live, from, to }: { call: Call; live: boolean; from: number; to: number }) {
+function Row({ call, live, fate, from, to }: { call: Call; live: boolean } & Pick<Props, "fate" | "from" | "to">) {
   const { start, gate } = call;
   const end = isAtGate(call) ? undefined : call.end;
   const share = (ms: number) => `${(100 * ms) / Math.max(1, to - from)}%`;
   const span = (begin: number, finish = to) => ({ left: share(begin - from), width: share(finish - begin) });
   const how = end?.cancelled ? "cancelled" : (end?.outcome ?? "");
-  const pending = isAtGate(call) ? "at a gate" : live ? (call.retry ? "retrying" : "running") : "no outcome";
+  const pending = isAtGate(call) ? GATES[fate ?? "open"] : live ? (call.retry ? "retrying" : "running") : "no outcome";
   return (
     <>
       <code class="name">{start.tool}</code>
