@@ -1,13 +1,15 @@
 // Builds dist/. The host is bundled so that it loads quickly, and the Node guest so that it needs no node_modules
-// inside the sandbox.
+// inside the sandbox. With --standalone, for the wheel, the host takes its dependencies in too.
 import { execFileSync } from "node:child_process";
 import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "rolldown";
+import { licences } from "./licences.mjs";
 import { writeSchemas } from "./schema.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const { dependencies, exports } = JSON.parse(readFileSync("package.json", "utf8"));
+const standalone = process.argv.includes("--standalone");
 
 /** Importing one of Node's modules loads all of its lazy parts, such as web crypto. Requiring it does not. */
 const requireBuiltins = {
@@ -19,12 +21,20 @@ const requireBuiltins = {
   },
 };
 
-async function bundle(input, dir, { external, plugins, groups = [] } = {}) {
+/** A bundler follows a plain `require`, which stays lazy, but not one that `createRequire` made. */
+const bundleTracing = {
+  name: "bundle-tracing",
+  transform: {
+    filter: { id: /src\/runs\/tracing\.ts$/ },
+    handler: (code) => code.replace("createRequire(import.meta.url)", "require"),
+  },
+};
+
+async function bundle(input, dir, { groups = [], ...options } = {}) {
   const { output } = await build({
+    ...options,
     input,
-    external,
     platform: "node",
-    plugins,
     transform: { target: "node20" },
     output: { dir, comments: false, chunkFileNames: "chunks/[name]-[hash].js", codeSplitting: { groups } },
   });
@@ -41,15 +51,6 @@ async function bundlePage() {
   writeFileSync("dist/web/app.css", styles.map((name) => readFileSync(join("web/styles", name), "utf8")).join("\n"));
   cpSync("web/public", "dist/web", { recursive: true });
   return output[0].moduleIds;
-}
-
-function licences(modules) {
-  const folders = new Set(modules.flatMap((id) => id.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
-  const notice = (folder) => {
-    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-    return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(folder, file), "utf8")}`;
-  };
-  return [...folders].sort().map(notice).join("\n\n");
 }
 
 /** Writes the declarations that the entry points reach, and no others. */
@@ -83,11 +84,16 @@ const groups = [
   { name: "library", test: /src\/(runtime\/create-runtime|config\/load|core\/format)\.ts$/, priority: 1 },
   { name: "exec", test: /src\/cli\/commands\/exec\.ts$/ },
 ];
-const inHost = await bundle(host, "dist", { external: isDependency, plugins: [requireBuiltins], groups });
+// jsonc-parser's main file is UMD, whose requires a bundler cannot follow.
+const alias = { "jsonc-parser": "jsonc-parser/lib/esm/main.js" };
+const variant = standalone
+  ? { plugins: [requireBuiltins, bundleTracing], resolve: { alias } }
+  : { plugins: [requireBuiltins], external: isDependency };
+const inHost = await bundle(host, "dist", { ...variant, groups });
 const guest = ["main", "watchdog", "hooks", "typescript", "job-keeper"].map((name) => [name, `guests/node/${name}.ts`]);
 const bundled = await bundle(Object.fromEntries(guest), "dist/guest");
 writeFileSync("dist/guest/package.json", '{ "type": "module" }\n');
 writeFileSync("dist/THIRD-PARTY-LICENCES.txt", licences([...inHost, ...bundled, ...(await bundlePage())]));
 writeSchemas();
 chmodSync("dist/cli.js", 0o755);
-if (!process.argv.includes("--no-types")) declare();
+if (!standalone && !process.argv.includes("--no-types")) declare();

@@ -31,5 +31,5 @@ if (process.argv.includes("--frameworks")) {
   environment("python", "test/requirements.txt");
   if (!existsSync(".cache/bare")) run("python3", "-m", "venv", "--without-pip", ".cache/bare");
 } else {
-  run(process.execPath, "scripts/build.mjs");
+  run(process.execPath, "scripts/build.mjs", ...process.argv.slice(2));
 }

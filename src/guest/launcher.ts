@@ -74,8 +74,6 @@ async function spawnGuest(
   const { workspace, limits, toolboxDir } = context;
   const interpreter = await context.interpreter(language);
   const traits = languageOf(language);
-  if (traits.interpreter === "python") precompile("guest", interpreter.base, context.sandbox.writable);
-  precompile("supervisor", context.sandbox.python(), context.sandbox.writable);
   const toolbox = toolboxDir ? toolboxFiles(toolboxDir, traits.toolboxFile) : [];
 
   // The guest may write in these two but not beside them, so it cannot swap either for a link.
@@ -88,6 +86,8 @@ async function spawnGuest(
     const read = toolboxDir ? [toolboxDir] : [];
     const confinement = await context.sandbox.confine({ interpreter, tempDir, read, write: [spool] });
     releases.push(confinement.release);
+    if (traits.interpreter === "python") precompile("guest", interpreter.base, context.sandbox);
+    precompile("supervisor", confinement.python, context.sandbox);
     const cgroup = limits.memoryMb ? makeCgroup(CGROUP_TIMES * limits.memoryMb * 2 ** 20) : undefined;
     if (cgroup) releases.push(cgroup.remove);
     const job = {

@@ -1,10 +1,12 @@
 // Keeps cells from changing what the host will later execute.
 import { mkdirSync, rmSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { packageFile } from "../files/package-files.ts";
 import { entryAt, follow, isChangeable, isWithin, movableLink, outermost, upwardsFrom } from "../files/paths.ts";
 import type { Grants } from "./grants.ts";
 import { verifyUnchanged, watch } from "./watch.ts";
+
+const OWN_FILES = ["dist", "guests", "package.json", "config.schema.json", "protocol.schema.json"];
 
 export interface Protection {
   /** Call before a guest starts, and `end` after it has gone. */
@@ -59,7 +61,9 @@ function gitFiles(workspace: string): string[] {
 /** cellhost itself, and the folders from which the host loads its dependencies on first use. */
 function ownFiles(): string[] {
   const modules = upwardsFrom(packageFile()).map((folder) => join(folder, "node_modules"));
-  return [...["dist", "guests", "package.json", "config.schema.json"].map((name) => packageFile(name)), ...modules];
+  // In a wheel the host lies inside the Python client, which starts it, and imports some modules on first use too.
+  const names = basename(packageFile()) === "_host" ? [".."] : OWN_FILES;
+  return [...names.map((name) => packageFile(name)), ...modules];
 }
 
 /** Under Landlock the supervisor runs unconfined, so a changed copy of it, or of its bytecode, is a way out. */

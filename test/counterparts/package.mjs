@@ -1,10 +1,11 @@
 // Installs the package outside the checkout, from a tarball and from a git URL, and uses it there as a user would.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
+import { repository } from "./support/repository.mjs";
 
 const root = resolve(import.meta.dirname, "../..");
 const folder = realpathSync(mkdtempSync(join(tmpdir(), "cellhost-package-")));
@@ -15,17 +16,6 @@ const tool = (name) => join(root, "node_modules/.bin", name);
 
 async function run(cwd, [command, ...args], env = process.env) {
   return (await promisify(execFile)(command, args, { cwd, env, timeout: 480_000 })).stdout.trim();
-}
-
-/** The working tree as a repository, so that changes are checked before they are committed. */
-async function repository() {
-  const copy = join(folder, "repository");
-  const files = await run(root, ["git", "ls-files", "--cached", "--others", "--exclude-standard"]);
-  for (const file of files.split("\n")) if (existsSync(join(root, file))) cpSync(join(root, file), join(copy, file));
-  await run(copy, ["git", "init"]);
-  await run(copy, ["git", "add", "."]);
-  await run(copy, ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "Copy"]);
-  return `git+file://${copy}`;
 }
 
 async function tarball() {
@@ -70,5 +60,8 @@ async function check(name, source) {
   console.log("ok  the types fit AI SDK 7 too");
 }
 
-const results = await Promise.allSettled([check("tarball", tarball()), check("git", repository())]);
+const results = await Promise.allSettled([
+  check("tarball", tarball()),
+  check("git", repository(join(folder, "repository"))),
+]);
 for (const result of results) if (result.status === "rejected") throw result.reason;
