@@ -34,6 +34,8 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
     started = await createRuntime({
       ...base,
       ...options,
+      limits: { ...base.limits, ...options?.limits },
+      history: joinHistory(base.history, options?.history),
       tools: clientTools(peer, sessions.originOf, tools),
       approve: answering,
     });
@@ -137,6 +139,12 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
 
 type AgentModule = typeof import("../agent/index.ts");
 type AgentHow = Pick<Parameters<AgentModule["ask"]>[1], "signal" | "onEvent">;
+
+/** A client cannot read the file, so what it sets must not bring back copies that the file has ruled out. */
+function joinHistory(file: RuntimeOptions["history"], own: RuntimeOptions["history"]): RuntimeOptions["history"] {
+  if (file === false || own === false) return false;
+  return { ...file, ...own, ignore: [...(file?.ignore ?? []), ...(own?.ignore ?? [])] };
+}
 
 function notInitialized(): never {
   throw new CellhostError("closed", `There is no runtime yet. Send initialize first, with "protocol": ${PROTOCOL}.`);
