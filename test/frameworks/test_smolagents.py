@@ -1,0 +1,290 @@
+import asyncio
+import gc
+import os
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+os.environ.update(HF_HUB_OFFLINE="1")
+
+import cellhost
+import pandas as pd
+import pytest
+from cellhost.smolagents import Executor
+from PIL import Image
+from smolagents import ChatMessage, CodeAgent, FinalAnswerTool, Model, Tool, tool
+from smolagents.memory import ActionStep
+
+SEGFAULT = "import ctypes; ctypes.string_at(0)"
+
+
+class Scripted(Model):
+    def __init__(self, *codes):
+        super().__init__()
+        self.codes, self.read = iter(codes), ""
+
+    def generate(self, messages, **options):
+        self.read = "\n".join(part["text"] for each in messages for part in each.content if "text" in part)
+        return ChatMessage(role="assistant", content=f"<code>\n{next(self.codes)}\n</code>")
+
+
+@pytest.fixture
+def runtime(where):
+    with cellhost.Runtime(**where) as runtime:
+        yield runtime
+
+
+def agent_of(executor, *codes, tools=(), **options):
+    return CodeAgent(list(tools), Scripted(*codes), executor=executor, verbosity_level=-1, **options)
+
+
+def steps(agent):
+    return [step for step in agent.memory.steps if isinstance(step, ActionStep)]
+
+
+@tool
+def price(sku: str, count: int = 1) -> int:
+    """Gives a price in cents.
+
+    Args:
+        sku: The article.
+        count: How many.
+    """
+    return {"tea": 450, "mug": 900}[sku] * count
+
+
+class Refund(Tool):
+    name, description, output_type = "refund", "Pays an order back.", "string"
+    inputs = {"order": {"type": "integer", "description": "Its number."}}  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.paid = []
+
+    @cellhost.tool(effects=["payment"])
+    def forward(self, order: int) -> str:
+        self.paid.append((order, os.getpid()))
+        return f"refunded {order}"
+
+
+def test_a_run_reads_and_ends_as_on_the_local_executor(runtime):
+    codes = [
+        "print(price('tea'), price('tea', 2), price('mug', count=3), price({'sku': 'mug', 'count': 2}))",
+        "total = price(sku='tea')\ntools = 'shadowed'\n[total, 1.0]",
+        "'two\\nlines'",
+        "try:\n    final_answer({'total': total})\nexcept Exception:\n    print('swallowed')\nprint('after')",
+    ]
+    ours, theirs = (agent_of(executor, *codes, tools=[price]) for executor in (Executor(runtime), None))
+    assert ours.run("Add up.") == theirs.run("Add up.") == {"total": 450}
+    assert [step.observations for step in steps(ours)] == [step.observations for step in steps(theirs)]
+
+
+def test_a_models_variables_may_have_the_names_of_built_ins(runtime):
+    codes = ["type = dict = list = exec = FINAL = 1", "final_answer([price('tea')])", "final_answer(type)"]
+    agent = agent_of(Executor(runtime), *codes, tools=[price])
+    assert (agent.run("Go."), agent.run("Again.")) == ([450], 1)
+
+
+def test_a_managed_agent_runs_in_the_program_with_its_own_session(runtime):
+    inner = "final_answer((int(frame.n.sum()), 'secret' in globals()))"
+    helper = agent_of(Executor(runtime), inner, name="helper", description="Adds.")
+    code = "import pandas as pd\nsecret = 1\nfinal_answer(helper('Add.', {'frame': pd.DataFrame({'n': [1, 2]})}))"
+    assert "(3, False)" in agent_of(Executor(runtime), code, managed_agents=[helper]).run("Delegate.")
+
+
+def test_an_executor_shared_with_a_managed_agent_is_refused(runtime):
+    executor = Executor(runtime)
+    helper = agent_of(executor, "final_answer(1)", name="helper", description="Helps.")
+    agent = agent_of(executor, "helper('Help.')", "final_answer(2)", managed_agents=[helper])
+    assert agent.run("Delegate.") == 2
+    assert "Give each agent its own" in agent.model.read
+
+
+def test_a_segfault_and_a_timeout_reach_the_model_and_the_variables_stay(runtime):
+    codes = [SEGFAULT, "n += 1", f"n = 0; print('about to'); {SEGFAULT}", "while True: pass"]
+    agent = agent_of(Executor(runtime, limits={"timeout_ms": 2000}), *codes, "final_answer(n)")
+    assert agent.run("Count.", additional_args={"n": 41}) == 42
+    assert all(part in agent.model.read for part in ("SIGSEGV", "rolled back", "[timeout]"))
+    assert steps(agent)[2].observations == "Execution logs:\nabout to\n"
+
+
+def test_tools_and_arguments_come_back_after_a_crash_that_lost_the_variables(where):
+    with cellhost.Runtime(**where, rollback=False) as runtime:
+        agent = agent_of(Executor(runtime), SEGFAULT, "final_answer(price(sku))", tools=[price])
+        assert agent.run("Price it.", additional_args={"sku": "tea"}) == 450
+
+
+def test_a_failed_step_keeps_what_it_printed_as_on_the_local_executor(runtime):
+    codes = ["print('so far')\nprice('gin')", "1 / 0", "final_answer(None)"]
+    ours, theirs = (agent_of(executor, *codes, tools=[price]) for executor in (Executor(runtime), None))
+    assert ours.run("Try.") is theirs.run("Try.") is None
+    assert [step.observations for step in steps(ours)] == [step.observations for step in steps(theirs)]
+    error = str(steps(ours)[0].error)
+    assert "KeyError: 'gin'" in error and "line 2" in error and "so far" not in error
+
+
+def test_an_answer_is_whole_and_one_that_cannot_cross_is_an_error_for_the_model(runtime):
+    value = {1: (12.0, 2**80, b"\xff"), "more": {Decimal("1.10"), date(2026, 1, 2)}, "long": "x" * 100_000}
+    agent = agent_of(Executor(runtime), "final_answer([object()])", "final_answer(value)")
+    answer = agent.run("Echo.", additional_args={"value": value})
+    assert answer == value and type(answer[1][0]) is float
+    assert "cannot cross" in str(steps(agent)[0].error)
+
+
+def test_an_argument_that_cannot_cross_raises_in_the_program(runtime):
+    with pytest.raises(cellhost.CellhostError, match="thing cannot be sent"):
+        agent_of(Executor(runtime)).run("Look.", additional_args={"thing": object()})
+
+
+def test_a_dataframe_goes_in_and_comes_out(runtime):
+    frame = pd.DataFrame({"n": [1.5, None]}, index=pd.to_datetime(["2026-01-02", "2026-01-03"]))
+    answer = agent_of(Executor(runtime), "final_answer(frame * 2)").run("Double.", additional_args={"frame": frame})
+    pd.testing.assert_frame_equal(answer, frame * 2)
+
+
+def test_images_cross_as_arguments_results_and_answers(runtime):
+    class Flip(Tool):
+        name, description, output_type = "flip", "Flips an image.", "image"
+        inputs = {"image": {"type": "image", "description": "Any."}}  # noqa: RUF012
+
+        def forward(self, image):
+            return image.rotate(180)
+
+    base = Image.radial_gradient("L").crop((0, 0, 9, 5)).convert("RGB")
+    photos = [base.convert(mode) for mode in ("RGBA", "1", "CMYK", "F")] + [base.quantize(4)]
+    codes = [
+        "final_answer([flip(each.rotate(180)) for each in photos])",
+        "final_answer(photos[0])",
+        "final_answer(own)",
+    ]
+    agent = agent_of(Executor(runtime), *codes, tools=[Flip()])
+    assert agent.run("Flip twice.", additional_args={"photos": photos}) == photos
+    answer = agent.run("The first.")
+    assert agent.run("Echo.", additional_args={"own": answer}).to_raw() == photos[0]
+
+
+def test_an_image_that_claims_more_pixels_than_it_has_is_refused(runtime):
+    agent = agent_of(
+        Executor(runtime), "final_answer({'cellhost/image': ('L', (5000, 5000), b'', None, None)})", "final_answer(1)"
+    )
+    assert agent.run("Draw.") == 1
+    assert "too few pixels" in agent.model.read
+
+
+def test_a_custom_final_answer_tool_may_refuse_and_may_give_any_object(runtime):
+    class Report:
+        def __init__(self, text, sources):
+            self.parts = text, sources
+
+    class Sourced(FinalAnswerTool):
+        inputs = {key: {"type": "any", "description": key} for key in ("answer", "sources")}  # noqa: RUF012
+
+        def forward(self, answer, sources):
+            if not sources:
+                raise ValueError("Name a source.")
+            return Report(answer, sources)
+
+    agent = agent_of(Executor(runtime), "final_answer('yes', [])", "final_answer('yes', ['a'])", tools=[Sourced()])
+    assert agent.run("Is it?").parts == ("yes", ["a"])
+    assert "Name a source." in agent.model.read
+
+
+def test_the_first_answer_stands_and_does_not_leak_into_the_next_step(runtime):
+    codes = ["try:\n    final_answer(1)\nexcept BaseException:\n    final_answer(2)", "3", "final_answer(4)"]
+    agent = agent_of(Executor(runtime), *codes)
+    assert (agent.run("One."), agent.run("Two.")) == (1, 4)
+
+
+def test_every_import_that_the_model_is_told_of_works(runtime):
+    executor = Executor(runtime)
+    told = agent_of(executor, additional_authorized_imports=["pandas", "os.path"]).authorized_imports
+    agent = agent_of(executor, f"import {', '.join(told)}\nfinal_answer(1)", additional_authorized_imports=told)
+    assert agent.run("Import.") == 1
+    assert str(told) in agent.model.read
+
+
+def test_the_code_is_held_to_the_sandbox_that_the_guide_tells_of(runtime, tmp_path):
+    canary, executor = tmp_path / "canary", Executor(runtime)
+    codes = [f"open({str(canary)!r}, 'w').write('x')", "final_answer(1)"]
+    agent = agent_of(executor, *codes, instructions=executor.session.instructions())
+    agent.run("Write.")
+    assert "no network" in agent.model.read
+    assert not canary.exists()
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_tool_with_effects_asks_and_then_runs_in_the_program(where, allowed):
+    refund, asked = Refund(), []
+    with cellhost.Runtime(**where, approve=lambda gate: asked.append((gate.tool, gate.args)) or allowed) as runtime:
+        agent = agent_of(Executor(runtime), "refund(17)", "final_answer(1)", tools=[refund])
+        agent.run("Pay.")
+    assert asked == [("refund", {"order": 17})]
+    assert refund.paid == [(17, os.getpid())] * allowed
+    assert ("refunded 17" if allowed else "ToolError") in agent.model.read
+
+
+def test_the_policy_goes_by_a_tools_name(runtime):
+    agent = agent_of(Executor(runtime, policy={"price": "ask"}), "price('tea')", "final_answer(1)", tools=[price])
+    agent.run("Price it.")
+    assert "approv" in str(steps(agent)[0].error)
+
+
+def test_a_gate_that_would_suspend_is_withdrawn_and_fails_the_step(where):
+    refund = Refund()
+    with cellhost.Runtime(**where, approve="suspend") as runtime, Executor(runtime) as executor:
+        executor.send_tools({"refund": refund})
+        with pytest.raises(Exception, match="refund needs approval and was not called"):
+            executor("n = 1\nprint('paying')\nrefund(17)\nn = 2")
+        assert (runtime.all_gates(), refund.paid) == ([], [])
+        assert executor.state["_print_outputs"] == "paying\n"
+        assert executor("n").output == 1
+
+
+def test_a_tool_that_the_agent_no_longer_has_cannot_be_called(runtime):
+    agent = agent_of(Executor(runtime), "final_answer(1)", "price('tea')", "final_answer(2)", tools=[price])
+    agent.run("One.")
+    del agent.tools["price"]
+    agent.run("Two.")
+    assert steps(agent)[0].error
+
+
+def test_a_named_session_keeps_its_variables_for_a_later_runtime(where):
+    for code, expected in (("n = price('tea')\nfinal_answer(n)", 450), ("final_answer(n + price('mug'))", 1350)):
+        with (
+            cellhost.Runtime(**where) as runtime,
+            agent_of(Executor(runtime, name="chat"), code, tools=[price]) as agent,
+        ):
+            assert agent.run("Add.") == expected
+            assert "[notice]" not in steps(agent)[0].observations
+
+
+def test_the_session_closes_with_its_agent_or_when_that_is_dropped(where):
+    with cellhost.Runtime(**where, limits={"max_live_sessions": 1, "timeout_ms": 10_000}) as runtime:
+        with agent_of(Executor(runtime), "final_answer(1)", "final_answer(2)") as agent:
+            assert agent.run("One.") == 1
+        runtime.open().close()
+        assert agent.run("Two.") == 2
+        del agent
+        gc.collect()
+        assert runtime.open().run("1").repr == "1"
+
+
+def test_an_async_runtime_serves_an_agent_in_a_thread(where):
+    async def main():
+        async with cellhost.AsyncRuntime(**where) as runtime:
+            agent = agent_of(Executor(runtime), "final_answer(price('mug'))", tools=[price])
+            return await asyncio.to_thread(agent.run, "Price it.")
+
+    assert asyncio.run(main()) == 900
+
+
+def test_the_example_runs_with_no_key(where, clean_env):
+    command = [sys.executable, Path(__file__).parents[2] / "examples/python/smolagents_agent.py"]
+    printed = subprocess.check_output(command, cwd=where["workspace"], env=clean_env, text=True, timeout=120)
+    assert printed.splitlines() == [
+        "Step 2 failed: CrashError: The interpreter was killed by SIGSEGV.",
+        "Approving refund {'order': 18}",
+        "Answer: ['refunded 18']",
+    ]
