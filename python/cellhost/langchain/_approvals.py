@@ -1,0 +1,134 @@
+"""Runs a cell, with its gates as interrupts.
+
+`interrupt()` would hand out old answers by position, which shifts when a cell goes on and does not start over. So each
+interrupt lists its gates, and an answer counts only for those of the interrupt that the checkpointer says was shown.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from .._errors import CellhostError
+from .._results import Cell
+from ..types import Gate
+from ._graph import Step
+from ._sessions import Slot, digest_of
+
+NO_CHECKPOINTER = (
+    "A call was denied because nobody could be asked: the graph has no checkpointer. "
+    "The application can add one, or say in code_tool's interrupt_on which tools need approval."
+)
+LOST = (
+    "The session in which this step paused is gone from cellhost's state folder, so the cell was not run again. "
+    "It may have done a part of its work, so check before you repeat it."
+)
+
+
+class Approvals:
+    """One attempt at a tool call, which must have the session's turn."""
+
+    def __init__(self, slot: Slot, step: Step) -> None:
+        self._slot, self._session, self._step = slot, slot.session, step
+        self._pending: dict[str, tuple[Interrupt, ...]] = {}
+        self.notes: list[str] = []
+        """What the model should read beside the cell's result."""
+
+    async def run(self, code: str, key: str | None) -> Cell:
+        """Raises GraphInterrupt if this cell, or a parallel call's, waits at gates."""
+        self._pending = await self._step.interrupts()
+        await self._finish_paused_cell()
+        return await self._past_gates(await self._session.run(code, key=key))
+
+    async def _finish_paused_cell(self) -> None:
+        """Whichever of a step's calls comes first does this. A cell from an earlier step is left to be given up."""
+        pending = {each.id: each for task in self._pending.values() for each in task}.values()
+        shown = [each for each in pending if _session_of(each) == self._session.name]
+        answers = self._step.answers_by_id
+        if answers is None and self._step.can_pause and len(shown) == len(pending):
+            plain = self._step.take_plain_answer()
+            answers = {shown[0].id: plain} if len(shown) == 1 and plain is not None else None
+        has_asked = self._step.id is not None and self._slot.asked_in == self._step.id
+        if not shown and not has_asked:
+            return
+        unfinished = self._session.unfinished
+        if not unfinished and not has_asked and not await self._session.history():
+            raise ToolException(LOST)
+        if not unfinished or not unfinished.resumable:
+            return
+        self._slot.asked_in = self._step.id
+        decisions: dict[str, Any] = {}
+        for each in shown:
+            if answers and each.id in answers:
+                decisions |= _decisions_of(answers[each.id], each.value["gates"])
+        await self._past_gates(await self._resume(unfinished.gates, decisions))
+
+    async def _resume(self, gates: list[Gate], decisions: dict[str, Any]) -> Cell:
+        answered = [gate for gate in gates if gate.id in decisions]
+        try:
+            cell = await self._session.resume(answers={gate.id: _is_yes(decisions[gate.id]) for gate in answered})
+        except CellhostError as error:
+            if error.code != "stale_gate":
+                raise
+            return await self._session.resume()
+        for gate in answered:
+            decision = decisions[gate.id]
+            if isinstance(decision, dict) and decision.get("message") and not _is_yes(decision):
+                self.notes.append(f"The reviewer denied {gate.tool} and said: {decision['message']}")
+        return cell
+
+    async def _past_gates(self, cell: Cell) -> Cell:
+        if cell.status == "suspended":
+            if self._step.can_pause:
+                await self._pause(cell.gates)
+            self.notes.append(NO_CHECKPOINTER)
+        while cell.status == "suspended":
+            cell = await self._resume(cell.gates, {gate.id: False for gate in cell.gates})
+        return cell
+
+    async def _pause(self, gates: list[Gate]) -> NoReturn:
+        slot, step = self._slot, self._step
+        await step.erase_plain_answer()
+        if slot.asked_in != step.id:
+            slot.asked_in, slot.askers = step.id, {}
+        question = _interrupt_for(gates)
+        # A call that only waits its turn pauses in silence, unless it has an older interrupt to replace.
+        speaks = slot.askers.setdefault(question.id, step.task) == step.task or any(
+            task in step.task for task in self._pending
+        )
+        raise GraphInterrupt([question] if speaks else [])
+
+
+def _interrupt_for(gates: list[Gate]) -> Interrupt:
+    """In the shape of HumanInTheLoopMiddleware's. The arguments are JSON, which any checkpointer and UI can take."""
+    ids = [gate.id for gate in gates]
+    request = {
+        "action_requests": [
+            {"name": gate.tool, "args": gate.to_json()["args"], "description": gate.reason} for gate in gates
+        ],
+        "review_configs": [{"action_name": gate.tool, "allowed_decisions": ["approve", "reject"]} for gate in gates],
+        "session": gates[0].session,
+        "gates": ids,
+    }
+    return Interrupt(request, digest_of(*ids))
+
+
+def _session_of(interrupt: Interrupt) -> str | None:
+    value = interrupt.value
+    return value.get("session") if isinstance(value, dict) and "gates" in value else None
+
+
+def _decisions_of(answer: Any, gates: list[str]) -> dict[str, Any]:
+    if isinstance(answer, bool):
+        return dict.fromkeys(gates, answer)
+    decisions = answer.get("decisions", [answer]) if isinstance(answer, dict) else None
+    if isinstance(decisions, list) and len(decisions) == len(gates):
+        return dict(zip(gates, decisions, strict=True))
+    return dict.fromkeys(gates, False)
+
+
+def _is_yes(decision: Any) -> bool:
+    return decision is True or (isinstance(decision, dict) and decision.get("type") == "approve")
