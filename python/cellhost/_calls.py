@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from ._connection import Connection, Message, Request
-from ._errors import CellhostError, Denial
+from ._errors import CellhostError, Denial, NeedsApproval
 from ._tool import Tool
 from ._wire import arguments_from, params_of, to_plain, to_tagged
 from .types import Approval, Gate
@@ -36,6 +36,8 @@ class Call:
     """What the session was opened with."""
     cancelled: threading.Event = field(default_factory=threading.Event)
     """Set when the cell no longer waits for the answer. An async function is also cancelled."""
+    approved: bool = False
+    """Whether a yes at a gate let it through."""
     _session: str | None = None
     _is_open: bool = True
     _stop: Callable[[], object] | None = None
@@ -93,7 +95,7 @@ class Calls:
             caller = self.callers.get(params.get("session"))
             origin = self.connection.requests.get(params.get("request")) or (caller and caller.last_request)
             call = Call(params.get("callId") or params["gate"]["id"], caller and caller.context)
-            call._session = params.get("session")
+            call._session, call.approved = params.get("session"), params.get("approved") is True
             self._open[message["id"]] = call
             context = origin.context.copy() if origin else contextvars.Context()
             self._submit(lambda: context.run(self._answer, message, call, origin.loop if origin else None))
@@ -106,6 +108,8 @@ class Calls:
 
         try:
             reply = {"result": self._result_of(message["method"], message["params"], finish)}
+        except NeedsApproval as error:
+            reply = {"error": {"code": -32000, "message": str(error), "data": {"code": "needs_approval"}}}
         except BaseException as error:  # Even `sys.exit()` only fails the call.
             code = "denied" if isinstance(error, Denial) else "invalid_arguments" if type(error) is _Unfit else "failed"
             text = (

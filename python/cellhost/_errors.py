@@ -17,3 +17,7 @@ class CellhostError(Exception):
 
 class Denial(Exception):
     """Raised by a tool, it ends the call with the code `denied`."""
+
+
+class NeedsApproval(Exception):
+    """Raised by a tool before it has acted, it opens a gate. A yes calls it again, with `current_call().approved`."""

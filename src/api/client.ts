@@ -1,7 +1,7 @@
 import type { Json } from "../core/json.ts";
 import type { RuntimeOptions } from "../core/options.ts";
 import { Tagged } from "../core/tagged.ts";
-import { Denial, type HostTool, InvalidArguments, JsonText } from "../core/tool-options.ts";
+import { Denial, type HostTool, InvalidArguments, JsonText, NeedsApproval } from "../core/tool-options.ts";
 import { type Id, type Incoming, LinkLost, type Peer } from "../rpc/peer.ts";
 import type { ClientRequests, ClientTool, Notifications } from "./protocol.ts";
 import type { LineTransport } from "./stdio.ts";
@@ -27,13 +27,14 @@ export function clientTools(
         .catch(untilStopped);
       return answer?.needsApproval !== false;
     };
-    const execute: HostTool["execute"] = async (args, { callId, context, signal, language }) => {
+    const execute: HostTool["execute"] = async (args, { callId, context, signal, language, approved }) => {
       if (peer.link.isBehind) await peer.link.caughtUp();
       signal.throwIfAborted();
       const result = await peer
-        .request("tool.call", { ...originOf(callId, context), tool, args, callId, language }, signal)
+        .request("tool.call", { ...originOf(callId, context), tool, args, callId, language, approved }, signal)
         .catch((error) => {
           if (error.code === "denied") throw new Denial(error.message);
+          if (error.code === "needs_approval") throw new NeedsApproval(error.message);
           if (error.code === "invalid_arguments") throw new InvalidArguments(error.message);
           return untilStopped(error);
         });

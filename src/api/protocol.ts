@@ -217,7 +217,11 @@ type ToolCall = Origin & { tool: string; args: JsonObject; callId: string };
 /** What the server asks of a client. It sends `cancel` when it no longer needs the answer. */
 export interface ClientRequests {
   /** The result is `value`, `json` as text for the cell to parse, or `tagged`. A `tagged` tool is told the cell's `language`. */
-  "tool.call"(params: ToolCall & { language?: Language }): { value?: Json; json?: string; tagged?: Json };
+  "tool.call"(params: ToolCall & { language?: Language; approved?: boolean }): {
+    value?: Json;
+    json?: string;
+    tagged?: Json;
+  };
   "tool.needsApproval"(params: ToolCall): { needsApproval: boolean };
   approve(params: Origin & { gate: Gate }): { approval: Approval };
 }

@@ -91,7 +91,7 @@ export class Dispatcher {
   }
 
   async #live(call: Call, request: CallRequest, context: CallContext, earlier?: RecordedCall): Promise<Outcome> {
-    const { resolve, beforeEffect, gates, asker, run, masker } = this.#options;
+    const { resolve, masker } = this.#options;
     const tool = await call.wait(resolve(request));
     if ("kind" in tool) return tool;
     call.start(tool);
@@ -110,13 +110,31 @@ export class Dispatcher {
     if (drift) return drift;
 
     const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
+    const pass = (reason?: string) => this.#pass(call, request, context, { tool, args, reason, earlier });
+    // A call that had a gate keeps it, also if it was the tool that asked.
+    const reason = gated ? decision.reason : earlier?.gate?.reason;
+    const outcome = await pass(reason);
+    if (reason !== undefined || outcome.kind !== "failed" || !outcome.asks) return outcome;
+    call.invoked = false;
+    return pass(this.#options.masker?.mask(outcome.message) ?? outcome.message);
+  }
+
+  /** Invokes the tool, after a gate if there is a `reason` to ask. */
+  async #pass(
+    call: Call,
+    request: CallRequest,
+    context: CallContext,
+    { tool, args, reason, earlier }: { tool: Tool; args: JsonObject; reason?: string; earlier?: RecordedCall },
+  ): Promise<Outcome> {
+    const { beforeEffect, gates, asker, run } = this.#options;
+    const gated = reason !== undefined;
     if (beforeEffect && (gated || call.changing)) await call.wait(beforeEffect(gated).catch(() => {}));
     let allowedBy: string | undefined;
     if (gated) {
       const recordedArgs = call.asked.args as JsonObject;
       const { approvals = new Approvals() } = context;
       const shown = earlier?.gate?.tool === tool.name && !earlier.decision ? earlier.gate : undefined;
-      const about = { reason: decision.reason, following: request.following, earlier: shown };
+      const about = { reason, following: request.following, earlier: shown };
       const question = { run, asker, approvals, callId: call.id, tool, args, recordedArgs, ...about };
       const answer = await paused(context, () => gates.ask(question, call.signal));
       if (typeof answer !== "string") return answer;
@@ -154,7 +172,7 @@ export class Dispatcher {
 
       signal.throwIfAborted();
       call.invoked = true;
-      outcome = await call.wait(attempt(tool, args, call, run, asker?.context));
+      outcome = await call.wait(attempt(tool, args, call, run, asker?.context, gated));
       return outcome;
     } finally {
       if (reservation && "settle" in reservation)
@@ -164,7 +182,14 @@ export class Dispatcher {
   }
 }
 
-async function attempt(tool: Tool, args: JsonObject, call: Call, run: Run, context: unknown): Promise<Outcome> {
+async function attempt(
+  tool: Tool,
+  args: JsonObject,
+  call: Call,
+  run: Run,
+  context: unknown,
+  approved: boolean,
+): Promise<Outcome> {
   const spending = (usage: Usage) => {
     call.spent = usage;
   };
@@ -173,6 +198,7 @@ async function attempt(tool: Tool, args: JsonObject, call: Call, run: Run, conte
       signal: call.signal,
       callId: call.id,
       raw: call.asked.raw === true,
+      approved,
       context,
       spending,
       retrying: (reason) => run.noteRetry(call.id, reason),

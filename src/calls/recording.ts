@@ -36,8 +36,9 @@ export function recordedCalls(entries: Iterable<RunEntry>): RecordedCall[] {
       else if (entry.replayed) echoes.add(entry.callId);
       else echoes.delete(entry.callId);
     } else if (call && !echoes.has(entry.callId)) {
+      // A gate after `call.invoked` means that the tool asked for it, and has not acted.
       if (entry.type === "gate.opened")
-        gated.set(entry.gate.id, Object.assign(call, { gate: entry.gate, decision: undefined }));
+        gated.set(entry.gate.id, Object.assign(call, { gate: entry.gate, decision: undefined, invoked: false }));
       if (entry.type === "call.invoked") call.invoked = true;
       if (entry.type === "call.finished" && !entry.cancelled) call.outcome = entry.outcome;
     }

@@ -28,7 +28,7 @@ export interface HostTool<Schema = unknown> extends ToolTraits {
   ): boolean | PromiseLike<boolean>;
   execute(
     args: ArgumentsOf<Schema>,
-    call: { signal: AbortSignal; callId: string; context: SessionContext; language?: Language },
+    call: { signal: AbortSignal; callId: string; context: SessionContext; language?: Language; approved?: true },
   ): unknown;
 }
 
@@ -39,6 +39,9 @@ export interface AddToolsOptions {
 
 /** Thrown by a tool's `execute`, it ends the call with the code `denied`. */
 export class Denial extends Error {}
+
+/** Thrown by a tool's `execute` before it has acted, it opens a gate. A yes calls it again, as `approved`. @internal */
+export class NeedsApproval extends Error {}
 
 /** Thrown by a tool's `execute` before it has acted, it ends the call with the code `invalid_arguments`. @internal */
 export class InvalidArguments extends Error {}

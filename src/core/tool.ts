@@ -24,6 +24,8 @@ export interface Failed {
   code: ToolErrorCode;
   message: string;
   usage?: Usage;
+  /** The tool has not acted, and wants a yes first. Dispatch asks, with `message` as the reason. */
+  asks?: true;
 }
 
 export function failed(code: ToolErrorCode, message: string): Failed {
@@ -82,6 +84,8 @@ export interface InvokeContext {
   callId: string;
   /** The cell called `tool.raw(…)`. */
   raw: boolean;
+  /** A yes at a gate let this call through. */
+  approved?: boolean;
   /** That of the calling cell, for a tool that is `tagged`. */
   language?: Language;
   /** What the session was opened with. */

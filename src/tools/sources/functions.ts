@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { JsonObject } from "../../core/json.ts";
 import { failed } from "../../core/tool.ts";
-import { Denial, type HostTool, InvalidArguments, standardOf } from "../../core/tool-options.ts";
+import { Denial, type HostTool, InvalidArguments, NeedsApproval, standardOf } from "../../core/tool-options.ts";
 import type { ToolSpec } from "../source.ts";
 import { place } from "../validate.ts";
 import { toOutcome } from "./to-outcome.ts";
@@ -29,15 +29,22 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
     inputSchema: jsonSchema(tool.inputSchema, "input") ?? ANY_ARGUMENTS,
     outputSchema: jsonSchema(tool.outputSchema, "output"),
     validate: standard && (async (args) => problems(await standard.validate(args))),
-    async invoke(args, { signal, callId, context, language }) {
+    async invoke(args, { signal, callId, context, language, approved }) {
       const parsed = await parse(args);
       if (parsed.issues) return failed("invalid_arguments", `${name}: ${problems(parsed).join("; ")}`);
       try {
         return toOutcome(
-          await tool.execute(parsed.value, { signal, callId, context, ...(language && { language }) }),
+          await tool.execute(parsed.value, {
+            signal,
+            callId,
+            context,
+            ...(language && { language }),
+            ...(approved && { approved }),
+          }),
           name,
         );
       } catch (error) {
+        if (error instanceof NeedsApproval) return { ...failed("denied", error.message), asks: true };
         if (error instanceof Denial) return failed("denied", error.message);
         if (error instanceof InvalidArguments) return failed("invalid_arguments", error.message);
         throw error;

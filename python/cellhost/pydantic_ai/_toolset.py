@@ -1,0 +1,103 @@
+"""The toolset that a user makes, which holds nothing of any run."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pydantic_ai import RunContext, Tool, UserError
+from pydantic_ai.tools import AgentDepsT
+from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
+
+from .. import AsyncRuntime, AsyncSession, Runtime, Session, types
+from .._tool import _options_of
+from ._run import IN_CODE, CodeRun
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+_is_nested: ContextVar[bool] = ContextVar("cellhost.pydantic_ai.nested", default=False)
+
+
+class CodeToolset(AbstractToolset[AgentDepsT]):
+    """Gives the model one tool that runs code, in which `tools` are functions.
+
+    `tools` are functions, pydantic-ai's tools and toolsets, and names of the runtime's. Default: all of the runtime's.
+    Each conversation has a named session of its own, which is opened with `context` and `options` for the length of a
+    run. With `session`, every run uses that one, and you close it.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime | AsyncRuntime,
+        tools: Iterable[Callable[..., Any] | Tool[AgentDepsT] | AbstractToolset[AgentDepsT] | str] | None = None,
+        *,
+        session: Session | AsyncSession | None = None,
+        tool_name: str = "run_code",
+        id: str | None = None,
+        context: Any = None,
+        **options: Unpack[types.OpenOptions],
+    ) -> None:
+        if isinstance(tools, str) or not isinstance(tools, Iterable | None):
+            raise UserError("tools is a list. Put the one tool or toolset in brackets.")
+        given = list(tools or ())
+        self._names = None if tools is None else [each for each in given if isinstance(each, str)]
+        if session and (options or self._names or context is not None):
+            raise UserError("The session is open already. Give its options and names of tools to runtime.open().")
+        self._runtime, self._session = runtime.aio, session and session.aio
+        self._tool_name, self._id, self._context = tool_name, id, context
+        self._options: types.OpenOptions = options
+        self._entered: list[AbstractToolset[AgentDepsT]] = []
+        single = [_as_tool(each) for each in given if not isinstance(each, str | AbstractToolset)]
+        self._toolsets = [FunctionToolset(single), *(each for each in given if isinstance(each, AbstractToolset))]
+
+    @property
+    def id(self) -> str | None:
+        return self._id
+
+    async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
+        inner = CombinedToolset(self._toolsets)
+        # A capability may itself wrap the agent's tools in a CodeToolset, which would never end.
+        if _is_nested.get():
+            return await inner.for_run(ctx)
+        inner = inner.with_metadata(**{IN_CODE: True})
+        # The agent's capabilities can hide a tool or make it ask, and would otherwise see only the code tool.
+        if capability := ctx.root_capability:
+            inner = inner.prepared(capability.prepare_tools)
+            inner = capability.get_wrapper_toolset(inner) or inner
+        token = _is_nested.set(True)
+        try:
+            inner = await inner.for_run(ctx)
+        finally:
+            _is_nested.reset(token)
+        return CodeRun(inner, self._tool_name, self._id, self._session or (lambda: self._open(ctx)))
+
+    async def __aenter__(self) -> Self:
+        """`async with agent` keeps the connections of the toolsets within open from run to run."""
+        self._entered.append(await CombinedToolset(self._toolsets).__aenter__())
+        return self
+
+    async def __aexit__(self, *args: Any) -> None:
+        await self._entered.pop().__aexit__(*args)
+
+    async def get_tools(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError("A CodeToolset has tools only within a run. What wraps it must pass for_run() on.")
+
+    call_tool = get_tools
+
+    async def _open(self, ctx: RunContext[AgentDepsT]) -> AsyncSession:
+        options = self._options.copy()
+        if not options.get("name") and ctx.conversation_id:
+            # A conversation's id may be any text, and a session's name may not.
+            digest = hashlib.sha256(f"{self._tool_name} {ctx.conversation_id}".encode()).hexdigest()
+            options["name"] = f"pydantic-ai-{digest[:32]}"
+        return await self._runtime.open(tools=self._names, context=self._context, **options)
+
+
+def _as_tool(given: Callable[..., Any] | Tool[Any]) -> Tool[Any]:
+    if isinstance(given, Tool):
+        return given
+    options = _options_of(given)
+    return Tool(given, name=options.get("name"), description=options.get("description"))
