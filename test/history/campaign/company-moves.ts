@@ -30,13 +30,16 @@ export const COMPANY_MOVES: Record<string, (world: World) => Promise<void>> = {
   "a second session sleeps": async (world) => {
     const { prepare = [], code } = COMMANDS[world.dice.pick(["rm", "gzip", "git commit"] as const)](world);
     if (prepare.length > 0) await byHand(world, prepare.join("; "));
-    const pause = new Pause(world);
-    const sleeping = await pause.reach(world.otherHost, pause.code, "the second session");
+    // It does not poll: on a busy machine one waking can fill the moment in which a file changed.
+    const sleep = 'open(".cache/reached", "w").close(); __import__("time").sleep(100)';
+    const sleeping = await new Pause(world).reach(world.otherHost, sleep, "the second session");
+    const wake = () =>
+      world.step("cell", "the sleeper wakes", () => Promise.all([world.otherHost.call("interrupt"), sleeping.result]));
     await runCell(world, code);
     const wakesFirst = world.dice.toss();
-    if (wakesFirst) await pause.finish(sleeping);
+    if (wakesFirst) await wake();
     await undo(world);
-    if (!wakesFirst) await pause.finish(sleeping);
+    if (!wakesFirst) await wake();
   },
 
   "a second session waits at a gate": async (world) => {
