@@ -3,7 +3,7 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { cleanUp } from "./support.mjs";
 
-const DEFAULT = ["sessions", "peers", "startup", "api", "tools", "state", "undo"];
+const DEFAULT = ["sessions", "peers", "startup", "api", "python", "tools", "state", "undo"];
 const SUITES = [...DEFAULT, "rlm", "cluster", "scale", "soak"];
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });

@@ -34,7 +34,7 @@ export function cleanUp() {
 
 /** Gives `work` a runtime with the defaults on: sandbox, record and rollback. */
 export async function withRuntime(options, work) {
-  const runtime = await createRuntime({ ...scratch(), python: benchPython(), ...options });
+  const runtime = await createRuntime({ ...scratch(), ...options, python: options.python ?? benchPython() });
   try {
     return await work(runtime);
   } finally {
