@@ -12,10 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cellhost
 import numpy as np
 import pandas as pd
-
-import cellhost
 
 Run = Callable[[str], object]
 Figures = dict[str, float]
@@ -112,9 +111,8 @@ def jupyter(ours: bool) -> Figures:
 
 
 def smolagents(ours: bool) -> Figures:
-    from smolagents import LocalPythonExecutor, tool
-
     from cellhost.smolagents import Executor
+    from smolagents import LocalPythonExecutor, tool
 
     def start() -> Run:
         executor.send_tools({"one": as_tool})
@@ -127,9 +125,8 @@ def smolagents(ours: bool) -> Figures:
 
 
 def dspy(ours: bool) -> Figures:
-    from dspy.primitives.local_interpreter import LocalInterpreter
-
     from cellhost.dspy import Interpreter
+    from dspy.primitives.local_interpreter import LocalInterpreter
 
     with runtime() as made:
         interpreter = Interpreter(made) if ours else LocalInterpreter()
@@ -142,9 +139,8 @@ def dspy(ours: bool) -> Figures:
 
 
 def pydantic_ai(ours: bool) -> Figures:
-    from pydantic_ai.workspaces.local import LocalWorkspaceBackend
-
     from cellhost.pydantic_ai import Workspace
+    from pydantic_ai.workspaces.local import LocalWorkspaceBackend
 
     with runtime() as made, tempfile.TemporaryDirectory() as folder, asyncio.Runner() as runner:
         backend = Workspace(made) if ours else LocalWorkspaceBackend(folder)
@@ -152,9 +148,8 @@ def pydantic_ai(ours: bool) -> Figures:
 
 
 def deepagents(ours: bool) -> Figures:
-    from deepagents.backends import LocalShellBackend
-
     from cellhost.langchain import Sandbox
+    from deepagents.backends import LocalShellBackend
 
     with runtime() as made, tempfile.TemporaryDirectory() as folder:
         backend = Sandbox(made, name="bench") if ours else LocalShellBackend(folder)
