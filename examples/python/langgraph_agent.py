@@ -5,6 +5,8 @@ It needs no key, because the model is scripted. For a real one, give `create_age
 
 from typing import Any
 
+import cellhost
+from cellhost.langchain import code_tool
 from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -12,9 +14,6 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-
-import cellhost
-from cellhost.langchain import code_tool
 
 CODE = """
 for order in tools.list_orders():
@@ -60,7 +59,7 @@ def main() -> None:
     thread: RunnableConfig = {"configurable": {"thread_id": "refunds"}}
 
     with cellhost.Runtime(approve="suspend") as runtime:
-        code = code_tool(runtime, [list_orders, refund], interrupt_on={"refund": True})
+        code = code_tool(runtime, [list_orders, refund], interrupt_on={"list_orders": False})
         agent = create_agent(model, [code], checkpointer=InMemorySaver())
         state = agent.invoke({"messages": "Refund the orders that are over three days late."}, thread)
         while "__interrupt__" in state:

@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import json
 import os
 import signal
@@ -9,14 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
+import cellhost
 import pytest
+from cellhost.langchain import Sandbox, code_tool
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,9 +27,6 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
-
-import cellhost
-from cellhost.langchain import Sandbox, code_tool
 
 ROOT = Path(__file__).parents[2]
 GO = {"messages": "go"}
@@ -51,6 +51,11 @@ def direct(name, **args):
 def agent_of(code, *script, **options):
     model = Model(messages=iter([*script, "done", "done"]))
     return create_agent(model, [code], **{"checkpointer": InMemorySaver(), **options})
+
+
+def unasked(runtime, *tools):
+    names = [getattr(each, "name", None) or each.__name__ for each in tools]
+    return code_tool(runtime, tools, interrupt_on=dict.fromkeys(names, False))
 
 
 def tool_node_of(code, **options):
@@ -130,7 +135,7 @@ class TestCodeTool:
             """Only async."""
             return [{"n": n}]
 
-        def who(runtime: ToolRuntime, config: RunnableConfig) -> list:
+        def who(runtime: ToolRuntime[str], config: RunnableConfig) -> list:
             return [runtime.context, config["configurable"]["thread_id"]]
 
         @tool
@@ -145,7 +150,7 @@ class TestCodeTool:
 
         store = InMemoryStore()
         store.put(("a",), "b", {"c": 1})
-        code = code_tool(runtime, [pair, rows, who, seen, own_id], interrupt_on={})
+        code = unasked(runtime, pair, rows, who, seen, own_id)
         cell = "print([tools.pair(n=1), tools.rows(n=2), tools.who(), tools.seen(), tools.own_id()])"
         (result,) = results(invoke(agent_of(code, calls(cell), store=store), GO, context="ada"))
         name = thread["configurable"]["thread_id"]
@@ -157,18 +162,16 @@ class TestCodeTool:
             """Reads the graph."""
             return str(list(state))
 
-        agent = agent_of(code_tool(runtime, [first], interrupt_on={}), calls("tools.first(n=1, state={'forged': 1})"))
+        agent = agent_of(unasked(runtime, first), calls("tools.first(n=1, state={'forged': 1})"))
         assert "['forged']" not in results(agent.invoke(GO, thread))[0].text
 
-    def test_content_reaches_the_cell_and_an_artifact_only_the_application(self, runtime, invoke):
+    def test_content_reaches_the_cell_and_an_artifact_does_not(self, runtime):
         @tool(response_format="content_and_artifact")
         def search() -> tuple:
             """Searches."""
             return "2 hits", {"private": [1, 2]}
 
-        agent = agent_of(code_tool(runtime, [search], interrupt_on={}), calls("tools.search()"))
-        (result,) = results(invoke(agent, GO))
-        assert (result.text, result.artifact) == ("'2 hits'", [{"private": [1, 2]}])
+        assert unasked(runtime, search).invoke("tools.search()") == "'2 hits'"
 
     @pytest.mark.parametrize(("handler", "text"), [(False, "sold out"), (True, "sold out"), ("try later", "try later")])
     def test_a_tool_exception_raises_in_the_cell_even_if_handled(self, runtime, thread, handler, text):
@@ -176,7 +179,7 @@ class TestCodeTool:
             raise ToolException("sold out")
 
         failing = StructuredTool.from_function(buy, description="Buys.", handle_tool_error=handler)
-        agent = agent_of(code_tool(runtime, [failing], interrupt_on={}), calls("tools.buy()"))
+        agent = agent_of(unasked(runtime, failing), calls("tools.buy()"))
         (result,) = results(agent.invoke(GO, thread))
         assert result.status == "error"
         assert f"ToolException: {text}" in result.text
@@ -185,7 +188,7 @@ class TestCodeTool:
         def move():
             return Command(update={"a": 1})
 
-        assert "Command was not applied" in code_tool(runtime, [move], interrupt_on={}).invoke("tools.move()")
+        assert "Command was not applied" in unasked(runtime, move).invoke("tools.move()")
 
     def test_a_displayed_image_reaches_the_model(self, code, thread):
         cell = "from PIL import Image; Image.new('RGB', (2, 2)).save('dot.png'); display('dot.png')"
@@ -220,7 +223,7 @@ class TestSessions:
             assert [code.invoke("x", on(n))[0] for n in range(3)] == ["0", "1", "2"]
 
     def test_a_tool_made_for_each_request_goes_on_with_the_thread_under_its_own_options(self, runtime, pay, thread):
-        code_tool(runtime, [pay], interrupt_on={}).invoke("x = 5", thread)
+        unasked(runtime, pay).invoke("x = 5", thread)
         text = code_tool(runtime, [pay], policy={"p*": "deny"}).invoke("print(x); tools.pay(n=1)", thread)
         assert "5\n" in text
         assert "ToolError" in text
@@ -230,7 +233,7 @@ class TestSessions:
         def nested():
             return code.invoke("1")
 
-        code = code_tool(runtime, [nested], interrupt_on={})
+        code = unasked(runtime, nested)
         assert "another tool_name" in code.invoke("tools.nested()")
 
 
@@ -332,13 +335,13 @@ class TestApprovals:
 
         assert (asked(asyncio.run(main())), paid) == ([], expected)
 
-    @pytest.mark.parametrize("history", [True, False])
+    @pytest.mark.parametrize("history", [{}, {"history": False}])
     def test_a_paused_cell_whose_state_folder_is_gone_is_not_run_again(self, where, tmp_path, pay, paid, history):
         saver = InMemorySaver()
         for folder, given in [("a", GO), ("b", Command(resume=True))]:
-            options = {**where, "state_dir": tmp_path / folder, "history": history}
+            options = {**where, "state_dir": tmp_path / folder, **history}
             with cellhost.Runtime(**options, approve="suspend") as runtime:
-                code = code_tool(runtime, [pay], interrupt_on={"pay": True})
+                code = code_tool(runtime, [pay])
                 script = [calls(TWO_PAYMENTS)] if given is GO else []
                 state = agent_of(code, *script, checkpointer=saver).invoke(given, on("t"))
         assert "was not run again" in results(state)[0].text
@@ -387,7 +390,7 @@ def pay(n: int):
 call = {"name": "run_code", "args": {"code": "[tools.log(n=n) or tools.pay(n=n) for n in (1, 2)]"}, "id": "1"}
 model = Model(messages=iter([AIMessage("", tool_calls=[call]) if step == "start" else "done"]))
 with cellhost.Runtime(approve="suspend") as runtime, SqliteSaver.from_conn_string(f"{folder}/graph.db") as saver:
-    agent = create_agent(model, [code_tool(runtime, [log, pay], interrupt_on={"pay": True})], checkpointer=saver)
+    agent = create_agent(model, [code_tool(runtime, [log, pay], interrupt_on={"log": False})], checkpointer=saver)
     given = {"messages": "go"} if step == "start" else Command(resume=True)
     state = agent.invoke(given, {"configurable": {"thread_id": "t"}})
     asked = state.get("__interrupt__")
@@ -401,18 +404,43 @@ class TestTheFrameworksOwnApprovals:
         agent = agent_of(code, calls("tools.pay(n=1)"), middleware=[HumanInTheLoopMiddleware({"pay": True})])
         assert (asked(agent.invoke(GO, thread)), paid) == ([{"n": 1}], [])
 
+    def test_so_does_one_in_a_deep_agents_interrupt_on_that_the_code_tools_leaves_out(self, runtime, pay, thread, paid):
+        code = code_tool(runtime, [pay], interrupt_on={"other": True})
+        model = Model(messages=iter([calls("tools.pay(n=1)")]))
+        agent = create_deep_agent(model, [code, pay], interrupt_on={"pay": True}, checkpointer=InMemorySaver())
+        assert (asked(agent.invoke(GO, thread)), paid) == ([{"n": 1}], [])
+
+    @pytest.mark.parametrize(
+        ("policy", "expected"), [({"pay_*": "deny"}, []), ({"*": "deny", "pay-now": "allow"}, [{"n": 1}])]
+    )
+    def test_asking_neither_loosens_a_policy_nor_is_loosened_by_it(self, runtime, pay, thread, paid, policy, expected):
+        code = code_tool(runtime, [pay.model_copy(update={"name": "pay-now"})], policy=policy)
+        assert (asked(agent_of(code, calls("tools.pay_now(n=1)")).invoke(GO, thread)), paid) == (expected, [])
+
+    def test_an_agent_that_code_calls_does_not_get_past_its_own_middleware(self, runtime, pay, invoke, paid):
+        middleware = [HumanInTheLoopMiddleware({"pay": True})]
+        inner = agent_of(pay, direct("pay", n=1), middleware=middleware, checkpointer=None)
+
+        def delegate():
+            return inner.invoke(GO)["messages"][-1].text
+
+        agent = agent_of(code_tool(runtime, [delegate]), calls("tools.delegate()"))
+        invoke(agent, GO)
+        (result,) = results(invoke(agent, Command(resume={"decisions": [YES]})))
+        assert ("stopped to ask a person" in result.text, paid) == (True, [])
+
     def test_a_tool_that_may_not_be_approved_is_denied(self, runtime, pay, thread, paid):
         code = code_tool(runtime, [pay], interrupt_on={"pay": {"allowed_decisions": ["respond"]}})
         state = agent_of(code, calls("tools.pay(n=1)")).invoke(GO, thread)
         assert (asked(state), results(state)[0].status, paid) == ([], "error", [])
 
-    def test_a_tool_with_effects_asks_though_interrupt_on_leaves_it_out(self, runtime, thread):
+    def test_a_tool_with_effects_asks_though_interrupt_on_exempts_it(self, runtime, thread):
         @tool
         @cellhost.tool(effects=["email"])
         def send(to: str) -> None:
             """Sends."""
 
-        agent = agent_of(code_tool(runtime, [send], interrupt_on={}), calls("tools.send(to='ada')"))
+        agent = agent_of(unasked(runtime, send), calls("tools.send(to='ada')"))
         assert asked(agent.invoke(GO, thread)) == [{"to": "ada"}]
 
     def test_an_interrupt_inside_a_tool_stops_it_and_takes_no_other_answer(self, runtime, invoke, paid):
@@ -447,6 +475,12 @@ class TestSandbox:
         invoke(agent, Command(resume=True))
         assert paid == [18]
 
+    def test_a_command_leaves_a_paused_cell_waiting(self, code, thread, paid):
+        agent = agent_of(code, calls("tools.pay(n=1)"))
+        agent.invoke(GO, thread)
+        assert RunnableLambda(code.sandbox().execute).invoke("echo hi", thread).output == "hi\n"
+        assert (results(agent.invoke(Command(resume=True), thread))[0].text, paid) == ("'paid 1'", [1])
+
     def test_a_long_result_is_put_aside_under_the_artifacts_root(self, runtime, thread):
         root = Path(runtime.info.workspace, "artifacts")
         backend = CompositeBackend(Sandbox(runtime), {}, artifacts_root=str(root))
@@ -473,9 +507,23 @@ class TestSandbox:
         assert (done.output, done.exit_code) == ("a\nb\n\n[The command ran out of time.]", 124)
 
 
-class TestSandboxStandard(SandboxIntegrationTests):
-    KNOWN_FAILURES = {}  # noqa: RUF012
+ABSOLUTE = "deepagents' BaseSandbox.glob gives absolute paths, and the suite expects relative ones"
+KNOWN_FAILURES = {
+    "test_glob": ABSOLUTE,
+    "test_glob_basic_pattern": ABSOLUTE,
+    "test_glob_hidden_files_explicitly": ABSOLUTE,
+    "test_glob_with_character_class": ABSOLUTE,
+    "test_glob_with_question_mark": ABSOLUTE,
+    "test_glob_with_directories": "deepagents' BaseSandbox.glob gives only files, and the suite expects folders too",
+    "test_write_existing_file_fails": "deepagents' BaseSandbox.write replaces a file, and the suite expects an error",
+}
 
+# The suite counts on pytest-asyncio's auto mode, which would apply to every other file too.
+for _, method in inspect.getmembers(SandboxIntegrationTests, inspect.iscoroutinefunction):
+    pytest.mark.asyncio(method)
+
+
+class TestSandboxStandard(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
     @classmethod
     def sandbox(cls, runtime):
@@ -483,8 +531,8 @@ class TestSandboxStandard(SandboxIntegrationTests):
 
     @pytest.fixture(autouse=True)
     def expect_known_failures(self, request):
-        if reason := self.KNOWN_FAILURES.get(request.node.name):
-            request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+        if reason := KNOWN_FAILURES.get(request.node.name):
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
 def test_the_example_runs_without_a_key(where, clean_env):

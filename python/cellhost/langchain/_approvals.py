@@ -16,11 +16,11 @@ from .._errors import CellhostError
 from .._results import Cell
 from ..types import Gate
 from ._graph import Step
-from ._sessions import Slot, digest_of
+from ._sessions import Sessions, Slot, digest_of
 
 NO_CHECKPOINTER = (
     "A call was denied because nobody could be asked: the graph has no checkpointer. "
-    "The application can add one, or say in code_tool's interrupt_on which tools need approval."
+    "The application can add one, or set the tool to False in code_tool's interrupt_on."
 )
 LOST = (
     "The session in which this step paused is gone from cellhost's state folder, so the cell was not run again. "
@@ -31,8 +31,8 @@ LOST = (
 class Approvals:
     """One attempt at a tool call, which must have the session's turn."""
 
-    def __init__(self, slot: Slot, step: Step) -> None:
-        self._slot, self._session, self._step = slot, slot.session, step
+    def __init__(self, sessions: Sessions, slot: Slot, step: Step) -> None:
+        self._sessions, self._slot, self._session, self._step = sessions, slot, slot.session, step
         self._pending: dict[str, tuple[Interrupt, ...]] = {}
         self.notes: list[str] = []
         """What the model should read beside the cell's result."""
@@ -55,15 +55,18 @@ class Approvals:
         if not shown and not has_asked:
             return
         unfinished = self._session.unfinished
-        if not unfinished and not has_asked and not await self._session.history():
+        if not unfinished and not has_asked and not await self._sessions.is_saved(self._session):
             raise ToolException(LOST)
         if not unfinished or not unfinished.resumable:
             return
-        self._slot.asked_in = self._step.id
+        self._slot.ask_in(self._step.id)
         decisions: dict[str, Any] = {}
         for each in shown:
             if answers and each.id in answers:
                 decisions |= _decisions_of(answers[each.id], each.value["gates"])
+        if unfinished.gates and not any(gate.id in decisions for gate in unfinished.gates):
+            # ToolNode abandons a call once its sibling has paused, and a cancelled resume would end the cell.
+            await self._pause(unfinished.gates)
         await self._past_gates(await self._resume(unfinished.gates, decisions))
 
     async def _resume(self, gates: list[Gate], decisions: dict[str, Any]) -> Cell:
@@ -92,8 +95,7 @@ class Approvals:
     async def _pause(self, gates: list[Gate]) -> NoReturn:
         slot, step = self._slot, self._step
         await step.erase_plain_answer()
-        if slot.asked_in != step.id:
-            slot.asked_in, slot.askers = step.id, {}
+        slot.ask_in(step.id)
         question = _interrupt_for(gates)
         # A call that only waits its turn pauses in silence, unless it has an older interrupt to replace.
         speaks = slot.askers.setdefault(question.id, step.task) == step.task or any(

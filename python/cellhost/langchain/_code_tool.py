@@ -8,7 +8,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from .._errors import CellhostError
 from .._results import Cell
@@ -41,8 +41,8 @@ def code_tool(
 ) -> CodeTool:
     """A tool that runs the model's code in a session of the graph's thread, where `tools` are functions.
 
-    `interrupt_on` names the tools that ask first, as for HumanInTheLoopMiddleware. Without it all the functions and
-    BaseTools ask, because a tool cannot see which of them the agent's middleware would stop.
+    Each function and BaseTool asks first unless `interrupt_on` sets it to False, because a tool cannot see which of
+    them the agent's middleware would stop. The values are those of HumanInTheLoopMiddleware.
     `keep_open` is how many idle sessions stay open. The rest is as in `runtime.open`.
     """
     if isinstance(tools, BaseTool | Mapping | str) or callable(tools):
@@ -50,7 +50,7 @@ def code_tool(
     given = list(tools or ())
     functions = [function_of(each) for each in given if not isinstance(each, str)]
     listed = [*(each for each in given if isinstance(each, str)), *(function for _, function in functions)]
-    asking = {name: True for name, _ in functions} if interrupt_on is None else interrupt_on
+    asking = {**{name: True for name, _ in functions}, **(interrupt_on or {})}
     policy = _policy_with(asking, options.get("policy") or {})
     opening = {**options, "tools": None if tools is None else listed, "policy": policy, "context": context}
     sessions = Sessions(runtime.aio, tool_name, keep_open, opening)
@@ -69,7 +69,7 @@ class CodeTool(BaseTool):
 
     args_schema: Any = _Arguments
     handle_tool_error: Any = True
-    _sessions: Sessions
+    _sessions: Sessions = PrivateAttr()
 
     def sandbox(self) -> Sandbox:
         """A deepagents backend that works in the same sessions as this tool."""
@@ -92,15 +92,14 @@ class CodeTool(BaseTool):
         runtime = runtime if isinstance(runtime, ToolRuntime) else step.tool_runtime()
         caller = Caller(runtime, step.config_without_answers(), step.is_async)
         async with self._sessions.use(step) as slot, slot.turn():
-            approvals = Approvals(slot, step)
+            approvals = Approvals(self._sessions, slot, step)
             with caller.calling():
                 cell = await approvals.run(code, _key_of(step, call_id, code))
         content = _content_of(cell, approvals.notes)
         if call_id is None:
             return content
         status = "success" if cell.status == "ok" else "error"
-        artifact = caller.artifacts or None
-        return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status, artifact=artifact)
+        return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status)
 
 
 def _policy_with(interrupt_on: Mapping[str, Any], policy: Mapping[str, str]) -> dict[str, str]:
@@ -109,10 +108,16 @@ def _policy_with(interrupt_on: Mapping[str, Any], policy: Mapping[str, str]) -> 
     for name, setting in interrupt_on.items():
         if setting is not False:
             allowed = setting.get("allowed_decisions") if isinstance(setting, Mapping) else None
-            # An exact name would beat a pattern that denies it.
-            is_denied = any(rule == "deny" and fnmatchcase(name, pattern) for pattern, rule in policy.items())
-            rules[name] = "deny" if is_denied or "approve" not in (allowed or ["approve"]) else "ask"
+            rules[name] = "deny" if _denies(policy, name) or "approve" not in (allowed or ["approve"]) else "ask"
     return rules
+
+
+def _denies(policy: Mapping[str, str], name: str) -> bool:
+    """A rule that is added for the exact name would beat a pattern that denies it."""
+    spellings = (name, name.replace("-", "_"))
+    matching = [pattern for pattern in policy if any(fnmatchcase(each, pattern) for each in spellings)]
+    exact = [pattern for pattern in matching if pattern in spellings]
+    return any(policy[pattern] == "deny" for pattern in exact or matching)
 
 
 def _key_of(step: Step, call_id: str | None, code: str) -> str | None:

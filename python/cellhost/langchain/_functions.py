@@ -32,7 +32,6 @@ class Caller:
     runtime: ToolRuntime[Any, Any]
     config: RunnableConfig
     is_async: bool
-    artifacts: list[Any] = dataclasses.field(default_factory=list)
 
     @contextmanager
     def calling(self) -> Generator[None]:
@@ -71,7 +70,7 @@ def _invoker(given: BaseTool, options: dict[str, Any]) -> Callable[..., Any]:
     node = ToolNode([given])
     hints = get_all_basemodel_annotations(given.get_input_schema()).values()
     # Invoked with a whole tool call, a tool turns its result into text. So only those that need one get it.
-    needs_call = given.response_format != "content" or any(_is_injected_arg_type(h, InjectedToolCallId) for h in hints)
+    needs_call = any(_is_injected_arg_type(h, InjectedToolCallId) for h in hints)
     raising = _raising(given)
 
     def invoke(**args: Any) -> Any:
@@ -80,10 +79,11 @@ def _invoker(given: BaseTool, options: dict[str, Any]) -> Callable[..., Any]:
         call = node._inject_tool_args(ToolCall(name=given.name, args=args, id=id, type="tool_call"), runtime, given)
         is_async = getattr(given, "func", True) is None or (caller.is_async and _has_async_form(given))
         output = (raising.ainvoke if is_async else raising.invoke)(call if needs_call else call["args"], caller.config)
-        return _then(output, given.name, lambda value: _content_of(value, caller))
+        return _then(output, given.name, _content_of)
 
     schema = convert_to_openai_tool(given)["function"]["parameters"]
-    return tool(invoke, **{"description": given.description, **options, "input_schema": schema})
+    options = {"description": given.description, **options, "input_schema": schema}
+    return tool(invoke, **options)
 
 
 def _raising(given: BaseTool) -> BaseTool:
@@ -112,13 +112,11 @@ def _takes_injected(function: Callable[..., Any]) -> bool:
     return any(hint is RunnableConfig or _is_injected_arg_type(hint) for hint in hints.values())
 
 
-def _content_of(output: Any, caller: Caller) -> Any:
+def _content_of(output: Any) -> Any:
     if not isinstance(output, ToolMessage):
         return output
     if output.status == "error":
         raise ToolException(output.text)
-    if output.artifact is not None:
-        caller.artifacts.append(output.artifact)
     return output.content
 
 

@@ -39,8 +39,13 @@ class Sessions:
         return f"{readable}-{digest_of(self._prefix, thread)[:16]}"
 
     async def instructions(self) -> str:
-        async with await self._runtime.open(**{**self._options, "name": None}) as session:
+        async with await self._open(None) as session:
             return await session.instructions()
+
+    async def is_saved(self, session: AsyncSession) -> bool:
+        """True of any session that has reached a gate."""
+        known = await self._runtime.sessions(workspace=self._options.get("workspace"))
+        return any(each.name == session.name and each.saved_at for each in known)
 
     @asynccontextmanager
     async def use(self, step: Step) -> AsyncGenerator[Slot]:
@@ -70,10 +75,14 @@ class Sessions:
                 # Another owner's session has other tools, and perhaps a wider sandbox.
                 await slot.left.until(lambda: not slot.users)
                 await slot.close()
-                slot.session = await self._runtime.open(**{**self._options, "name": name})
+                slot.session = await self._open(name)
                 slot.owner = self._id
             with _counting:
                 slot.users += 1
+
+    async def _open(self, name: str | None) -> AsyncSession:
+        options: dict[str, Any] = {**self._options, "name": name}
+        return await self._runtime.open(**options)
 
     async def _close_oldest(self) -> None:
         with _counting:
@@ -111,6 +120,10 @@ class Slot:
                 yield
             finally:
                 _within.reset(token)
+
+    def ask_in(self, step_id: str | None) -> None:
+        if self.asked_in != step_id:
+            self.asked_in, self.askers = step_id, {}
 
     def refuse_own_tool(self) -> None:
         if self in _within.get():
