@@ -1,19 +1,18 @@
 """An agent that refunds late orders from a loop, and stops for a yes at each.
 
-    python examples/python/pydantic_ai_agent.py                  # with a scripted model, and no key
-    python examples/python/pydantic_ai_agent.py PROVIDER:MODEL   # with a real one, and you to answer
+python examples/python/pydantic_ai_agent.py                  # with a scripted model, and no key
+python examples/python/pydantic_ai_agent.py PROVIDER:MODEL   # with a real one, and you to answer
 """
 
 import sys
 import tempfile
 from dataclasses import dataclass, field
 
+import cellhost
+from cellhost.pydantic_ai import CodeToolset
 from pydantic_ai import Agent, DeferredToolRequests, RunContext, Tool
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
-
-import cellhost
-from cellhost.pydantic_ai import CodeToolset
 
 
 @dataclass

@@ -689,8 +689,6 @@ class OutcomeFailed(Record):
     code: Literal["budget", "failed", "timeout", "invalid_arguments", "unknown_tool", "denied", "outcome_unknown", "diverged"] = field("code")
     message: str = field("message")
     usage: Usage | None = field("usage", "Usage")
-    asks: Literal[True] | None = field("asks")
-    """The tool has not acted, and wants a yes first. Dispatch asks, with `message` as the reason."""
 
 
 class OutcomeReturned(Record):

@@ -2,6 +2,7 @@ import type { Budget, Masker, Resolve } from "../core/dispatch-parts.ts";
 import { messageOf } from "../core/errors.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { type CallRequest, failed, type Outcome, type Policy, type Tool, type Usage } from "../core/tool.ts";
+import { NeedsApproval } from "../core/tool-options.ts";
 import type { Run } from "../runs/runs.ts";
 import { Approvals } from "./approvals.ts";
 import { Call, type CallResult } from "./call.ts";
@@ -111,12 +112,14 @@ export class Dispatcher {
 
     const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
     const pass = (reason?: string) => this.#pass(call, request, context, { tool, args, reason, earlier });
-    // A call that had a gate keeps it, also if it was the tool that asked.
-    const reason = gated ? decision.reason : earlier?.gate?.reason;
-    const outcome = await pass(reason);
-    if (reason !== undefined || outcome.kind !== "failed" || !outcome.asks) return outcome;
-    call.invoked = false;
-    return pass(this.#options.masker?.mask(outcome.message) ?? outcome.message);
+    try {
+      // A call that had a gate keeps it, also if it was the tool that asked.
+      return await pass(gated ? decision.reason : earlier?.gate?.reason);
+    } catch (error) {
+      if (!(error instanceof NeedsApproval)) throw error;
+      call.invoked = false;
+      return pass(masker ? masker.mask(error.message) : error.message);
+    }
   }
 
   /** Invokes the tool, after a gate if there is a `reason` to ask. */
@@ -204,7 +207,9 @@ async function attempt(
       retrying: (reason) => run.noteRetry(call.id, reason),
     });
   } catch (error) {
-    return failed("failed", messageOf(error));
+    if (error instanceof NeedsApproval && !approved) throw error;
+    // A tool that asks again after a yes would ask for ever.
+    return failed(error instanceof NeedsApproval ? "denied" : "failed", messageOf(error));
   }
 }
 

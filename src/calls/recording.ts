@@ -25,6 +25,7 @@ export function recordedCalls(entries: Iterable<RunEntry>): RecordedCall[] {
   const calls = new Map<string, RecordedCall>();
   const echoes = new Set<string>();
   const gated = new Map<string, RecordedCall>();
+  const approved = new Set<RecordedCall>();
   for (const entry of entries) {
     if (entry.type === "gate.closed") {
       Object.assign(gated.get(entry.gateId) ?? {}, { decision: entry.decision, scope: entry.scope });
@@ -36,10 +37,13 @@ export function recordedCalls(entries: Iterable<RunEntry>): RecordedCall[] {
       else if (entry.replayed) echoes.add(entry.callId);
       else echoes.delete(entry.callId);
     } else if (call && !echoes.has(entry.callId)) {
-      // A gate after `call.invoked` means that the tool asked for it, and has not acted.
-      if (entry.type === "gate.opened")
-        gated.set(entry.gate.id, Object.assign(call, { gate: entry.gate, decision: undefined, invoked: false }));
+      if (entry.type === "gate.opened") {
+        // A tool that was invoked without a yes has asked for this gate itself, and has not acted.
+        const invoked = approved.has(call);
+        gated.set(entry.gate.id, Object.assign(call, { gate: entry.gate, decision: undefined, invoked }));
+      }
       if (entry.type === "call.invoked") call.invoked = true;
+      if (entry.type === "call.invoked" && entry.allowedBy) approved.add(call);
       if (entry.type === "call.finished" && !entry.cancelled) call.outcome = entry.outcome;
     }
   }

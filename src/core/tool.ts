@@ -24,8 +24,6 @@ export interface Failed {
   code: ToolErrorCode;
   message: string;
   usage?: Usage;
-  /** The tool has not acted, and wants a yes first. Dispatch asks, with `message` as the reason. */
-  asks?: true;
 }
 
 export function failed(code: ToolErrorCode, message: string): Failed {
@@ -65,7 +63,7 @@ export interface ToolInfo {
 }
 
 export interface Tool extends ToolInfo {
-  /** A throw counts as the outcome `failed`. */
+  /** A throw counts as the outcome `failed`, except that `NeedsApproval` opens a gate. */
   invoke(args: JsonObject, context: InvokeContext): Promise<Outcome>;
   /** Says what is wrong with the arguments, with the signature, or nothing if they are right. */
   check?(args: Json): Promise<string | undefined> | string | undefined;

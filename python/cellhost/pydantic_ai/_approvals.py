@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic_ai import DeferredToolRequests, RunContext, ToolApproved, ToolFailed
@@ -11,7 +11,6 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, Tool
 from pydantic_core import to_jsonable_python
 
 from .. import Cell, Gate
-from ..types import Unfinished
 
 SHOWN = "cellhost"
 """Where a response's metadata has the gates that each of its calls last showed."""
@@ -82,8 +81,8 @@ async def ask_handlers(ctx: RunContext[Any], gates: list[Gate]) -> dict[str, boo
     return {id: isinstance(it, ToolApproved) and it.override_args is None for id, it in answered.items()}
 
 
-def refused_calls(ctx: RunContext[Any]) -> Iterator[tuple[ModelRequest, ToolReturnPart, Callable[[Unfinished], bool]]]:
-    """The last response's calls that were denied or failed, each with a test of whether a cell is that call's."""
+def refused_calls(ctx: RunContext[Any]) -> Iterator[tuple[ModelRequest, ToolReturnPart, str | None]]:
+    """The last response's calls that were denied or failed, each with the code that it began with."""
     response = _last_response(ctx)
     calls = {call.tool_call_id: call for call in response.tool_calls} if response else {}
     for request in reversed(ctx.messages):
@@ -95,8 +94,7 @@ def refused_calls(ctx: RunContext[Any]) -> Iterator[tuple[ModelRequest, ToolRetu
             shown = _shown_in(response).get(part.tool_call_id)
             # A history that came back from a browser may have lost its metadata.
             if shown or part.outcome == "denied":
-                code = (shown or calls[part.tool_call_id].args_as_dict()).get("code")
-                yield request, part, lambda cell, code=code: cell.code == code
+                yield request, part, (shown or calls[part.tool_call_id].args_as_dict()).get("code")
 
 
 def _last_response(ctx: RunContext[Any]) -> ModelResponse | None:

@@ -51,7 +51,11 @@ class Functions:
         before = _installed.get(self._session, {})
         now = {name: _options_for(each) for name, each in self._tools.items()}
         if gone := [name for name in before if name not in now]:
-            await self._session.remove_tools(gone)
+            try:
+                await self._session.remove_tools(gone)
+            except CellhostError as error:
+                if error.code != "not_found":  # Another run that shares the session was first.
+                    raise
         if new := {name: tool(_relay(name), **now[name]) for name in now if now[name] != before.get(name)}:
             await self._session.add_tools(new)
         _installed[self._session] = now

@@ -26,7 +26,7 @@ class _Arguments(TypedDict):
     code: str
 
 
-_ARGUMENTS = TypeAdapter(_Arguments)
+_VALIDATOR: Any = TypeAdapter(_Arguments).validator
 _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
@@ -92,9 +92,7 @@ class CodeRun(AbstractToolset[Any]):
         definition = ToolDefinition(
             name=self._tool_name, description=self._guide, parameters_json_schema=_SCHEMA, sequential=True
         )
-        code = ToolsetTool(
-            toolset=self, tool_def=definition, max_retries=ctx.max_retries, args_validator=_ARGUMENTS.validator
-        )
+        code = ToolsetTool(toolset=self, tool_def=definition, max_retries=ctx.max_retries, args_validator=_VALIDATOR)
         return {**direct, self._tool_name: code}
 
     async def call_tool(
@@ -117,9 +115,9 @@ class CodeRun(AbstractToolset[Any]):
 
     async def _pass_on_refusals(self, session: AsyncSession, ctx: RunContext[Any]) -> None:
         """pydantic-ai does not call a tool that was denied, so its cell would go on waiting for a yes."""
-        for request, part, is_its_cell in refused_calls(ctx):
+        for request, part, code in refused_calls(ctx):
             unfinished = await asyncio.to_thread(lambda: session.unfinished)
-            if not unfinished or not unfinished.gates or not is_its_cell(unfinished):
+            if not unfinished or not unfinished.gates or unfinished.code != code:
                 continue
             cell = await session.resume(answers={gate.id: False for gate in unfinished.gates})
             if cell.status == "suspended":

@@ -109,7 +109,9 @@ class Workspace:
         if not self._is_ready:
             async with self._opening:
                 if not self._is_ready and not self._is_closed:
-                    with anyio.CancelScope(shield=True):  # A caller that leaves must not lose a session that has opened.
+                    with anyio.CancelScope(
+                        shield=True
+                    ):  # A caller that leaves must not lose a session that has opened.
                         await self._open()
         if self._is_closed or not self._session:
             raise WorkspaceUnavailableError("The workspace is closed. Make another.")

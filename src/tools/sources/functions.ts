@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { JsonObject } from "../../core/json.ts";
 import { failed } from "../../core/tool.ts";
-import { Denial, type HostTool, InvalidArguments, NeedsApproval, standardOf } from "../../core/tool-options.ts";
+import { Denial, type HostTool, InvalidArguments, standardOf } from "../../core/tool-options.ts";
 import type { ToolSpec } from "../source.ts";
 import { place } from "../validate.ts";
 import { toOutcome } from "./to-outcome.ts";
@@ -44,7 +44,6 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
           name,
         );
       } catch (error) {
-        if (error instanceof NeedsApproval) return { ...failed("denied", error.message), asks: true };
         if (error instanceof Denial) return failed("denied", error.message);
         if (error instanceof InvalidArguments) return failed("invalid_arguments", error.message);
         throw error;
