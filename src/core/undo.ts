@@ -99,6 +99,6 @@ export const FORCE_ADVICE = "Or redo, and then undo with force.";
 export function secondHand([first = "", ...rest]: string[], by: RedoOptions["by"]): string[] {
   const action = /^(Undid|Redid|Brought) /.test(first)
     ? first.replace(/^./, (it) => it.toLowerCase())
-    : `restored files. ${first}`;
+    : `restored files, with this result at the time: ${first}`;
   return [by === "user" ? `The user ${action}` : first, ...rest.filter((notice) => notice !== FORCE_ADVICE)];
 }

@@ -14,6 +14,9 @@ import { Ledger, type LedgerEntry } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
+/** A model hears of these only from their own session. */
+const RECOVERIES = new Set<string>(["undo", "redo", "restore"]);
+
 /** Whose cells count, beside all that history itself has done in the workspace. */
 export interface Asker extends Pick<RewriteOptions, "own"> {
   /** By the names of their sessions. */
@@ -37,12 +40,16 @@ export async function restore(
   index: WorkspaceIndex,
   asker: Asker,
   given: string,
-  { before, dryRun }: RestoreOptions,
+  { before, dryRun, by }: RestoreOptions,
 ): Promise<Restored> {
   const path = pathOf(index, given);
   await index.look();
   const entries = entriesFor(index, asker, path);
   const source = choose(entries, asker, before, given);
+  if (by === "model" && before === undefined && source.session !== asker.session && RECOVERIES.has(source.kind)) {
+    const what = `The latest change to ${given} is another session's ${source.kind}, which may have mended it already.`;
+    throw new CellhostError("unavailable", `${what} Read the file. To take that back, give before: "${source.key}".`);
+  }
   // Later entries may have changed other files of a folder. What a person has since done in git is not taken with it.
   const since = entries
     .slice(0, entries.indexOf(source) + 1)

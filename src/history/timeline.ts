@@ -98,6 +98,8 @@ export interface Undone extends Omit<Aim, "variables" | "part"> {
   filesOnly?: boolean;
   edits: Change[];
   notices: string[];
+  /** The notices of what has happened since, which a redo does not take back. */
+  later?: string[];
 }
 
 /** A change of files that has begun. An undo or a redo has happened once the variables follow. */
@@ -188,7 +190,7 @@ export class Timeline {
   }
 
   get notices(): string[] {
-    return this.#state.notices.concat(...this.#state.undone.map(({ notices }) => notices));
+    return this.#state.notices.concat(...this.#state.undone.map(({ notices, later = [] }) => [...notices, ...later]));
   }
 
   /** The line counts in any case. Gives the error that kept it off the disk, which the next line makes up for. */
@@ -282,10 +284,10 @@ export class Timeline {
       const { name, to } = line;
       state.marks = [...state.marks.filter((mark) => mark.name !== name), { name, id: this.#leave(to).id, to }];
     } else if (line.t === "notices") {
-      (state.undone.at(-1) ?? state).notices.push(...line.notices); // So that they stay in order.
+      this.#addNotices(line.notices);
     } else if (line.t === "told") {
       state.notices = [];
-      for (const each of state.undone) Object.assign(each, { notices: [], by: "model" });
+      for (const each of state.undone) Object.assign(each, { notices: [], later: undefined, by: "model" });
     } else if (line.t === "intent") {
       state.intent = line.intent;
     } else if (line.t === "outcome") {
@@ -293,6 +295,12 @@ export class Timeline {
     } else if (line.t === "reset") {
       this.#state = emptyState();
     }
+  }
+
+  #addNotices(notices: string[]): void {
+    const last = this.#state.undone.at(-1);
+    if (last) last.later = [...(last.later ?? []), ...notices];
+    else this.#state.notices.push(...notices);
   }
 
   /** Gives the present point, whose variables are those of this state. */
@@ -319,7 +327,7 @@ export class Timeline {
     else {
       const redone = undone.pop();
       for (const each of log) each.undone ||= each.id === redone?.id;
-      state.notices.push(...notices);
+      this.#addNotices([...(redone?.later ?? []), ...notices]);
     }
     log.push({
       id,
@@ -391,7 +399,7 @@ function isSound({ steps, others, marks, log, undone, notices, intent }: State):
     all(marks, ({ name }) => typeof name === "string") &&
     all(log, ({ files }) => areChanges(files)) &&
     areTexts(notices) &&
-    all(undone, isMove) &&
+    all(undone, (each) => isMove(each) && areTexts(each.later ?? [])) &&
     (!intent || isMove(intent))
   );
 }

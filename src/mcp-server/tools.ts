@@ -115,7 +115,7 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
   );
 }
 
-function addReset(server: McpServer, { cells }: Parts, callerOf: CallerOf): void {
+function addReset(server: McpServer, { cells, news }: Parts, callerOf: CallerOf): void {
   server.registerTool(
     "reset",
     {
@@ -126,8 +126,12 @@ function addReset(server: McpServer, { cells }: Parts, callerOf: CallerOf): void
     },
     async (where, context) => {
       const address = addressOf(where, callerOf(context));
-      await cells.whenIdle(address, (session) => session.reset());
-      return textReply(`Removed all variables of ${titleOf(address)}.`);
+      const notices = await cells.whenIdle(address, async (session) => {
+        const taken = await news.take(session); // A reset removes them too.
+        await session.reset();
+        return taken.map((notice) => `[notice] Before that: ${notice}`);
+      });
+      return textReply([`Removed all variables of ${titleOf(address)}.`, ...notices].join("\n"));
     },
   );
 }

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import type { Session } from "../../src/index.ts";
 import { cli } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
-import { ok, otherHost, paths, project, put, treeOf } from "./support.ts";
+import { ok, otherHost, paths, project, put, sh, treeOf } from "./support.ts";
 
 const write = (path: string, text: string) => `print('${text}', end='', file=open('${path}', 'w'))`;
 const outline = async (session: Session) =>
@@ -227,4 +227,15 @@ test("a repository that is removed after a restore in it comes back with its obj
   await session.close();
   sh(`${cli} restore .git --state-dir ${stateDir}`);
   expect(sh("git fsck 2>&1; git log --format=%H")).toBe(log);
+});
+
+test("two ways that begin with the same edit lead to each other across a rename", async () => {
+  const { session, workspace } = await project({ a: "0", "d/b": "b" });
+  await session.mark("start");
+  for (const command of ["echo x > a", "mv d t", "echo y >> a"]) await sh(session, command);
+  await session.mark("first");
+  const first = treeOf(workspace);
+  await session.undo({ to: "start" });
+  await sh(session, "echo x > a");
+  expect([(await session.undo({ to: "first" })).left, treeOf(workspace)]).toEqual([[], first]);
 });

@@ -147,3 +147,19 @@ test("the news of a person's undo outlasts the server, holds the model's undo ba
   await second.client.close();
   expect((await (await connect(at)).execute("1", named)).text).not.toContain("The user");
 });
+
+test("the news of a person's restore survives a redo and a reset, and no other session reverses it unawares", async () => {
+  const at = site();
+  put(at.workspace, { a: "old" });
+  const first = await connect(at);
+  for (const name of ["a", "b"]) await first.execute(`write('${name}', 'new')`);
+  for (const command of [["undo"], ["restore", "a"], ["redo"]]) expect(at.cellhost(...command).status).toBe(0);
+  expect((await first.call("reset", {})).text).toMatch(/^Removed all.*\n.*The user restored.* a is back[^\n]*$/);
+
+  await first.execute("write('a', 'broken')", { session: "work" });
+  at.cellhost("restore", "a");
+  await first.client.close();
+  const second = await connect(at);
+  expect((await second.call("restore", { path: "a" })).text).toMatch(/another session's restore.*before: "k/);
+  expect(readFileSync(join(at.workspace, "a"), "utf8")).toBe("old");
+});

@@ -1,4 +1,4 @@
-import { byPath, type Change, childOf, differs, type Entry, isFolder, nameOf, parentOf } from "../entry.ts";
+import { byPath, type Change, childOf, differs, type Entry, isFolder, isSame, nameOf, parentOf } from "../entry.ts";
 
 /** The workspace as it is. */
 export interface Present {
@@ -80,7 +80,8 @@ export class Draft {
   set(path: string, after: Entry | undefined): void {
     const before = this.#edits.has(path) ? this.#edits.get(path)?.before : this.at(path);
     this.#edits.set(path, { path, before, after });
-    this.#put(path, after);
+    // Edits that cancel out leave what is on the disk, and a later stage must expect that very file.
+    this.#put(path, isSame(before, after) ? before : after);
   }
 
   /** With `as`, the new name is left out where the old was covered, or the other way round. */
