@@ -2,12 +2,13 @@ import { execFileSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { Session } from "../../src/index.ts";
+import type { Session, Undo } from "../../src/index.ts";
 import { cli } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 import { ok, otherHost, paths, project, put, sh, treeOf } from "./support.ts";
 
 const write = (path: string, text: string) => `print('${text}', end='', file=open('${path}', 'w'))`;
+const SWAP = "mv d t; mv e d; mv t e";
 const outline = async (session: Session) =>
   (await session.history()).map(({ kind, undone, files }) =>
     [kind, ...(undone ? ["undone"] : []), ...paths(files)].join(" "),
@@ -238,4 +239,26 @@ test("two ways that begin with the same edit lead to each other across a rename"
   await session.undo({ to: "start" });
   await sh(session, "echo x > a");
   expect([(await session.undo({ to: "first" })).left, treeOf(workspace)]).toEqual([[], first]);
+});
+
+test.each([
+  [["mv d t; mkdir d; mv t/b d"]],
+  [[`${SWAP}; mv d/c e; mv e/b d`]],
+  [[SWAP, "rm d/c e/b; printf b > d/b; printf c > e/c"]],
+  [[`${SWAP}; chmod 755 e/b`, "rm -r d e", `mkdir d e; printf b > d/b; ${SWAP}`]],
+])("folders that are renamed around files which end up alike go both ways: %j", async (commands) => {
+  const { session, workspace } = await project({ "d/b": "b", "e/c": "c" });
+  const reaches = async (move: Promise<Undo>, tree: object) =>
+    expect([(await move).left, treeOf(workspace)]).toEqual([[], tree]);
+  await session.mark("start");
+  const start = treeOf(workspace);
+  for (const command of commands) await sh(session, command);
+  await session.mark("end");
+  const end = treeOf(workspace);
+  await reaches(session.undo({ to: "start" }), start);
+  await reaches(session.redo(), end);
+  await reaches(session.undo({ to: "start" }), start);
+  await ok(session, "pass");
+  await reaches(session.undo({ to: "end" }), end);
+  await reaches(session.redo(), start);
 });

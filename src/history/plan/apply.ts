@@ -150,15 +150,14 @@ async function rewrite(
   if (!isSame(fileEntry(fs.fstatSync(file.fd)), now)) throw new Error(CHANGED_SINCE);
   if (!isModeOnly && !isCut) await writing.store.copyTo(file, wanted);
   if (!isModeOnly) fs.ftruncateSync(file.fd, wanted.size);
-  if (isModeOnly && now.mode !== wanted.mode) fs.fchmodSync(file.fd, wanted.mode);
-  else finish(file, wanted, writing);
+  finish(file, wanted, writing, isModeOnly && now.mode !== wanted.mode);
   return true;
 }
 
-function finish({ fd }: OpenFile, entry: FileEntry, { times, written }: Writing): void {
+function finish({ fd }: OpenFile, entry: FileEntry, { times, written }: Writing, keepsTime = false): void {
   const seconds = (times.get(entry) ?? Date.now()) / 1000;
   fs.fchmodSync(fd, entry.mode);
-  fs.futimesSync(fd, seconds, seconds);
+  if (!keepsTime) fs.futimesSync(fd, seconds, seconds);
   written.set(entry, fileEntry(fs.fstatSync(fd)));
 }
 

@@ -1,4 +1,15 @@
-import { byPath, type Change, childOf, differs, type Entry, isFolder, isSame, nameOf, parentOf } from "../entry.ts";
+import {
+  byPath,
+  type Change,
+  childOf,
+  differs,
+  type Entry,
+  foldersAbove,
+  isFolder,
+  isSame,
+  nameOf,
+  parentOf,
+} from "../entry.ts";
 
 /** The workspace as it is. */
 export interface Present {
@@ -33,13 +44,11 @@ export class Draft {
   /** What it all comes to. */
   get changes(): Change[] {
     const all = [...this.#entries].map(([path, after]) => ({ path, before: this.#present.entries.get(path), after }));
-    // A folder that took the place of another is a change, or a redo could not tell that it was renamed.
-    return all
-      .filter(
-        (change) =>
-          differs(change) || this.#origins.has(change.after as Entry) || this.#origins.has(change.before as Entry),
-      )
-      .sort(byPath);
+    // A redo renames again, and must then know all that the two names held, even where that was alike.
+    const renamed = new Set(this.#done.flatMap((stage) => ("edits" in stage ? [] : [stage.from, stage.to])));
+    const isRenamed = ({ path, before, after }: Change) =>
+      renamed.size > 0 && (before ?? after) && [path, ...foldersAbove(path)].some((each) => renamed.has(each));
+    return all.filter((change) => differs(change) || isRenamed(change)).sort(byPath);
   }
 
   /** An independent copy, for a try that may be thrown away. */
