@@ -31,9 +31,7 @@ export function serveHistory(connection: Socket, sessionOf: (runId: string) => O
   const handlers = historyHandlers(async (runId, { signal }, work, changes) => {
     const session = sessionOf(runId);
     if (!session) throw new CellhostError("closed", "The process no longer holds this session.");
-    if (changes) await session.betweenCells();
-    signal.throwIfAborted(); // Nothing is done for a person who has stopped waiting.
-    return work(session);
+    return changes ? session.change((it) => work(it as Session), signal) : work(session);
   });
   const checked = Object.entries(handlers).map(([method, handler]) => [
     method,

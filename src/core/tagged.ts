@@ -23,6 +23,7 @@ export function untagged(value: Json): Json {
   if (tag === "py/int" || tag === "py/float") return Number(String(inner).replace("inf", "Infinity"));
   if (tag === "py/dict" && Array.isArray(inner) && inner.every(Array.isArray))
     return Object.fromEntries(inner.map(([key = null, item = null]) => [untagged(key), untagged(item)]));
+  if (tag === "py/pandas.Timestamp" && Array.isArray(inner)) return untagged(inner[0] ?? null);
   if (tag.startsWith("py/")) return untagged(inner);
   return Object.fromEntries(entries.map(([key, item]) => [key, untagged(item)]));
 }

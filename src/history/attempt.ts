@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../core/errors.ts";
 import { clip } from "../core/text.ts";
 import type { CellSpec } from "../kernel/execute.ts";
@@ -13,6 +14,7 @@ import type { Rewinder } from "./rewinder.ts";
 import type { ContentStore } from "./store/store.ts";
 import { type Reach, reachAt, reachOf, type Step, type Timeline } from "./timeline.ts";
 import { ChangeLog } from "./watch/change-log.ts";
+import { PageWrites } from "./watch/page-writes.ts";
 import type { Waiter, WorkspaceIndex } from "./workspace-index.ts";
 
 /** Keeps the step of a cell that may have to be resumed elsewhere, with the contents that putting it back needs. */
@@ -58,6 +60,8 @@ export class Attempt implements Notes {
     this.id = spec.step;
     this.log = log;
     this.catchUp = resumed?.catchUp(log);
+    if (baseline) log.pages = new PageWrites(() => kernel.interpreter);
+    if (resumed) log.isBehind = () => this.catchUp?.isBehind ?? false;
     this.#parts = parts;
     this.#resumed = resumed;
     this.calls = new CellCalls(spec, index, log, this, this.catchUp);
@@ -96,6 +100,7 @@ export class Attempt implements Notes {
   stands(standing: Standing, isBeat = false): Promise<void> | undefined {
     const { timeline, baseline, attempts } = this.#parts;
     if (!baseline) return undefined;
+    this.#judgeWrites(standing.in === "waiting", isBeat);
     const changes = this.log.takeNews();
     if (changes.length > 0) timeline.add({ t: "note", changes, calls: {} });
     if (isBeat || standing.call !== this.#marked.call || standing.in !== this.#marked.in) {
@@ -128,6 +133,7 @@ export class Attempt implements Notes {
     const durationMs = ran && !ran.died && !ran.unloaded ? ran.cell.durationMs : Number.POSITIVE_INFINITY;
     await index.end(log, { durationMs, mapped: ran?.mapped }, waiter);
 
+    this.#judgeWrites(true);
     const changes = this.changes();
     const ranNone = ran ? ran.skipped : changes.length === 0;
     if (ranNone && !resumed) timeline.add({ t: "cancel" });
@@ -141,6 +147,15 @@ export class Attempt implements Notes {
     // A cell that made a call is run again if its variables are lost, though it ended.
     if (attempts) await this.#share(calls.count > 0 || resumed ? {} : null);
     return changes;
+  }
+
+  #judgeWrites(isAtRest: boolean, isBeat = false): void {
+    const [{ pages }, { timeline }] = [this.log, this.#parts];
+    if (!pages || !(pages.hasUnjudged || (isBeat && !isAtRest))) return;
+    pages.count(isAtRest);
+    const { otherWriters } = pages;
+    if (!isDeepStrictEqual(otherWriters, timeline.state.steps.at(-1)?.otherWriters))
+      timeline.add({ t: "note", changes: [], calls: {}, otherWriters });
   }
 
   /** Stores the step with these fields, or with `null` no step. */

@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Change, differs, type Entry, isSame, listed, net, repositoryOf } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
+import { databasePremises } from "./plan/databases.ts";
 import { isState, matters, partOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
@@ -49,6 +50,7 @@ export class CatchUp {
   readonly #early: string[] = [];
   /** What the earlier attempt had in each path, as far as the cell has come. */
   readonly #expected = new Map<string, Entry | undefined>();
+  readonly #putBack: Set<string>;
   #pending: Pending[];
   /** What the cell had changed when it caught up. */
   #before?: Change[];
@@ -63,6 +65,7 @@ export class CatchUp {
     this.#gate = gated ? catchUp : ALL_CALLS;
     this.#isEnded = (calls) => !gated && calls + 1 === catchUp;
     this.#stall = new Stall(busyMs);
+    this.#putBack = new Set(putBack.map(({ path }) => path.replace(/-wal$/, "")));
     this.#pending = pending.toSorted((a, b) => a.due - b.due);
     for (const { path } of [...putBack, ...pending]) this.#expected.set(path, parts.index.tree.entries.get(path));
   }
@@ -128,7 +131,8 @@ export class CatchUp {
     const unitOf = unitFinder(this.#before ?? [], this.#view);
     const fresh = significant(this.#before ?? [], this.#view)
       .filter((it) => isOwn(it) && !this.#expected.has(it.path) && isState(it))
-      .map((it) => (unitOf(it.path)?.kind === "database" ? { ...it, path: unitOf(it.path)?.root ?? it.path } : it));
+      .map((it) => (unitOf(it.path)?.kind === "database" ? { ...it, path: unitOf(it.path)?.root ?? it.path } : it))
+      .filter(({ path }) => this.#parts.log.pages?.otherWriters?.[path] !== "alone");
     return this.#report.notices(this.#parts.id, { changes, left, fresh, repeated });
   }
 
@@ -154,7 +158,7 @@ export class CatchUp {
     await index.settle(due.map(({ path }) => path));
     const now = known ?? index.tree.entries;
     const isTouched = this.#touched(due);
-    const { wanted, blocked } = await this.#choose(due, progress, now, isTouched);
+    const { wanted, blocked } = await this.#choose(this.#withoutLive(due), progress, now, isTouched);
 
     const changes = [...wanted.values()].map(({ path, entry, rule, base }) => {
       return { path, before: entry, after: rule === "merge" ? base : now.get(path) };
@@ -196,6 +200,15 @@ export class CatchUp {
       throw new Error(
         `The resumed cell cannot go on, as these are not as they were at this point: ${byReason(fatal)}.`,
       );
+  }
+
+  /** A database that was not put back, and that others have written to during this attempt, keeps their rows. */
+  #withoutLive(due: Pending[]): Pending[] {
+    const { pages } = this.#parts.log;
+    if (pages?.hasUnjudged) pages.count(true);
+    const live = Object.keys(pages?.otherWriters ?? {}).filter((root) => !this.#putBack.has(root));
+    const paths = new Set(live.flatMap((root) => [...databasePremises(root), `${root}-shm`]));
+    return due.filter(({ path }) => !paths.has(path));
   }
 
   /** The latest of each path's pending states that is to return, and the repositories that someone else is using. */

@@ -37,19 +37,20 @@ export interface PutBack extends Rewritten {
  */
 export async function putBack(
   index: WorkspaceIndex,
-  step: Step,
+  attempt: Step,
   known: Map<string, Entry> | undefined,
   options: RewriteOptions,
 ): Promise<PutBack> {
   const refusal = (why: string) =>
     new CellhostError(
       "cannot_resume",
-      `Cell ${step.id} cannot be resumed, as its files cannot be put back as it found them: ${why}. Nothing was ` +
+      `Cell ${attempt.id} cannot be resumed, as its files cannot be put back as it found them: ${why}. Nothing was ` +
         "changed. If that can be put right, resume again. If not, do the rest of its work in a new cell.",
     );
-  if (step.early) throw refusal("it ran before the workspace was all listed");
-  await index.settle(step.changes.map(({ path }) => path));
+  if (attempt.early) throw refusal("it ran before the workspace was all listed");
+  await index.settle(attempt.changes.map(({ path }) => path));
   const view = { at: (path: string) => index.tree.entries.get(path), store: index.store };
+  const step = { ...attempt, changes: withOtherWriters(attempt, view, refusal) };
   const since = significant(changesSince(step, known, index.tree.entries), view);
   const isExact = step.catchUp !== undefined;
   // Where the attempt's last changes are unknown, they are as likely as anyone's to be what differs now.
@@ -91,7 +92,20 @@ export async function putBack(
   const standing = step.changes.filter((change) => (left.has(change.path) || !rewound.has(change)) && differs(change));
   const doubted = isExact ? [] : [...(step.cutOff ? [] : since), ...standing.filter((it) => it.by === "tool")];
   const unsure = [...new Set(doubted.map(({ path }) => path))].filter((path) => !done.merged.includes(path));
+  const live = Object.keys(step.otherWriters ?? {}).filter((path) => unitOf(path)?.kind === "database");
+  done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
   return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure };
+}
+
+/** A database that others write to is never put back: they would miss their rows, and add others that cannot stay. */
+function withOtherWriters({ changes, otherWriters = {} }: Step, view: View, refusal: (why: string) => Error): Change[] {
+  const [unitOf, writers] = [unitFinder(changes, view), new Map(Object.entries(otherWriters))];
+  return changes.map((change) => {
+    const unit = unitOf(change.path);
+    const others = unit?.kind === "database" && writers.get(unit.root);
+    if (others === "too") throw refusal(`someone else wrote to ${unit?.root} while the cell ran, which may have too`);
+    return others ? { ...change, by: "other" } : change;
+  });
 }
 
 /** What others have changed since the attempt stopped. */

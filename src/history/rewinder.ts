@@ -159,6 +159,9 @@ export class Rewinder {
     const isOfAllFiles = kind === "undo" && only !== "variables" && !paths;
     const uncovered = isOfAllFiles ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
     const [cellIds, otherIds] = [idsOf(back), idsOf(forward)];
+    const unsaved = (kind === "undo" ? forward : back)
+      .filter((step) => !step.kind && step.from === variables)
+      .map((step) => `The variables lack the work of cell ${step.id}, which crashed or was not saved.`);
     const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => ({
       id,
       state: reached.state,
@@ -166,7 +169,7 @@ export class Rewinder {
       ...(otherIds.length > 0 && { otherIds }),
       files: listed(files.changes),
       left: files.left,
-      notices: rewindNotices({ ...move, id, files, lacking: reached.notices, uncovered }),
+      notices: rewindNotices({ ...move, id, files, lacking: [...unsaved, ...reached.notices], uncovered }),
     });
     const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) => {
       if (by === "model") return [];
@@ -188,7 +191,11 @@ export class Rewinder {
       if (variables === undefined) this.#kernel.takeStep();
       const reached = variables === undefined ? { state, notices: [] } : await this.#kernel.goTo(variables);
       const undo = result(files, reached);
-      this.#timeline.add({ t: "outcome", edits: files.changes, notices: forNextCell(undo, reached.notices) });
+      this.#timeline.add({
+        t: "outcome",
+        edits: files.changes,
+        notices: forNextCell(undo, [...unsaved, ...reached.notices]),
+      });
       return undo;
     } catch (error) {
       await this.abandon();

@@ -9,6 +9,7 @@ import { areChanges, type Change, listed, shareDigests } from "./entry.ts";
 import type { Pending } from "./pending.ts";
 import { aimIntent, linkSteps, splitChanges } from "./timeline-v1.ts";
 import { ChangeList } from "./watch/change-log.ts";
+import type { OtherWriters } from "./watch/page-writes.ts";
 
 const VERSION = 2;
 const MAX_LOGGED_FILES = 1000;
@@ -63,6 +64,7 @@ export interface Step {
   lastCall?: number;
   /** What a resume has put back, and is yet to return. */
   pending?: Pending[];
+  otherWriters?: OtherWriters;
 }
 
 /** How far a cell's attempts have come. */
@@ -155,7 +157,7 @@ export type Line =
   /** With `again`, this is a further attempt at the last step, whose files have been put back but for `changes`. */
   | ({ t: "begin"; again?: true } & Omit<Step, "changes" | "calls" | "parent" | "to"> & { changes?: Change[] })
   /** What a cell is known to have done since the last note. Without `id` it is the last. */
-  | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls">)
+  | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls" | "otherWriters">)
   /** `told` means that the step's result had the notices. */
   | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "partial"> & Reach)
   /** What was pending up to this call has returned. */
@@ -258,6 +260,7 @@ export class Timeline {
         gated,
         lastCall,
         pending,
+        otherWriters: line.otherWriters,
       };
       state.steps.push(step);
       if (state.undone.length > 0) Object.assign(state, { notices: this.notices, undone: [] });
@@ -267,6 +270,7 @@ export class Timeline {
       const step = line.id === undefined ? last : state.steps.findLast(({ id }) => id === line.id);
       if (!step) return;
       for (const change of line.changes) step.changes.push(change);
+      step.otherWriters = line.otherWriters ?? step.otherWriters;
       // A further attempt counts the calls that its record answers.
       for (const [tool, made] of Object.entries(line.calls)) {
         step.calls = { ...step.calls, [tool]: Math.max(made, Number(step.calls[tool]) || 0) };

@@ -58,6 +58,13 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
     return reply;
   }
 
+  /** A cell's result is made when it ends, and the user may have undone the cell since. */
+  async function withNews<Reply extends object>(reply: Reply): Promise<Reply> {
+    if (!("content" in reply && Array.isArray(reply.content))) return reply;
+    const later = (await news.take()).map((notice) => ({ type: "text", text: `[notice] ${notice}` }));
+    return { ...reply, content: [...reply.content, ...later] };
+  }
+
   server.registerTool(
     "execute",
     {
@@ -97,7 +104,7 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
       annotations: { readOnlyHint: true },
       _meta: ALWAYS_LOAD,
     },
-    ({ handle }, context) => attend(context, () => cells.find(handle)),
+    async ({ handle }, context) => withNews(await attend(context, () => cells.find(handle))),
   );
   server.registerTool(
     "stop",
@@ -110,7 +117,7 @@ function addCellTools(server: McpServer, parts: Parts, callerOf: CallerOf): void
     async ({ handle }) => {
       const cell = cells.find(handle);
       cell.stop.abort();
-      return { ...(await cell.done), isError: false };
+      return withNews({ ...(await cell.done), isError: false });
     },
   );
 }
@@ -120,7 +127,7 @@ function addReset(server: McpServer, { cells, news }: Parts, callerOf: CallerOf)
     "reset",
     {
       title: "Reset a session",
-      description: "Removes all of a session's variables and starts a new interpreter. Files stay as they are.",
+      description: "Removes all of a session's variables and its undo history. Files stay as they are.",
       inputSchema: z.strictObject(WHERE),
       annotations: { idempotentHint: true, openWorldHint: false },
     },

@@ -12,7 +12,7 @@ import { checkAnswers } from "./arguments.ts";
 import type { CellParts, Work } from "./cell-run.ts";
 import { OpenExecution } from "./execution.ts";
 import { cutOffResult, digestOf, otherCode } from "./keys.ts";
-import { effectsOf } from "./notices.ts";
+import { effectNotices, effectsOf } from "./notices.ts";
 import type { RunOptions, Unfinished } from "./public.ts";
 import { RESUMED, type RetryGuard } from "./retry-guard.ts";
 
@@ -121,7 +121,11 @@ export class CellQueue {
     const result = await execution.result.catch(() => {});
     if (!result?.id) return;
     const ending = result.status === "aborted" ? "was interrupted there" : `went on, and ended with "${result.status}"`;
-    this.#notices.push(`Cell ${cellId} was suspended at a gate and not resumed. It ${ending}.`, ...result.notices);
+    this.#notices.push(
+      `Cell ${cellId} was suspended at a gate and not resumed. It ${ending}.`,
+      ...effectNotices(result.calls),
+      ...result.notices,
+    );
   }
 
   async interrupt(): Promise<void> {

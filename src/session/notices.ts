@@ -5,17 +5,22 @@ import { hadEffect } from "./unfinished.ts";
 
 /** What a cell that died may have left in the world. */
 export function aftermath(calls: CallSummary[]): string[] {
+  const world =
+    "The world outside is not rolled back: written files, sockets and child processes are as the cell left them.";
+  return [[world, ...effectNotices(calls)].join(" ")];
+}
+
+/** The changing calls of a cell whose own result may not be read. */
+export function effectNotices(calls: CallSummary[]): string[] {
   const list = (outcome: CallSummary["outcome"]) =>
     counted(calls.filter((call) => call.changing && call.outcome === outcome).map(({ tool }) => tool))
       .map(([tool, count]) => (count > 1 ? `${tool} (${count} times)` : tool))
       .join(", ");
   const [completed, unknown] = [list("returned"), list("outcome_unknown")];
-  const sentences = [
-    "The world outside is not rolled back: written files, sockets and child processes are as the cell left them.",
+  return [
     completed && `It completed these changing calls, which stand: ${completed}.`,
     unknown && `These were under way and may have taken effect: ${unknown}.`,
-  ];
-  return [sentences.filter(Boolean).join(" ")];
+  ].filter(Boolean);
 }
 
 /** What a resumed cell must be told if it took another path than before. */

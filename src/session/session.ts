@@ -16,6 +16,8 @@ import { Commands } from "./commands.ts";
 import type { CloseOptions, Execution, ForkOptions, ResumeOptions, RunOptions, Session, Unfinished } from "./public.ts";
 import { variablesOf } from "./variable-log.ts";
 
+type Changes = Pick<Session, "undo" | "redo" | "restore">;
+
 export interface SessionParts extends QueueParts {
   name?: string;
   language: Language;
@@ -151,20 +153,21 @@ export class OpenSession implements Session {
     });
   }
 
-  async undo(options: UndoOptions = {}): Promise<Undo> {
+  async undo(options: UndoOptions = {}, stop?: AbortSignal): Promise<Undo> {
     checkOptions(options, "undo");
-    return this.#rewind("undo", options);
+    return this.#rewind("undo", options, stop);
   }
 
-  async redo(options: RedoOptions = {}): Promise<Undo> {
+  async redo(options: RedoOptions = {}, stop?: AbortSignal): Promise<Undo> {
     checkOptions(options, "redo");
-    return this.#rewind("redo", options);
+    return this.#rewind("redo", options, stop);
   }
 
-  async restore(path: string, options: RestoreOptions = {}): Promise<Restored> {
+  async restore(path: string, options: RestoreOptions = {}, stop?: AbortSignal): Promise<Restored> {
     checkOptions(options, "restore");
     const { kernel, run } = this.#parts;
     return this.#open.inTurn(async () => {
+      stop?.throwIfAborted();
       const restored = await this.#fromHistory(kernel.restore?.(this.#unmask(path), options));
       if (restored.files.length > 0 && !options.dryRun)
         run.append({ type: "session.restored", path, ...restored, by: options.by });
@@ -202,22 +205,30 @@ export class OpenSession implements Session {
     });
   }
 
-  /** @internal Resolves when no cell is at work. Throws if one waits for an answer, which may take hours. */
-  betweenCells(): Promise<void> {
-    const { run } = this.#parts;
-    return new Promise<void>((resolve, reject) => {
-      const check = () => {
-        const [gate] = this.#queue.blockingGates;
-        if (gate)
-          reject(new CellhostError("unavailable", `A cell waits at the gate ${gate.id}. Approve or deny that first.`));
-      };
-      const unsubscribe = run.subscribe(({ type }) => type === "gate.opened" && void setImmediate(check));
+  /**
+   * @internal For a person beside the session's owner. The change takes its place in the queue at once. It is not made if
+   * they leave, or if a cell before it waits for an answer, which may take hours.
+   */
+  change<T>(work: (changes: Changes) => Promise<T>, signal: AbortSignal): Promise<T> {
+    const gated = new AbortController();
+    const stop = AbortSignal.any([signal, gated.signal]);
+    const check = () => {
+      const [gate] = this.#queue.blockingGates;
+      if (gate)
+        gated.abort(
+          new CellhostError("unavailable", `A cell waits at the gate ${gate.id}. Approve or deny that first.`),
+        );
+    };
+    const unsubscribe = this.#parts.run.subscribe(({ type }) => type === "gate.opened" && void setImmediate(check));
+    return new Promise<T>((resolve, reject) => {
+      gated.signal.onabort = () => reject(gated.signal.reason);
       check();
-      void this.#open
-        .inTurn(async () => resolve())
-        .catch(reject)
-        .finally(unsubscribe);
-    });
+      work({
+        undo: (options) => this.undo(options, stop),
+        redo: (options) => this.redo(options, stop),
+        restore: (path, options) => this.restore(path, options, stop),
+      }).then(resolve, reject);
+    }).finally(unsubscribe);
   }
 
   async checkpoint(): Promise<void> {
@@ -256,12 +267,13 @@ export class OpenSession implements Session {
     return this.#open.inTurn(() => this.#parts.kernel.query(query));
   }
 
-  #rewind(kind: "undo" | "redo", options: UndoOptions): Promise<Undo> {
+  #rewind(kind: "undo" | "redo", options: UndoOptions, stop?: AbortSignal): Promise<Undo> {
     const { kernel, run, resumption, variables } = this.#parts;
     run.isDispensable = true;
     const real = { ...options, ...(options.paths && { paths: this.#unmask(options.paths) }) };
     const go = (dryRun?: boolean) => this.#fromHistory(kernel[kind]?.({ ...real, dryRun }));
     return this.#open.inTurn(async () => {
+      stop?.throwIfAborted();
       if (options.dryRun) return go(true);
       // A suspended cell goes to disk first, so that it can still be resumed if this fails.
       await this.#queue.unload(() => go(true));

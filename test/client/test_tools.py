@@ -213,3 +213,11 @@ def test_a_session_has_only_the_tools_that_it_lists(where):
         for tools, problem in [([lambda: 1], "no name"), ([order, order], "Two tools"), (order, "brackets")]:
             with pytest.raises(cellhost.CellhostError, match=problem):
                 runtime.open(tools=tools)
+
+
+def test_a_cell_that_is_given_up_leaves_word_of_its_calls(where):
+    pay = cellhost.tool(lambda: None, name="pay", effects=["payment"])
+    with cellhost.Runtime(**where, approve="suspend", tools=[pay]) as runtime:
+        session = runtime.open()
+        session.resume(answers={session.run("tools.pay(); tools.pay()").gates[0].id: True})
+        assert "changing calls, which stand: pay." in " ".join(session.run("1").notices)

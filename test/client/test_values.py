@@ -1,9 +1,11 @@
 """Each value is judged by making it on the other side from the same source."""
 
 import dataclasses
+import datetime
 import pickle
 
 import cellhost
+import pandas
 import pytest
 
 IMPORTS = """
@@ -129,6 +131,21 @@ def test_what_cannot_cross_raises_and_changes_nothing(runtime):
         assert "argument of take cannot be sent" in session.run("tools.take(value=thing)").error.message
         assert "give ran, but its result cannot be sent" in session.run("tools.give()").error.message
         assert (session.get("nothing"), session.get("nothing", 5)) == (None, 5)
+
+
+def test_an_index_does_not_cross_without_its_holidays(session):
+    days = pandas.bdate_range("2027-01-04", periods=2, freq="C", holidays=["2027-01-06"])
+    with pytest.raises(cellhost.CellhostError, match="its own calendar"):
+        session.set("days", days)
+
+
+def test_a_timestamp_fits_a_datetime_parameter(runtime):
+    def day_of(when: datetime.datetime) -> int:
+        return when.day
+
+    with runtime.open(tools=[day_of]) as session:
+        code = "import pandas as pd; [tools.day_of(when=pd.Timestamp('2027-01-04', tz=tz)) for tz in (None, 'UTC')]"
+        assert session.run(code).repr == "[4, 4]"
 
 
 def test_a_guest_cannot_have_its_pickle_loaded(session, tmp_path):

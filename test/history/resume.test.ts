@@ -2,7 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { setTimeout as delay } from "node:timers/promises";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { HOLD, REPOSITORY, workspaceWith } from "./resuming.ts";
 import { paths, put, treeOf } from "./support.ts";
 
@@ -305,4 +306,49 @@ b.close()`);
   expect(notices.join("\n")).toMatch(/had not in its earlier attempt: b\.db\. .*--before 2/);
   await session.restore("b.db", { before: 2 });
   expect(here.run("for db in a.db b.db; do sqlite3 $db 'select x from t'; done")).toBe("cell\nmine\nmine");
+});
+
+describe("a database that a program writes to while the cell runs", () => {
+  const program =
+    "import sqlite3, sys; print(*sum(sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2]), ()))";
+  const sql = (text: string) => `python3 -c "${program}" shop.db "${text}"`;
+  const insert = (n: number) => sql(`insert into t values (${n})`);
+  /** Inserts a row once the cell is at its `HOLD`, and lets it go on. */
+  async function insertAtHold({ workspace, run }: ReturnType<typeof workspaceWith>, n: number) {
+    await vi.waitUntil(() => existsSync(join(workspace, "node_modules/hold/x")), 30_000);
+    await delay(600); // Until then, a write may be the cell's.
+    run(insert(n));
+    await delay(600);
+    run("rm node_modules/hold/x");
+  }
+  const setUp = `mkdir -p node_modules/hold; ${sql("create table t (n)")}`;
+  const hold = `open("node_modules/hold/x", "w").close()\n${HOLD}`;
+  const rows = sql("select group_concat(n) from t");
+
+  test("keeps the rows of both attempts, and the cell's tool's", async () => {
+    const at = workspaceWith(setUp);
+    const code = `tools.run(command='${insert(1)}')\n${hold}\ntools.deploy(show='${rows}')`;
+    await at.suspend(code, () => insertAtHold(at, 2));
+    const [{ status, notices }] = await Promise.all([at.resume(), insertAtHold(at, 3)]);
+    expect([status, at.deployed.map((text) => text.trim())]).toEqual(["ok", ["1,2,3"]]);
+    expect(notices).toEqual([expect.stringContaining("shop.db (others were writing to it)")]);
+  });
+
+  test("keeps a row from the second attempt alone", async () => {
+    const at = workspaceWith(setUp);
+    const code = `tools.run(command='${insert(1)}')\n${hold}\ntools.deploy(show='${rows}')`;
+    await at.suspend(code, () => vi.waitFor(() => at.run("rm node_modules/hold/x"), 30_000));
+    await Promise.all([at.resume(), insertAtHold(at, 2)]);
+    expect(at.run(rows).trim()).toBe("1,2");
+  });
+
+  test("is not put back if the cell wrote to it too", async () => {
+    const at = workspaceWith(setUp);
+    await at.suspend(`bash('${insert(1)}')\n${hold}\ntools.deploy()`, () => insertAtHold(at, 2));
+    await expect(at.resume()).rejects.toMatchObject({
+      code: "cannot_resume",
+      message: expect.stringContaining("someone else wrote"),
+    });
+    expect(at.run(rows).trim()).toBe("1,2");
+  });
 });

@@ -262,3 +262,12 @@ test.each([
   await reaches(session.undo({ to: "end" }), end);
   await reaches(session.redo(), start);
 });
+
+test("a cell that comes back without its variables says so", async () => {
+  const { session } = await project();
+  await ok(session, "total = 0");
+  const { id } = await session.run(`import os; total += 5; ${write("f", "5")}; os._exit(1)`);
+  await session.undo();
+  const { notices } = await session.undo({ to: id });
+  expect([await session.get("total"), notices.join()]).toEqual([0, expect.stringMatching(/exceptions.*lack the work/)]);
+});

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -162,4 +163,21 @@ test("the news of a person's restore survives a redo and a reset, and no other s
   const second = await connect(at);
   expect((await second.call("restore", { path: "a" })).text).toMatch(/another session's restore.*before: "k/);
   expect(readFileSync(join(at.workspace, "a"), "utf8")).toBe("old");
+});
+
+test("a person's undo keeps its place before a later cell, and a wait tells of one too", async () => {
+  const at = site();
+  const { execute, finish } = await connect(at, { args: ["--reply-within", "300"] });
+  await finish(await execute("1"));
+  const bad = await execute(`open('bad', 'w').close()\n${HELD}`);
+  const person = spawn(process.execPath, [cli, "undo", ...at.flags], { env: at.env, cwd: at.workspace });
+  await once(person.stderr, "data");
+  const good = await execute("open('good', 'w').close()");
+  at.release();
+  expect(String(await person.stdout.toArray())).toMatch(/^Undid cell 2/);
+  expect(JSON.stringify(await finish(good))).toContain("The user undid cell 2");
+  expect(readdirSync(at.workspace)).toEqual(["good"]);
+
+  at.cellhost("undo");
+  expect(JSON.stringify(await finish(bad))).toContain("The user undid cell 4");
 });

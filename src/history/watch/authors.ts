@@ -1,6 +1,7 @@
 import { type Change, identityOf } from "../entry.ts";
 import type { Activity, Worker } from "./activity.ts";
 import { type ChangeLog, CLOCK_SLACK_MS } from "./change-log.ts";
+import { pagedPath } from "./page-writes.ts";
 import { isIdle, usageOf } from "./usage.ts";
 
 /** With more cells than this at work at once, none is asked what it has done. */
@@ -25,6 +26,8 @@ export class Authors {
   readonly #activity?: Activity;
   #workers: Worker[] = [];
   #endedMs = 0;
+  /** Until a database has changed, a quick cell does not pay for counting its writes. */
+  #hasSeenPages = false;
 
   constructor(activity: Activity | undefined) {
     this.#activity = activity;
@@ -32,6 +35,7 @@ export class Authors {
 
   begin(log: ChangeLog): void {
     this.logs.add(log);
+    if (this.#hasSeenPages) log.pages?.begin();
     this.publish();
     if (this.logs.size > 1 || !this.#activity?.isAlone) this.measure(log);
   }
@@ -84,6 +88,7 @@ export class Authors {
   /** These things happened at some time after `sinceMs`, but for those that were found `late`, with their times. */
   hand(found: Change[], sinceMs: number, late: ReadonlyMap<string, number>): void {
     const hostWork = [...this.#hostWork];
+    this.#hasSeenPages ||= found.some(pagedPath);
     const earlier = new Set(found.map(({ before }) => before?.kind === "file" && identityOf(before)));
     for (const log of this.logs) {
       const others = this.measure(log, sinceMs);
@@ -92,7 +97,8 @@ export class Authors {
         const host = hostWork.find((work) => work.touches(change.path));
         const shared = others === "wrote" || (others === "ran" && needsNoWrite(change, earlier));
         if (host?.onBehalf?.log === log) log.add(host.onBehalf.as(change));
-        else log.add(host ? { ...change, by: "other" } : shared ? { ...change, by: "shared" } : change);
+        else if (host) log.add({ ...change, by: "other" });
+        else log.addSeen(shared ? { ...change, by: "shared" } : change, late.get(change.path) ?? sinceMs);
       }
     }
   }

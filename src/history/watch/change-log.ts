@@ -2,6 +2,7 @@ import { thisOwner } from "../../files/owner.ts";
 import type { InterpreterId } from "../../process/proc.ts";
 import type { Author, Change } from "../entry.ts";
 import type { Worker } from "./activity.ts";
+import type { PageWrites } from "./page-writes.ts";
 import type { Usage } from "./usage.ts";
 
 /** File times come from a coarser clock than ours. */
@@ -26,6 +27,10 @@ export class ChangeLog {
   others = new Map<string, Usage | undefined>();
   /** Is called a few times a second, if the cell runs for that long. */
   onBeat?: () => void;
+  /** Only a cell that can be resumed has it. */
+  pages?: PageWrites;
+  /** Whether it is a resumed cell that has yet to catch up, so that none of its tools is at work. */
+  isBehind?: () => boolean;
   readonly #key = `${thisOwner()}.${++serial}`;
   readonly #interpreter: () => InterpreterId | undefined;
   readonly #changes = new ChangeList();
@@ -45,6 +50,12 @@ export class ChangeLog {
 
   get changes(): Change[] {
     return this.#changes.all;
+  }
+
+  /** Adds a change that the cell may have made, at some time after `sinceMs`. */
+  addSeen(change: Change, sinceMs: number): void {
+    if (change.by === "shared" || !this.#author || this.isBehind?.()) this.pages?.add(change, sinceMs);
+    this.add(change);
   }
 
   /** Without `by`, the change is put down to whatever the cell was doing. */

@@ -4,7 +4,9 @@ import { type InterpreterId, isInterpreter, listProc, readProc, rowOf } from "..
 export interface Usage {
   /** In nanoseconds. */
   ran: number;
+  /** How many writes, and how much in all. */
   wrote: number;
+  bytes: number;
   atMs: number;
 }
 
@@ -20,7 +22,7 @@ const roles = new Map<string, "cell" | "supervisor" | "standby">();
 /** Of the interpreter and all that cells have started. Nothing where the system does not say. */
 export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
   if (roles.size > MAX_REMEMBERED) roles.clear();
-  const usage = { ran: 0, wrote: 0, atMs: performance.now() };
+  const usage = { ran: 0, wrote: 0, bytes: 0, atMs: performance.now() };
   const processes = [root];
   for (const each of processes) {
     const key = `${root} ${pid} ${each}`;
@@ -31,7 +33,10 @@ export function usageOf({ root, pid }: InterpreterId): Usage | undefined {
       processes.push(...(readProc(`${each}/task/${thread}/children`).match(/\d+/g) ?? []).map(Number));
       if (role === "cell") usage.ran += Number.parseInt(readProc(`${each}/task/${thread}/schedstat`), 10);
     }
-    if (role === "cell") usage.wrote += Number.parseInt(rowOf(readProc(`${each}/io`), "syscw"), 10);
+    if (role !== "cell") continue;
+    const io = readProc(`${each}/io`);
+    usage.wrote += Number.parseInt(rowOf(io, "syscw"), 10);
+    usage.bytes += Number.parseInt(rowOf(io, "wchar"), 10);
   }
   return usage.ran > 0 && usage.wrote >= 0 ? usage : undefined;
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy
 import pandas
+from pandas.tseries.frequencies import to_offset
 
 from .plain import NotJson
 from .tagged import listed
@@ -31,13 +32,16 @@ def _parts(item: Any) -> tuple[str, object]:
         return "MultiIndex", [list(item.levels), [numpy.asarray(codes) for codes in item.codes], list(item.names)]
     if isinstance(item, pandas.Index):
         freq = None if isinstance(item, pandas.PeriodIndex) else getattr(item, "freqstr", None)
+        if freq and not _is_named(item):
+            raise NotJson(f"an index with its own calendar cannot cross ({freq}). Set the index's freq to None")
         return "Index", {"name": item.name, "data": _values(item), "freq": freq}
     if isinstance(item, pandas.Categorical):
         return "Categorical", [item.codes, item.categories, item.ordered]
     if isinstance(item, pandas.api.extensions.ExtensionArray):
         return _extension(item)
     if isinstance(item, pandas.Timestamp):
-        return "Timestamp", [item.asm8, item.to_pydatetime(warn=False) if item.tz else None]
+        # The text is for schemas, which know no more of it.
+        return "Timestamp", [item.isoformat(), item.asm8, item.to_pydatetime(warn=False) if item.tz else None]
     if isinstance(item, pandas.Timedelta):
         return "Timedelta", item.asm8
     if isinstance(item, pandas.Period):
@@ -45,6 +49,14 @@ def _parts(item: Any) -> tuple[str, object]:
     if isinstance(item, pandas.Interval):
         return "Interval", [item.left, item.right, item.closed]
     raise NotJson(f"a {type(item).__name__} cannot cross. Convert it to a DataFrame or a Series")
+
+
+def _is_named(index: Any) -> bool:
+    """Whether the name of its frequency says all, which it does not of holidays, a week's days or opening hours."""
+    try:
+        return to_offset(index.freqstr) == index.freq
+    except ValueError:
+        return False
 
 
 def _values(column: Any) -> object:
@@ -90,7 +102,7 @@ def _index(parts: dict[str, Any]) -> object:
     index: Any = pandas.Index(parts["data"], dtype=parts["data"].dtype, name=parts["name"], tupleize_cols=False)
     try:
         return type(index)(index, freq=parts["freq"]) if parts["freq"] else index
-    except ValueError:  # It has holidays of its own, or another release of pandas names it otherwise.
+    except ValueError:  # Another release of pandas names it otherwise.
         return index
 
 
@@ -122,7 +134,7 @@ MAKERS: dict[str, Callable[[Any], object]] = {
     "masked": _masked,
     "arrowStrings": lambda items: pandas.array(listed(items), pandas.ArrowDtype(__import__("pyarrow").string())),
     "array": _array,
-    "Timestamp": lambda parts: _zoned(pandas.Timestamp(parts[0]), parts[1]),
+    "Timestamp": lambda parts: _zoned(pandas.Timestamp(parts[1]), parts[2]),
     "Timedelta": pandas.Timedelta,
     "Period": lambda parts: pandas.Period(ordinal=parts[0], freq=parts[1]),
     "Interval": lambda parts: pandas.Interval(*listed(parts)),
