@@ -112,9 +112,10 @@ export class Dispatcher {
 
     const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
     const pass = (reason?: string) => this.#pass(call, request, context, { tool, args, reason, earlier });
+    // A policy can be changed to let a waiting call through. That overrules neither its tool nor a person's answer.
+    const kept = earlier?.gate && (earlier.toolAsked || context.approvals?.answers.has(earlier.gate.id));
     try {
-      // A call that had a gate keeps it, also if it was the tool that asked.
-      return await pass(gated ? decision.reason : earlier?.gate?.reason);
+      return await pass(gated ? decision.reason : kept ? earlier.gate?.reason : undefined);
     } catch (error) {
       if (!(error instanceof NeedsApproval)) throw error;
       call.invoked = false;

@@ -10,6 +10,8 @@ export interface RecordedCall {
   started: CallStarted;
   /** It reached its tool, so it may have had an effect. */
   invoked: boolean;
+  /** It was the tool that asked for its gate. */
+  toolAsked?: true;
   outcome?: Outcome;
   /** Its latest gate, which is still open unless there is a `decision`. */
   gate?: Gate;
@@ -40,6 +42,7 @@ export function recordedCalls(entries: Iterable<RunEntry>): RecordedCall[] {
       if (entry.type === "gate.opened") {
         // A tool that was invoked without a yes has asked for this gate itself, and has not acted.
         const invoked = approved.has(call);
+        if (call.invoked && !invoked) call.toolAsked = true;
         gated.set(entry.gate.id, Object.assign(call, { gate: entry.gate, decision: undefined, invoked }));
       }
       if (entry.type === "call.invoked") call.invoked = true;

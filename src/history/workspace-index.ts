@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { count } from "../core/text.ts";
 import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
@@ -191,6 +192,8 @@ export class WorkspaceIndex {
   async look(): Promise<void> {
     await within(this.#firstCopy, this.#gaveUp ? 0 : COPY_WAIT_MS);
     await this.settle([]);
+    // Entries are ordered by their times, and a cell may have ended in this very millisecond.
+    if (this.outside?.isEmpty === false) await delay(2);
     this.outside?.cut(this.tree.entries);
   }
 

@@ -23,7 +23,7 @@ test("each method of a runtime, a session and its files has a request", async ()
   expect(missing.sort()).toEqual([
     "files.stream",
     "runtime.onToolsChanged",
-    "session.betweenCells",
+    "session.change",
     "session.names",
     "session.runAgainst",
     "session.start",

@@ -24,6 +24,10 @@ export class OutsideLog {
     this.#changes.add({ path, before, after });
   }
 
+  get isEmpty(): boolean {
+    return this.#changes.all.length === 0;
+  }
+
   /** Makes an entry of the changes so far, if there are any. `entries` is the workspace after them. */
   cut(entries: ReadonlyMap<string, Entry>): void {
     const { all } = this.#changes;
