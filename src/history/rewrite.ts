@@ -263,8 +263,10 @@ function contextOf(
   store: ContentStore,
   holdersOf: HoldersOf,
   unkept: Map<Entry | undefined, string>,
-  { force, own }: RewriteOptions,
+  { force, own, entry: of }: RewriteOptions,
 ): Context {
+  // Its handles would keep their offsets and cached pages. Only a resume's are those of the version that returns.
+  const isOwnStale = own?.goesOn && of !== undefined && of.kind !== "resume";
   return {
     workspace: index.settings.workspace,
     store,
@@ -274,7 +276,7 @@ function contextOf(
       holdersOf(entry).find(({ isOwn }) => !isOwn) ?? (own?.goesOn ? holdersOf(entry)[0] : undefined),
     protects(entry) {
       // What it writes from now on would go to a file that has no name.
-      const writer = holdersOf(entry).find(({ isOwn, writes }) => writes && !isOwn);
+      const writer = holdersOf(entry).find(({ isOwn, writes }) => writes && (!isOwn || isOwnStale));
       return writer ? inUse(writer) : unkept.get(entry);
     },
     isGuarded: (path) => index.settings.isGuarded?.(path) ?? false,

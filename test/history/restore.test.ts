@@ -243,3 +243,24 @@ test.each([".", "./", "sub/.."])(
     expect(treeOf(workspace)).toEqual(before);
   },
 );
+
+test.each([
+  ["out", "f = open('out', 'a')", "f.write('two'); f.flush()"],
+  ["out", "f = open('out', 'w'); f.write('one'); f.flush()", "f.write('two'); f.flush()"],
+  [
+    "a.db",
+    "import sqlite3; f = sqlite3.connect('a.db', isolation_level=None); f.execute('create table t (n)')",
+    "f.execute('insert into t values (1)')",
+  ],
+])("%s stays while the session goes on with it open: %s", async (path, open, write) => {
+  const { session, workspace } = await project();
+  await ok(session, open);
+  const before = treeOf(workspace);
+  await ok(session, write);
+  const after = treeOf(workspace);
+  for (const { left } of [await session.restore(path), await session.undo({ only: "files" })])
+    expect([left, treeOf(workspace)]).toEqual([[{ path, reason: expect.stringContaining("this session") }], after]);
+  await ok(session, "f.close()");
+  await session.restore(path);
+  expect(treeOf(workspace)).toEqual(before);
+});

@@ -43,6 +43,7 @@ export interface Unit {
 
 export const CHANGED_SINCE = "it has changed since";
 
-export function inUse({ name, pid }: Holder): string {
+export function inUse({ name, pid, isOwn }: Holder): string {
+  if (isOwn) return "this session has it open. Close it in a cell first";
   return `${name || "another program"} (process ${pid}) has it open`;
 }
