@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from ._connection import Connection, Message, Request
 from ._errors import CellhostError, Denial, NeedsApproval
-from ._tool import Tool
+from ._tool import Tool, ungated
 from ._wire import arguments_from, params_of, to_plain, to_tagged
 from .types import Approval, Gate
 
@@ -102,6 +102,7 @@ class Calls:
 
     def _answer(self, message: Message, call: Call, loop: AbstractEventLoop | None) -> None:
         _current.set(call)
+        ungated.set(None)
 
         def finish(value: Any) -> Any:
             return _awaited(value, call, loop) if inspect.isawaitable(value) else value
@@ -134,6 +135,7 @@ class Calls:
         if method == "tool.needsApproval":
             decide = tool.needs_approval
             return {"needsApproval": (finish(decide({**args, **named})) if callable(decide) else decide) is not False}
+        ungated.set(None if tool.has_gate or current_call().approved else tool.name)
         value = finish(tool.function(*positional, **named))
         value = list(value) if isinstance(value, Iterator) else value
         what = f"{tool.name} ran, but its result"

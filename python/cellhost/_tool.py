@@ -6,9 +6,10 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
 
-from ._errors import CellhostError
+from ._errors import CellhostError, Denial
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -17,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 _ids = itertools.count(1)
+
+ungated: ContextVar[str | None] = ContextVar("cellhost.ungated", default=None)
+"""The tool that a cell is calling, if it says nothing of approval and nobody was asked."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -50,15 +54,29 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     if function is None:
         return lambda given: tool(given, **options)
 
+    merged = {"name": _name_of(function), **_options_of(function), **options}
+
     def call(*positional: Any, **named: Any) -> Any:
+        _refuse_if_hidden(merged)
         return function(*positional, **named)
 
     async def call_async(*positional: Any, **named: Any) -> Any:
+        _refuse_if_hidden(merged)
         return await function(*positional, **named)
 
     wrapper = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
-    vars(wrapper)["__cellhost__"] = {"name": _name_of(function), **_options_of(function), **options}
+    vars(wrapper)["__cellhost__"] = merged
     return wrapper
+
+
+def _refuse_if_hidden(options: dict[str, Any]) -> None:
+    """A wrapper can hide a function's options. It is too late to ask: a yes would run the wrapper a second time."""
+    outer, asks = ungated.get(), options.get("needs_approval")
+    if outer and (options.get("effects") if asks is None else asks is not False):
+        raise Denial(
+            f"{options['name']} needs approval and was not called, because {outer}, which calls it, does not ask. "
+            f'Give {outer} the effects too, or set policy={{"{outer}": "ask"}}.'
+        )
 
 
 class Tool:
@@ -74,6 +92,7 @@ class Tool:
         if self.name == "<lambda>":
             raise CellhostError("invalid_option", 'A lambda has no name. Give the tools as {"name": function}.')
         self.needs_approval = options.get("needs_approval")
+        self.has_gate = self.needs_approval is not None or bool(options.get("effects"))
         self.bind: Callable[[dict[str, Any]], tuple[list[Any], dict[str, Any]]] = lambda args: ([], args)
         described = {"description": inspect.getdoc(function) or "", "input_schema": None, "output_schema": None}
         if "input_schema" not in options:

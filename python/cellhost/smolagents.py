@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import inspect
+import json
 import threading
+import uuid
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +15,7 @@ from typing import Any
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from . import AsyncRuntime, Cell, CellhostError, Runtime, Session, current_call, tool
+from ._wire import to_tagged
 
 __all__ = ["Executor"]
 
@@ -29,6 +33,7 @@ class Executor(PythonExecutor):
         self._session: Session | None = None
         self._inputs: dict[str, list[str]] = {}
         self._variables: dict[str, Any] = {}
+        self._versions: dict[str, tuple[bytes, str]] = {}
         self._answers: list[Any] = []
         self._is_running = False
 
@@ -45,20 +50,28 @@ class Executor(PythonExecutor):
         return self._session
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        """Binds copies. Raises if one cannot cross."""
+        """Binds copies. Raises if one cannot cross.
+
+        An agent sends them again at each run. For the same object, unchanged, the code keeps its copy and its edits.
+        """
         self._refuse_if_running()
+        versions = {}
         for name, value in variables.items():
-            self.session.set(name, _pack(value))
-        self._variables = dict(variables)
-        self._bind(list(variables))
+            packed = _pack(value)
+            self.session.set(name, packed)
+            digest = hashlib.sha256(json.dumps(to_tagged(packed, name, records=True)).encode()).digest()
+            is_same = name in self._variables and self._variables[name] is value and self._versions[name][0] == digest
+            versions[name] = self._versions[name] if is_same else (digest, uuid.uuid4().hex)
+        self._variables, self._versions = dict(variables), versions
+        self._bind({name: version for name, (_, version) in versions.items()})
 
     def send_tools(self, tools: dict[str, Any]) -> None:
         """Tools and managed agents stay in this program, and the code calls them by their names."""
         self._refuse_if_running()
         self.session.remove_tools(list(self._inputs))
         self.session.add_tools({name: _as_tool(name, each, self._answers) for name, each in tools.items()})
-        self._inputs = {name: list(each.inputs) for name, each in tools.items()}
-        self._bind([])
+        self._inputs = {name: _order_of(each) for name, each in tools.items()}
+        self._bind({})
 
     def __call__(self, code_action: str) -> CodeOutput:
         """Raises InterpreterError, which the model reads, unless the code ran to its end or to `final_answer`."""
@@ -103,7 +116,7 @@ class Executor(PythonExecutor):
         if self._is_running:
             raise CellhostError("unavailable", "This Executor is running a step. Give each agent its own.")
 
-    def _bind(self, variables: list[str]) -> None:
+    def _bind(self, variables: dict[str, str]) -> None:
         source = f"{_BIND}\n_bind({self._inputs!r}, {variables!r})"
         # In a scope of its own, since a model's variable may have any name, `type` and `tools` included.
         cell = self.session.run(f"__import__('builtins').exec({source!r}, {{'__name__': 'smolagents_names'}})")
@@ -131,6 +144,12 @@ def _as_tool(name: str, source: Any, answers: list[Any]) -> Callable[..., Any]:
         "additionalProperties": True,
     }
     return tool(call, description=source.description, input_schema=schema)
+
+
+def _order_of(source: Any) -> list[str]:
+    """Arguments by position go to `forward`, whose order need not be that of `inputs`."""
+    forward = inspect.signature(source.forward).parameters if hasattr(source, "forward") else {}
+    return list(dict.fromkeys([*(name for name in forward if name in source.inputs), *source.inputs]))
 
 
 def _readable(cell: Cell, part: str) -> str:
@@ -183,8 +202,8 @@ def _unpack(value: Any) -> Any:
     return image
 
 
-def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
-    """Runs in the sandbox. Arguments are taken as smolagents takes them: in the order of `inputs`, or as one dict."""
+def _bind(inputs: dict[str, list[str]], variables: dict[str, str]) -> None:
+    """Runs in the sandbox. Arguments are taken as smolagents takes them: by position, by name or as one dict."""
     import builtins
     import sys
 
@@ -202,7 +221,10 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
         return call
 
     names = vars(sys.modules["__main__"])
-    names.update({name: _unpack(names[name]) for name in variables})
+    for name, version in variables.items():
+        kept = names.get(f"__input_{name}")
+        names[f"__input_{name}"] = kept = kept if kept and kept[0] == version else (version, _unpack(names[name]))
+        names[name] = kept[1]
     names.update({name: bare(name, order) for name, order in inputs.items()})
 
 

@@ -117,6 +117,26 @@ def test_any_callable_is_a_tool_and_keeps_its_effects_when_wrapped(where):
     assert repr(asked) == "[('pay', {'amount': 12.0}), ('refund', {'order': 7})]"
 
 
+def test_a_tool_with_effects_is_not_reached_unasked_through_one_that_hides_it(where):
+    made = []
+    pay = cellhost.tool(lambda: made.append("paid"), name="pay", effects=["payment"])
+
+    @cellhost.tool(effects=["payment"])
+    async def pay_later():
+        made.append("paid later")
+
+    tools = {"now": lambda: pay(), "later": lambda: pay_later()}
+    with cellhost.Runtime(**where, approve=lambda gate: True, tools=tools) as runtime:
+        unasked, asked = runtime.open(), runtime.open(policy={"now": "ask", "later": "ask"})
+        for name in tools:
+            cell = unasked.run(f"tools.{name}()")
+            assert (cell.calls[0].outcome, made) == ("denied", [])
+            assert f"because {name}, which calls it, does not ask" in str(cell)
+        assert asked.run("tools.now(); tools.later()").status == "ok"
+    pay()
+    assert made == ["paid", "paid later", "paid"]
+
+
 def test_needs_approval_decides_for_each_call(where):
     tool = cellhost.tool(lambda amount: amount, name="pay", needs_approval=lambda args: args["amount"] > 100)
     with cellhost.Runtime(**where, tools=[tool], approve=lambda gate: False) as runtime:

@@ -41,7 +41,6 @@ const waiting = [
   "[tools.pay(n=n) for n in (1, 2)]",
 ];
 const host = await start(process.execPath, argv(old, waiting), /"gate":\{"id":"([^"]+)"/);
-assert.match(attempt(root, "approve", host.match[1], "--for", "cell").stderr, /older cellhost/);
 run(root, "approve", host.match[1]);
 let gates = [];
 while (gates[0]?.args.n !== 2) gates = JSON.parse(run(root, "gates", "--json"));

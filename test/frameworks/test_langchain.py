@@ -20,7 +20,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException, tool
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -441,6 +441,18 @@ class TestTheFrameworksOwnApprovals:
             """Sends."""
 
         agent = agent_of(unasked(runtime, send), calls("tools.send(to='ada')"))
+        assert asked(agent.invoke(GO, thread)) == [{"to": "ada"}]
+
+    def test_so_does_a_subclass_with_effects_on_its_run(self, runtime, thread):
+        class Send(BaseTool):
+            name: str = "send"
+            description: str = "Sends."
+
+            @cellhost.tool(effects=["email"])
+            def _run(self, to: str) -> None:
+                pass
+
+        agent = agent_of(unasked(runtime, Send()), calls("tools.send(to='ada')"))
         assert asked(agent.invoke(GO, thread)) == [{"to": "ada"}]
 
     def test_an_interrupt_inside_a_tool_stops_it_and_takes_no_other_answer(self, runtime, invoke, paid):

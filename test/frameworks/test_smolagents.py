@@ -81,6 +81,28 @@ def test_a_run_reads_and_ends_as_on_the_local_executor(runtime):
     assert [step.observations for step in steps(ours)] == [step.observations for step in steps(theirs)]
 
 
+def test_later_runs_see_edits_to_their_arguments_as_on_the_local_executor(runtime):
+    def answers(executor):
+        agent, rows = agent_of(executor, *["rows.append(len(rows))\nfinal_answer(list(rows))"] * 4), [0]
+        seen = [agent.run("Go.", additional_args={"rows": rows}), agent.run("More.", reset=False)]
+        rows[:] = [7]
+        return [*seen, agent.run("Changed."), agent.run("Another.", additional_args={"rows": [7]})]
+
+    assert answers(Executor(runtime)) == answers(None) == [[0, 1], [0, 1, 2], [7, 1], [7, 1]]
+
+
+def test_arguments_by_position_follow_forward_as_on_the_local_executor(runtime):
+    class Move(Tool):
+        name, description, output_type = "move", "Moves.", "string"
+        inputs = {key: {"type": "string", "description": key} for key in ("target", "source")}  # noqa: RUF012
+
+        def forward(self, source, target):
+            return f"{source} to {target}"
+
+    for executor in (Executor(runtime), None):
+        assert agent_of(executor, "final_answer(move('a', 'b'))", tools=[Move()]).run("Go.") == "a to b"
+
+
 def test_a_models_variables_may_have_the_names_of_built_ins(runtime):
     codes = ["type = dict = list = exec = FINAL = 1", "final_answer([price('tea')])", "final_answer(type)"]
     agent = agent_of(Executor(runtime), *codes, tools=[price])

@@ -351,4 +351,15 @@ describe("a database that a program writes to while the cell runs", () => {
     });
     expect(at.run(rows).trim()).toBe("1,2");
   });
+
+  test("is not put back if the program wrote to it after the cell, during the pause", async () => {
+    const at = workspaceWith(setUp);
+    await at.suspend(`bash('${insert(1)}')\ntools.deploy()`);
+    at.run(insert(2));
+    await expect(at.resume()).rejects.toMatchObject({
+      code: "cannot_resume",
+      message: expect.stringContaining("someone else has written to shop.db"),
+    });
+    expect([at.run(rows).trim(), at.deployed]).toEqual(["1,2", []]);
+  });
 });

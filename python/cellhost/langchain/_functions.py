@@ -49,8 +49,8 @@ _caller: ContextVar[Caller] = ContextVar("cellhost.langchain.caller")
 def function_of(given: BaseTool | Callable[..., Any]) -> tuple[str, Callable[..., Any]]:
     """Its name, and a function that keeps any options from `cellhost.tool`."""
     if isinstance(given, BaseTool):
-        source = getattr(given, "func", None) or getattr(given, "coroutine", None)
-        name, function = given.name, _invoker(given, _options_of(source))
+        sources = [getattr(given, field, None) for field in ("func", "coroutine", "_run", "_arun")]
+        name, function = given.name, _invoker(given, next(filter(None, map(_options_of, sources)), {}))
     else:
         name, function = _options_of(given).get("name") or _name_of(given), given
         if _takes_injected(given):
