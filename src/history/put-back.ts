@@ -152,11 +152,11 @@ async function selectRewound(
       if (isReal && counts && unit?.kind === "repository") workTrees.add(workTreeOf(unit.root));
       if (isReal || begun.has(key) || foldersAbove(path).some((above) => begun.has(above))) rewound.add(change);
     } else if (unit) {
-      // While the cell caught up, its other users would miss their rows, and add some that cannot stay.
-      if (unit.kind === "database" && by === "other" && begun.has(key) && isReal)
-        throw refusal(`someone else has written to ${key} since the cell did`);
       // A database's log cannot be swapped under the cell's connection, and a person's commit never leaves its branch.
       const canReturn = unit.kind === "database" ? !withLog.has(key) : by === "tool" || path === `${key}/index`;
+      // While the cell caught up, a database's other users would miss their rows, and add some that cannot stay.
+      if (begun.has(key) && canReturn && unit.kind === "database" && by === "other" && isReal)
+        throw refusal(`someone else has written to ${key} since the cell did`);
       if (begun.has(key) && canReturn) rewound.add(change);
       else if (begun.has(key) && counts) interrupted.add(key);
     } else {
