@@ -1,4 +1,5 @@
 // Installs the package outside the checkout, from a tarball and from a git URL, and uses it there as a user would.
+// The argument is the tarball. Without one it packs the checkout, which builds dist/ again.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
@@ -19,10 +20,11 @@ async function run(cwd, [command, ...args], env = process.env) {
 }
 
 async function tarball() {
-  const name = await run(root, ["npm", "pack", "--silent", "--pack-destination", folder]);
-  await run(root, [tool("publint"), "--strict", join(folder, name)]);
+  const pack = ["npm", "pack", "--silent", "--pack-destination", folder];
+  const path = process.argv[2] ? resolve(process.argv[2]) : join(folder, await run(root, pack));
+  await run(root, [tool("publint"), "--strict", path]);
   console.log("ok  publint");
-  return join(folder, name);
+  return path;
 }
 
 async function check(name, source) {
