@@ -9,8 +9,8 @@ export default defineConfig({
     globalSetup: "test/support/build.ts",
     testTimeout: 60_000,
     hookTimeout: 60_000,
-    // Many tests wait for a lease or a timeout, so it takes four workers to keep two cores busy.
-    maxWorkers: 4,
+    // Many tests wait for a lease or a timeout, so one more worker than cores keeps two cores busy.
+    maxWorkers: 3,
     reporters: process.env.CELLHOST_TEST_NO_SKIPS ? ["default", noSkips] : ["default"],
   },
 });
