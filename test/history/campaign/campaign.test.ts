@@ -1,6 +1,6 @@
 // Real commands among outside edits, undos, resumes and kills, judged by git, SQLite, make and the bytes themselves.
-// CELLHOST_TEST_SEED varies the run. CELLHOST_TEST_MOVES is the least number of steps on each disk, and makes every
-// kind of move on each. Without it the plain disk gets every kind, and the others a third of them.
+// CELLHOST_TEST_SEED varies the run. CELLHOST_TEST_MOVES is the least number of steps on each disk: every kind of move
+// is made once, however low it is.
 import { spawnSync } from "node:child_process";
 import { expect, onTestFinished, type TestContext, test } from "vitest";
 import { foldingDisk } from "../../support/fuse.ts";
@@ -41,23 +41,21 @@ for (const [index, [where, make]] of Object.entries(PLACES).entries()) {
     shell(place.workspace, CREATE);
     const world = new World(place, 3 * SEED + index);
     onTestFinished(async () => void (await Promise.all([world.host.kill(), world.otherHost.kill()])));
-    const moves = STEPS > 0 || index === 0 ? KINDS.length : KINDS.length / 3;
     try {
-      await campaign(world, moves);
+      await campaign(world);
     } catch (error) {
       console.error(`Seed ${SEED}, ${where}. The steps so far:\n${world.steps.join("\n")}`);
       throw error;
     }
-    const due = moves === KINDS.length ? [...KINDS, ...OUTCOMES] : ["undo", "restore of what was displaced"];
-    expect(due.filter((kind) => !world.happened.has(kind))).toEqual([]);
+    expect([...KINDS, ...OUTCOMES].filter((kind) => !world.happened.has(kind))).toEqual([]);
     if (STEPS > 0) console.log(`${world.steps.length} steps ${where}:`, Object.fromEntries(world.happened));
   });
 }
 
-async function campaign(world: World, least: number): Promise<void> {
+async function campaign(world: World): Promise<void> {
   await Promise.all([world.host.open(), world.otherHost.open()]);
   const [nextKind, nextSequel] = [world.dice.deck(KINDS), world.dice.deck(Object.values(SEQUELS))];
-  for (let moves = 0; moves < least || world.steps.length < STEPS; moves++) {
+  for (let moves = 0; moves < KINDS.length || world.steps.length < STEPS; moves++) {
     const [kind, start] = [nextKind(), world.steps.length];
     const command = COMMANDS[kind as keyof typeof COMMANDS];
     if (command) {
