@@ -33,6 +33,13 @@ def from_tagged(value: Any, what: str) -> Any:
     return _converted(lambda: tagged.decode(value), f"{what} cannot be received")
 
 
+def digest_of(encoded: Any) -> bytes:
+    """Tells whether a value from `to_tagged` has changed."""
+    import hashlib
+
+    return hashlib.sha256(json.dumps(encoded).encode()).digest()
+
+
 def arguments_from(args: Any) -> Any:
     if not isinstance(args, dict):
         return args

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
-import json
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -15,7 +13,7 @@ from dspy.primitives.sandbox_guest import CALL_TOOL, INTERPRETER_TOOL
 from dspy.utils.callback import with_callbacks
 
 from . import AsyncRuntime, Cell, CellhostError, Denial, Runtime, Session, tool
-from ._wire import from_tagged, to_tagged
+from ._wire import digest_of, from_tagged, to_tagged
 
 __all__ = ["Interpreter"]
 
@@ -105,7 +103,7 @@ class Interpreter:
             self._sent_tools = dict(self.tools)
         for name, value in variables.items():
             tagged = to_tagged(value, f'The input "{name}"', records=True)
-            digest = hashlib.sha256(json.dumps(tagged).encode()).digest()
+            digest = digest_of(tagged)
             if self._sent_inputs.get(name) != digest:
                 session.set(f"__input_{name}", from_tagged(tagged, name))
                 self._sent_inputs[name] = digest

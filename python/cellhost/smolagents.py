@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import inspect
-import json
 import threading
 import uuid
 import weakref
@@ -15,7 +13,7 @@ from typing import Any
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from . import AsyncRuntime, Cell, CellhostError, Runtime, Session, current_call, tool
-from ._wire import to_tagged
+from ._wire import digest_of, to_tagged
 
 __all__ = ["Executor"]
 
@@ -59,7 +57,7 @@ class Executor(PythonExecutor):
         for name, value in variables.items():
             packed = _pack(value)
             self.session.set(name, packed)
-            digest = hashlib.sha256(json.dumps(to_tagged(packed, name, records=True)).encode()).digest()
+            digest = digest_of(to_tagged(packed, name, records=True))
             is_same = name in self._variables and self._variables[name] is value and self._versions[name][0] == digest
             versions[name] = self._versions[name] if is_same else (digest, uuid.uuid4().hex)
         self._variables, self._versions = dict(variables), versions
