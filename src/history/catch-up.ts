@@ -2,7 +2,6 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Change, differs, type Entry, isSame, listed, net, repositoryOf } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
-import { databasePremises } from "./plan/databases.ts";
 import { isState, matters, partOf } from "./plan/git.ts";
 import { findHolders } from "./plan/open-files.ts";
 import { significant, unitFinder } from "./plan/units.ts";
@@ -158,7 +157,7 @@ export class CatchUp {
     await index.settle(due.map(({ path }) => path));
     const now = known ?? index.tree.entries;
     const isTouched = this.#touched(due);
-    const { wanted, blocked } = await this.#choose(this.#withoutLive(due), progress, now, isTouched);
+    const { wanted, blocked } = await this.#choose(due, progress, now, isTouched);
 
     const changes = [...wanted.values()].map(({ path, entry, rule, base }) => {
       return { path, before: entry, after: rule === "merge" ? base : now.get(path) };
@@ -202,16 +201,14 @@ export class CatchUp {
       );
   }
 
-  /** A database that was not put back, and that others have written to during this attempt, keeps their rows. */
-  #withoutLive(due: Pending[]): Pending[] {
+  /** The databases that others have written to during this attempt. */
+  #liveDatabases(): Set<string> {
     const { pages } = this.#parts.log;
     if (pages?.hasUnjudged) pages.count(true);
-    const live = Object.keys(pages?.otherWriters ?? {}).filter((root) => !this.#putBack.has(root));
-    const paths = new Set(live.flatMap((root) => [...databasePremises(root), `${root}-shm`]));
-    return due.filter(({ path }) => !paths.has(path));
+    return new Set(Object.keys(pages?.otherWriters ?? {}));
   }
 
-  /** The latest of each path's pending states that is to return, and the repositories that someone else is using. */
+  /** The latest of each path's pending states that is to return, and what cannot, as someone else is using it. */
   async #choose(
     due: Pending[],
     progress: Progress,
@@ -239,12 +236,16 @@ export class CatchUp {
         .flatMap(({ path, rule }) => (!rule && repositoryOf(path)) || [])
         .filter((root) => isLonger(`${root}/logs/HEAD`)),
     );
+    const live = this.#liveDatabases();
+    for (const root of live) if (foreign.has(root) && this.#putBack.has(root)) busy.add(root);
+    // A row that someone adds in the same instant as the cell cannot be told from its own, so only a tool's are worth a swap.
+    const canSwap = (key: string) => foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database");
     const wanted = new Map<string, Pending>();
     const passedOver = new Map<string, Entry | undefined>();
     for (const each of due) {
       const { path, entry, rule, base } = each;
-      const isCells =
-        rule === "untouched" || progress === "different" || (isOpen.has(keyOf(path)) && !foreign.has(keyOf(path)));
+      if (live.has(keyOf(path))) continue;
+      const isCells = rule === "untouched" || progress === "different" || !canSwap(keyOf(path));
       if (
         rule === "reverted" &&
         now.has(path) &&
@@ -258,9 +259,10 @@ export class CatchUp {
       } else passedOver.set(path, entry);
     }
     this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);
-    this.#pending = this.#pending.filter(({ path }) => !busy.has(repositoryOf(path) ?? ""));
+    this.#pending = this.#pending.filter(({ path }) => !busy.has(keyOf(path)));
     const reason = "someone else has used it since the resume began";
-    return { wanted, blocked: progress === "different" ? [] : [...busy].map((root) => ({ path: `${root}/`, reason })) };
+    const blocked = [...busy].map((root) => ({ path: live.has(root) ? root : `${root}/`, reason }));
+    return { wanted, blocked: progress === "different" ? [] : blocked };
   }
 
   /** Those of these files and databases that the cell has open. Its own version must stay under its place in them. */

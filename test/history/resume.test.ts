@@ -342,6 +342,27 @@ describe("a database that a program writes to while the cell runs", () => {
     expect(at.run(rows).trim()).toBe("1,2");
   });
 
+  test("keeps a row that is added in the same instant as the resumed cell's", async () => {
+    const at = workspaceWith(setUp);
+    const code = `bash('${insert(1)}')\n${hold}\nprint('x' * 600)\ntools.deploy(show='${rows}')`;
+    await at.suspend(code, () => vi.waitFor(() => at.run("rm node_modules/hold/x"), 30_000));
+    const resuming = at.resume();
+    await vi.waitUntil(() => existsSync(join(at.workspace, "node_modules/hold/x")), 30_000);
+    at.run(`${insert(2)}; rm node_modules/hold/x`);
+    expect([(await resuming).status, at.deployed.map((text) => text.trim())]).toEqual(["ok", ["1,2"]]);
+  });
+
+  test("stops the resumed cell where a tool's rows could return only in place of the program's", async () => {
+    const at = workspaceWith(setUp);
+    const code = `bash('${insert(1)}')\n${hold}\ntools.run(command='${insert(3)}')\ntools.deploy()`;
+    await at.suspend(code, () => vi.waitFor(() => at.run("rm node_modules/hold/x"), 30_000));
+    const [{ error, session }] = await Promise.all([at.resume(), insertAtHold(at, 2)]);
+    expect([error?.message, at.deployed]).toEqual([expect.stringContaining("shop.db (someone else has used it"), []]);
+    expect(at.run(rows).trim()).toBe("1,2");
+    await session.restore("shop.db", { before: 2 });
+    expect(at.run(rows).trim()).toBe("1,3");
+  });
+
   test("is not put back if the cell wrote to it too", async () => {
     const at = workspaceWith(setUp);
     await at.suspend(`bash('${insert(1)}')\n${hold}\ntools.deploy()`, () => insertAtHold(at, 2));
