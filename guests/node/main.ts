@@ -118,6 +118,9 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
       return listToolbox();
     case "save":
       return { step, ...save(hello.spool, request.known) };
+    case "hold":
+    case "rewind":
+      return [];
     case "restore":
       return restore(hello.spool, request.root);
   }

@@ -27,8 +27,11 @@ export function replyOf({ value = null, refused }: JsonObject): GuestReply {
 
 /** Reads the warnings of a `ready` frame. */
 export function warningsOf(reply: GuestReply): string[] {
-  const list = reply.kind === "done" && Array.isArray(reply.value) ? reply.value : [];
-  return list.slice(0, 100).map((warning) => String(warning).slice(0, 4000));
+  return sentences(reply.kind === "done" ? reply.value : []);
+}
+
+export function sentences(list: Json | undefined): string[] {
+  return (Array.isArray(list) ? list : []).slice(0, 100).map((sentence) => String(sentence).slice(0, 4000));
 }
 
 function parse(text: string): unknown {

@@ -46,6 +46,8 @@ export type Request<Root = Json> =
   | Query
   | { t: "toolbox" }
   | Save
+  | { t: "hold"; steps: number[] }
+  | { t: "rewind"; step: number; from: number }
   | { t: "restore"; step: number; root: Root };
 
 export interface Reply {

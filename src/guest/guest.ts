@@ -54,6 +54,8 @@ export class Guest {
   death?: Death;
   /** What the last standby to take over could not bring back. */
   takeoverNotices: string[] = [];
+  /** The steps that the living interpreter can go back to by itself, and the last that it was asked to hold. */
+  snapshots: { steps: number[]; asked?: number } = { steps: [] };
 
   readonly #process: GuestProcess;
   readonly #standbys: Standbys;
@@ -227,6 +229,7 @@ export class Guest {
 
       if (!this.death) this.#leaving = { ...latch(), pid: this.#pid };
       this.#pid = standby.pid;
+      this.snapshots = { steps: [] };
       this.death = undefined;
       this.#standbys.promoted(standby, step);
       this.#expectStandby();
@@ -328,6 +331,7 @@ export class Guest {
   #die(death: Death, kill = false): Promise<void> {
     if (this.death) return this.#dead;
     this.death = death;
+    this.snapshots = { steps: [] };
     this.throttle(false);
     this.#dead = (async () => {
       if (kill) await this.#commandForCell("kill");

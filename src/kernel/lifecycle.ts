@@ -145,7 +145,7 @@ export class Lifecycle implements LiveSession, Interpreter {
 
   /** With `resumable`, the state from before the cell is saved first if it could not be saved during the cell. */
   async running<T>(guest: Guest, cell: CellActivity, resumable: boolean, work: () => Promise<T>): Promise<T> {
-    this.states.leave();
+    await this.states.leave(guest);
     this.#untold.clear();
     if (resumable && this.#options.named) await this.states.capture(guest);
     this.#current = { name: "running", guest, cell };
@@ -185,19 +185,21 @@ export class Lifecycle implements LiveSession, Interpreter {
     return this.withGuest(async (guest) => {
       if (!states.holds(from)) throw noState(from);
       const step = journal.begin();
-      states.leave();
-      await states.capture(guest); // A redo needs the state that is being left.
+      await states.leave(guest);
+      // A redo needs the state that is being left, which its snapshot holds only as long as this interpreter lives.
+      if (named || !guest.snapshots.steps.includes(states.present)) await states.capture(guest);
       // Saved first, since a death just after the switch would otherwise bring back the state that is being left.
       if (named && states.holds(from) === "rolledBack") await checkpoints.takeEarlier(guest, from).catch(() => {});
       const exact = states.holds(from) === "rolledBack" && (await guest.switchTo(from, step));
-      const notices = exact ? [...guest.takeoverNotices] : await this.#restoreAs(guest, from, step);
+      const notices = exact
+        ? [...guest.takeoverNotices]
+        : ((await states.rewind(guest, from, step)) ?? (await this.#restoreAs(guest, from, step)));
       // What the next result was to say of the variables holds again only if they come back.
       const earlier = this.#untold.get(from);
       this.#untold.set(states.present, this.notices.take());
       if (earlier && exact) this.notices.add(earlier.state, earlier.notices);
-      states.present = step;
-      journal.finish(step, UNDO);
       await checkpoints.copy(from, step);
+      states.reach(step, UNDO);
       if (named) await states.save(await this.live()).catch((error) => notices.push(messageOf(error)));
       return { state: exact ? "rolledBack" : "restored", notices };
     });

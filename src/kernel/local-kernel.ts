@@ -81,7 +81,7 @@ export class LocalKernel implements RewindableKernel {
     const { states } = this.#life;
     return this.#life.withGuest(async (guest) => {
       const frame = { t: "set" as const, step: this.takeStep(), name, value, encoding };
-      states.leave();
+      await states.leave(guest);
       this.#valueOf(frame, await guest.request(frame, { timeoutMs: this.#patienceMs }));
       states.reach(frame.step, `set(${JSON.stringify(name)})`);
     });

@@ -1,9 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, messageOf } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
+import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import type { Limits } from "../core/options.ts";
-import { records } from "../guest/channel.ts";
+import { records, sentences } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
 import { type Checkpoints, listLost } from "./checkpoints.ts";
@@ -21,6 +21,13 @@ export interface Restoring {
   named: boolean;
 }
 
+interface Loaded {
+  /** The variables that did not load, or the error that made the whole checkpoint useless. */
+  lost: Checkpoint["skipped"] | Error;
+  /** The guest's own notices. */
+  said?: Json;
+}
+
 /** Starts a guest with the first of `candidates` that restores, or with no state if none does. */
 export async function restoreFirst(
   candidates: Stored[],
@@ -28,9 +35,9 @@ export async function restoreFirst(
 ): Promise<{ guest: Guest; checkpoint?: Checkpoint; notices: { faults: string[]; missing: string[] } }> {
   const notices = { faults: [] as string[], missing: [] as string[] };
   for (const { step, checkpoint } of candidates) {
-    const { guest, lost } = checkpoint
+    const { guest, lost, said }: Loaded & { guest?: Guest } = checkpoint
       ? await launchWith(checkpoint, how)
-      : { guest: undefined, lost: new DamagedPart("its manifest is unreadable") };
+      : { lost: new DamagedPart("its manifest is unreadable") };
     how.signal?.throwIfAborted(); // The checkpoint is not at fault.
     const whole = Array.isArray(lost) && lost.length === 0;
     // A missing package or another Python may be put right, so later saves must not push this one out.
@@ -48,6 +55,7 @@ export async function restoreFirst(
       if (missing.length > 0)
         notices.missing.push(`These could not be kept and must be made again: ${listLost(missing)}.`);
       if (advice) notices.missing.push(`The checkpoint holds more than could be loaded.${advice}`);
+      notices.missing.push(...sentences(said));
       return { guest, checkpoint, notices };
     }
     const fault = lost instanceof DamagedPart ? "is damaged" : "could not be restored";
@@ -58,30 +66,26 @@ export async function restoreFirst(
 }
 
 /** A kill from outside may have had nothing to do with the checkpoint, which therefore gets a second try. */
-async function launchWith(
-  checkpoint: Checkpoint,
-  how: Restoring,
-  tries = 2,
-): Promise<{ guest: Guest; lost: Checkpoint["skipped"] | Error }> {
+async function launchWith(checkpoint: Checkpoint, how: Restoring, tries = 2): Promise<Loaded & { guest: Guest }> {
   const guest = await how.launch();
-  const lost = await restore(guest, checkpoint, how);
+  const loaded = await restore(guest, checkpoint, how);
   const wasKilled = guest.death?.kind === "killed" && guest.death.signal === "SIGKILL";
-  return wasKilled && tries > 1 ? launchWith(checkpoint, how, tries - 1) : { guest, lost };
+  return wasKilled && tries > 1 ? launchWith(checkpoint, how, tries - 1) : { guest, ...loaded };
 }
 
-/** Gives the variables that did not load, or the error that made the whole checkpoint useless. */
-async function restore(guest: Guest, checkpoint: Checkpoint, how: Restoring): Promise<Checkpoint["skipped"] | Error> {
+async function restore(guest: Guest, checkpoint: Checkpoint, how: Restoring): Promise<Loaded> {
   const { step, root, parts } = checkpoint;
   const { spool } = guest.hello;
   try {
     if (parts.length > 0) await how.checkpoints.store.stage(checkpoint, spool);
   } catch (error) {
-    return codeOf(error) === "ENOENT" ? new DamagedPart("a part is missing") : (error as Error);
+    return { lost: codeOf(error) === "ENOENT" ? new DamagedPart("a part is missing") : (error as Error) };
   }
   const reply = await guest.request({ t: "restore", step, root }, { timeoutMs: how.timeoutMs, signal: how.signal });
   await guest.settled();
   await Promise.allSettled(parts.map((digest) => rm(join(spool, digest))));
-  if (guest.death) return new Error(`the interpreter ${describeDeath(guest.death, how.limits)}`);
-  if (reply.kind === "refused") return new Error(reply.reason);
-  return reply.kind === "done" && isObject(reply.value) ? records(reply.value.lost, ["name", "reason"], 300) : [];
+  if (guest.death) return { lost: new Error(`the interpreter ${describeDeath(guest.death, how.limits)}`) };
+  if (reply.kind === "refused") return { lost: new Error(reply.reason) };
+  const { lost, notices }: JsonObject = reply.kind === "done" && isObject(reply.value) ? reply.value : {};
+  return { lost: records(lost, ["name", "reason"], 300), said: notices };
 }

@@ -3,6 +3,7 @@ import { CellhostError } from "../core/errors.ts";
 import type { HistoryOptions } from "../core/options.ts";
 import type { PendingNotices } from "../core/pending-notices.ts";
 import type { Undo } from "../core/undo.ts";
+import { sentences } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
 import { Checkpoints, type CheckpointsOptions } from "./checkpoints.ts";
 import { Journal } from "./journal.ts";
@@ -36,7 +37,7 @@ const DEFAULT_HISTORY_MB = 2048;
 const EXACT_STATES = 10;
 const EXACT_MARKS = 5;
 
-/** Decides which of a session's states stay, as standbys or as checkpoints, and when they are saved. */
+/** Decides which of a session's states stay, as standbys, snapshots or checkpoints, and when they are saved. */
 export class States {
   /** The step after which the variables are as they are. 0 when there are none. */
   present = 0;
@@ -46,7 +47,9 @@ export class States {
   /** Whether there is any use in holding a state: for a rollback, or for a later host. */
   readonly recoverable: boolean;
   readonly #isNamed: boolean;
+  readonly #canUndo: boolean;
   readonly #debounceMs: number;
+  readonly #timeoutMs: number;
   readonly #interpreter: Interpreter;
   #kept: Wanted = { steps: [], marks: [] };
   #timer?: NodeJS.Timeout;
@@ -59,24 +62,37 @@ export class States {
     this.checkpoints = new Checkpoints({ ...named, ...limits, scratch: join(stateDir, "tmp") }, notices);
     this.recoverable = rollback || named !== undefined;
     this.#isNamed = named !== undefined;
+    this.#canUndo = this.recoverable && history !== false;
     this.#debounceMs = checkpoints.debounceMs;
+    this.#timeoutMs = limits.timeoutMs;
     this.#interpreter = interpreter;
   }
 
-  /** Whether this state is still held: exactly, or as a checkpoint. */
+  /** Whether this state is still held: exactly, or as a snapshot or a checkpoint. */
   holds(step: number): Undo["state"] | undefined {
     const { guest } = this.#interpreter;
     const standby = guest?.standbys.find((each) => each.step === step);
     if (standby && !standby.unsafe) return "rolledBack";
-    const isLive = step === this.present && guest && this.recoverable;
+    const isLive = guest && ((step === this.present && this.recoverable) || guest.snapshots.steps.includes(step));
     return step === 0 || isLive || standby || this.checkpoints.at(step) ? "restored" : undefined;
   }
 
   /** A step is about to leave the present state. What is no longer wanted goes. */
-  leave(): void {
+  leave(guest: Guest): Promise<void> | undefined {
     this.#kept = this.wanted();
     this.checkpoints.keep(this.#kept);
-    this.#interpreter.guest?.keepStandbys(this.standbySteps());
+    guest.keepStandbys(this.standbySteps());
+    return this.#snapshot(guest);
+  }
+
+  /** Has the living interpreter go back to its snapshot of `from`, as the state after `step`. Gives its notices. */
+  async rewind(guest: Guest, from: number, step: number): Promise<string[] | undefined> {
+    if (!guest.snapshots.steps.includes(from)) return undefined;
+    const reply = await guest.request({ t: "rewind", step, from }, { timeoutMs: this.#timeoutMs });
+    await guest.settled();
+    if (reply.kind === "done") return sentences(reply.value);
+    await guest.kill({ kind: "closed" }); // It may have gone back half way.
+    return undefined;
   }
 
   /** A step has finished. The fork or the save that follows holds up only the next request, and not this result. */
@@ -86,6 +102,7 @@ export class States {
     this.journal.finish(step, code);
     void this.#interpreter.whenIdle(async (guest) => {
       await guest.settled();
+      await this.#snapshot(guest);
       if (checkpoints.cheap || performance.now() >= checkpoints.restUntil) await this.capture(guest);
       this.#schedule();
     });
@@ -138,6 +155,20 @@ export class States {
     await this.checkpoints.clear();
     this.journal.clear();
     this.present = 0;
+  }
+
+  /** Where no standby could take over, the interpreter notes its state in its own memory. */
+  #snapshot(guest: Guest): Promise<void> | undefined {
+    const [{ standby, snapshots }, { present }] = [guest, this];
+    const isNeeded = this.#canUndo && present > 0 && (!standby || standby.unsafe !== undefined);
+    if (snapshots.asked === present || !(isNeeded || snapshots.steps.length > 0)) return undefined;
+    snapshots.asked = present;
+    const steps = [...this.#kept.steps, ...this.#kept.marks].filter((step) => snapshots.steps.includes(step));
+    const frame = { t: "hold" as const, steps: isNeeded ? [...steps, present] : steps };
+    return guest.request(frame, { timeoutMs: this.#timeoutMs }).then((reply) => {
+      const held = reply.kind === "done" && Array.isArray(reply.value) ? reply.value : [];
+      snapshots.steps = frame.steps.filter((step) => held.includes(step));
+    });
   }
 
   /** Newest first. */
