@@ -21,7 +21,7 @@ export function precompile(program: keyof typeof PROGRAMS, python: string, sandb
   if (isChangeable(python, sandbox.writable)) return;
   if (isChangeable(folder, sandbox.writable) && !sandbox.isPinned(folder)) return;
   tried.add(`${program} ${python}`);
-  const version = describePython(python)?.version.replace(".", "");
+  const version = describePython(python)?.version.replace(/\D/g, "");
   if (existsSync(join(folder, "__pycache__", `${last}.cpython-${version}.pyc`))) return;
   try {
     accessSync(folder, constants.W_OK);

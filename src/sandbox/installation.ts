@@ -9,7 +9,7 @@ export interface Interpreter {
   executable: string;
   /** The real binary of the installation, which for a virtual environment is the one it was made from. */
   base: string;
-  /** For Python, the major and minor version only. */
+  /** For Python, the major and minor version only, with `t` after that of a free-threaded build, as in `3.14t`. */
   version: string;
   /** The real paths that it needs to see. */
   read: string[];
@@ -33,7 +33,7 @@ export function describePython(executable: string): Interpreter | undefined {
   const library = isProgram(own.real) && isProgram(base.real) ? libraryOf(base.real, prefix) : undefined;
   if (!library) return undefined;
 
-  const version = library.replace(/^python|t$/g, "");
+  const version = library.replace("python", "");
   const read = [base.real, ...partsOf(prefix), ...present([`/etc/${library}`])];
   const links = [...own.links, ...base.links];
   const env: Record<string, string> = {};
@@ -61,11 +61,17 @@ export function venvOf(executable: string): { folder: string; home?: string; ver
   const folder = follow(dirname(dirname(executable))).real;
   const settings = readSettings(join(folder, "pyvenv.cfg"));
   if (settings === undefined) return undefined;
+  const release = settings.match(/^version(?:_info)?[ \t]*=[ \t]*(\d+\.\d+)/m)?.[1];
   return {
     folder,
     home: settings.match(/^home[ \t]*=[ \t]*(\/.*)$/m)?.[1]?.trim(),
-    version: settings.match(/^version(?:_info)?[ \t]*=[ \t]*(\d+\.\d+)/m)?.[1],
+    version: entryAt(join(folder, `lib/python${release}t`)) ? `${release}t` : release,
   };
+}
+
+/** A Python's version without the mark of its build. */
+export function releaseOf(version: string): string {
+  return version.replace(/t$/, "");
 }
 
 export function namesIn(folder: string): string[] {
@@ -80,11 +86,15 @@ export function namesIn(folder: string): string[] {
 function libraryOf(binary: string, prefix: string): string | undefined {
   const name = basename(binary);
   if (!PYTHON_NAME.test(name) || basename(dirname(binary)) !== "bin") return undefined;
-  for (const lib of ["lib", "lib64"]) {
-    const names = name.includes(".") ? [name] : namesIn(join(prefix, lib)).filter((each) => each.startsWith(name));
-    const found = names.filter((each) => PYTHON_NAME.test(each) && entryAt(join(prefix, lib, each, "os.py")));
-    const real = new Set(found.map((each) => basename(follow(join(prefix, lib, each)).real)));
-    if (real.size === 1) return [...real][0];
+  // conda-forge's free-threaded binary has no `t` in its name. Where both builds share a prefix, that is the ordinary one.
+  for (const wanted of [name, `${name}t`]) {
+    for (const lib of ["lib", "lib64"]) {
+      const folder = join(prefix, lib);
+      const names = name.includes(".") ? [wanted] : namesIn(folder).filter((each) => each.startsWith(wanted));
+      const found = names.filter((each) => PYTHON_NAME.test(each) && entryAt(join(folder, each, "os.py")));
+      const real = new Set(found.map((each) => basename(follow(join(folder, each)).real)));
+      if (real.size === 1) return [...real][0];
+    }
   }
   return undefined;
 }

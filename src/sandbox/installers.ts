@@ -5,7 +5,7 @@ import { basename, dirname, join } from "node:path";
 import { CellhostError } from "../core/errors.ts";
 import { entryAt, follow, isChangeable, onPath } from "../files/paths.ts";
 import { type IndexSettings, indexSettings } from "./index-settings.ts";
-import { type Interpreter, namesIn } from "./installation.ts";
+import { type Interpreter, namesIn, releaseOf } from "./installation.ts";
 
 export interface Installer {
   name: "uv" | "pip" | "npm";
@@ -19,17 +19,28 @@ export interface Installer {
 export function pythonInstaller(python: Interpreter, version: string, writable: string[]): Installer {
   const [forPip, forUv] = [indexSettings("pip", writable), indexSettings("uv", writable)];
   const options = ["--target", ".", "--only-binary", ":all:", "--no-cache-dir"];
-  if (python.version !== version) options.push("--python-version", version);
+  if (python.version !== version) options.push("--python-version", releaseOf(version));
+  // An installer picks the compiled packages of its own Python's build, and only pip can be told otherwise.
+  const isOtherBuild = python.version.endsWith("t") !== version.endsWith("t");
+  if (isOtherBuild) options.push("--abi", `cp${version.replace(".", "")}`);
 
-  const uv = trustedPrograms("uv", writable).find((path) => basename(dirname(path)) !== "shims");
+  const uv = isOtherBuild
+    ? undefined
+    : trustedPrograms("uv", writable).find((path) => basename(dirname(path)) !== "shims");
   // uv does not read pip's settings, and would go to the public index in place of the user's.
   if (uv && (forUv.namesIndex || !forPip.namesIndex)) {
     const argv = [uv, "pip", "install", "--python", python.base, "--no-progress", ...options];
     return installer("uv", argv, [uv], forUv);
   }
+  if (isOtherBuild && forUv.namesIndex && !forPip.namesIndex) {
+    const fix = "Name your index in pip's settings too, or keep that Python outside the workspace";
+    throw new CellhostError("unavailable", `Only pip can install for Python ${version} from ${python.base}. ${fix}.`);
+  }
   const pip = pipOf(python);
   if (!pip) {
-    const fix = uv ? "Install pip, or name your index in uv's settings too" : "Install uv or pip";
+    const fix = uv
+      ? "Install pip, or name your index in uv's settings too"
+      : `Install ${isOtherBuild ? "" : "uv or "}pip`;
     throw new CellhostError("unavailable", `${python.base} has no pip. ${fix}, outside the workspace.`);
   }
   const quiet = ["--no-user", "--no-input", "--no-compile", "--disable-pip-version-check", "--progress-bar", "off"];

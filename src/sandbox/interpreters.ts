@@ -5,7 +5,7 @@ import { CellhostError } from "../core/errors.ts";
 import type { SandboxOptions } from "../core/options.ts";
 import { entryAt, follow, isChangeable, isProgram, isWithin, movableLink, onPath } from "../files/paths.ts";
 import { type Grants, grantsFor } from "./grants.ts";
-import { describePython, type Interpreter, venvOf } from "./installation.ts";
+import { describePython, type Interpreter, releaseOf, venvOf } from "./installation.ts";
 import { behindPyenvShim, isPyenvShim, uvPythons } from "./version-managers.ts";
 
 export { findNode, type Interpreter } from "./installation.ts";
@@ -84,7 +84,7 @@ function examine(candidate: string, grants: Reach): Interpreter | string {
   const executable = describePython(candidate) ? candidate : behindShim(candidate, grants);
   const found = executable ? describePython(executable) : undefined;
   if (!found) return "does not lead to a CPython installation";
-  const [major, minor = 0] = found.version.split(".").map(Number);
+  const [major, minor = 0] = releaseOf(found.version).split(".").map(Number);
   if (major !== 3 || minor < OLDEST_MINOR) return `is Python ${found.version}, which is too old`;
 
   const venv = venvOf(found.executable)?.folder;

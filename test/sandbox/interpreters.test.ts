@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { trustedPython } from "../../src/process/trusted-python.ts";
+import { packagesOf } from "../../src/sandbox/environment.ts";
 import { findNode, findPython } from "../../src/sandbox/interpreters.ts";
 import { dataPython, scratch } from "../support/machine.ts";
 import { BACKENDS, lacking, put, runConfined } from "./support.ts";
@@ -110,6 +111,25 @@ test("the option comes first, then VIRTUAL_ENV, the workspace's .venv, PATH and 
   vi.stubEnv("VIRTUAL_ENV", join(folder, "active"));
   expect(await found()).toBe(join(folder, "active/bin/python"));
   expect(await found("python3.11")).toBe(join(folder, "path/bin/python3.11"));
+});
+
+test("a free-threaded build is told from the ordinary one, whatever its binary is called", async () => {
+  const { folder, ...place } = scratch();
+  const folderOf = async (python: string) => basename(packagesOf(await findPython({ ...place, python }), folder));
+  // As conda-forge lays it out.
+  const conda = dirname(fakePython(join(folder, "conda"), "3.14t"));
+  copyFileSync(join(conda, "python3.14t"), join(conda, "python3.14"));
+  mkdirSync(join(conda, "../lib/python3.14/site-packages"), { recursive: true });
+  expect(await folderOf(join(conda, "python3.14"))).toBe("python3.14t");
+  expect(await folderOf(join(conda, "python3.14t"))).toBe("python3.14t");
+
+  // As Fedora does, with both builds in one prefix.
+  put(join(conda, "../lib/python3.14/os.py"), "");
+  expect(await folderOf(join(conda, "python3.14"))).toBe("python3.14");
+  put(join(folder, "copied/pyvenv.cfg"), `home = ${conda}\nversion = 3.14.1\n`);
+  mkdirSync(join(folder, "copied/lib/python3.14t"), { recursive: true });
+  expect(await folderOf(put(join(folder, "copied/bin/python"), "", 0o755))).toBe("python3.14t");
+  await expect(folderOf(fakePython(join(folder, "old"), "3.9t"))).rejects.toThrow("too old");
 });
 
 test("pyenv's choice is followed without running its shim, and only among its own versions", async () => {

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import {
   existsSync,
   mkdirSync,
@@ -11,7 +11,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { describePython } from "../../src/sandbox/installation.ts";
+import { pythonInstaller } from "../../src/sandbox/installers.ts";
 import { dataPython, scratch } from "../support/machine.ts";
 import { openSession } from "../support/session.ts";
 import { BACKENDS, lacking, put, serve } from "./support.ts";
@@ -29,19 +32,20 @@ afterEach(() => vi.unstubAllEnvs());
 async function pythonIndex(installer: "pip" | "uv", delayMs = 0) {
   const { folder, ...place } = scratch();
   const maker = `
-import zipfile
-for name, version, needs, module in [("tiny", "1.0", "", "old"), ("tiny", "2.0", "", "new"), ("many", "1.0", "", "x"), ("top", "1.0", "Requires-Dist: tiny\\n", "x")]:
+import sysconfig, zipfile
+for name, version, needs, module in [("tiny", "1.0", "", "old"), ("tiny", "2.0", "", "new"), ("many", "1.0", "", "x"), ("top", "1.0", "Requires-Dist: tiny\\n", "x"), ("native", "1.0", "", "cp314"), ("native", "1.0", "", "cp314t")]:
+    tag = f"cp314-{module}-{sysconfig.get_platform().replace('-', '_').replace('.', '_')}" if name == "native" else "py3-none-any"
     info = f"{name}-{version}.dist-info"
     files = {
         f"{name}/__init__.py": f"VERSION = '{version}'\\ndef main(): print(VERSION)",
         f"{name}/{module}.py": "",
         f"{info}/METADATA": f"Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\n{needs}",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: {tag}\\n",
         f"{info}/entry_points.txt": f"[console_scripts]\\nrun-{name} = {name}:main\\n",
     }
     if name == "many": files.update({f"many/m{n}.py": "" for n in range(600)})
     files[f"{info}/RECORD"] = "".join(f"{path},,\\n" for path in [*files, f"{info}/RECORD"])
-    with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(f"{name}-{version}-{tag}.whl", "w") as wheel:
         for path, text in files.items(): wheel.writestr(path, text)`;
   execFileSync(dataPython, ["-c", maker], { cwd: folder });
   const index = await serve(({ url = "", headers }, response) => {
@@ -167,6 +171,26 @@ test("what is installed keeps its version until another is asked for, which repl
     "import os, tiny; sorted(name for name in os.listdir(tiny.__path__[0]) if '.' in name)",
   );
   expect(cell.repr).toBe("['__init__.py', 'new.py']");
+});
+
+test("a free-threaded Python has its pip, and gets wheels of its own build even from another's", async () => {
+  const { folder } = await pythonIndex("pip");
+  put(join(folder, "ft/lib/python3.14t/os.py"), "");
+  const pip = put(join(folder, "ft/lib/python3.14t/site-packages/pip/__pip-runner__.py"), "");
+  expect(
+    pythonInstaller(describePython(put(join(folder, "ft/bin/python3.14"), "", 0o755)), "3.14t", []).argv,
+  ).toContain(pip);
+
+  const stage = join(folder, "stage");
+  mkdirSync(stage);
+  const ordinary = describePython(dataPython);
+  const { argv, env } = pythonInstaller(ordinary, "3.14t", []);
+  await promisify(execFile)(argv[0], [...argv.slice(1), "native"], { cwd: stage, env });
+  expect(readdirSync(join(stage, "native"))).toContain("cp314t.py");
+
+  // uv cannot be told the build, and pip would go to the public index in place of the user's.
+  await pythonIndex("uv");
+  expect(() => pythonInstaller(ordinary, "3.14t", [])).toThrow("Only pip");
 });
 
 test("a request that is met already asks nobody and downloads nothing", async () => {

@@ -30,7 +30,7 @@ _hooks: dict[str, list[Callable[[Any], object]]] = {}
 def install(packages: str) -> None:
     """Puts the workspace after the standard library, so that a `json.py` in it cannot break the guest."""
     global _packages
-    _packages = os.path.join(packages, f"python3.{sys.version_info.minor}")
+    _packages = os.path.join(packages, f"python3.{sys.version_info.minor}{'t' * ('t' in sys.abiflags)}")
     sys.path[:] = [entry for entry in sys.path if entry not in ("", GUEST_FOLDER, workspace, _packages)]
     third_party = [index for index, entry in enumerate(sys.path) if entry.endswith(("site-packages", "dist-packages"))]
     place = min(third_party, default=len(sys.path))
