@@ -1,4 +1,4 @@
-import type { Json } from "../core/json.ts";
+import { isObject, type Json } from "../core/json.ts";
 import type { RuntimeOptions } from "../core/options.ts";
 import { Tagged } from "../core/tagged.ts";
 import { Denial, type HostTool, InvalidArguments, JsonText, NeedsApproval } from "../core/tool-options.ts";
@@ -39,6 +39,9 @@ export function clientTools(
           return untilStopped(error);
         });
       if (result?.tagged !== undefined && language === "python") return new Tagged(result.tagged);
+      const fields = isObject(result) ? Object.keys(result) : result == null ? [] : ["other"];
+      if (fields.length > 0 && !fields.includes("value") && typeof result.json !== "string")
+        throw new Error("The tool ran, but its client's reply is neither { value } nor { json }.");
       return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
     };
     return [name, { ...traits, needsApproval: needsApproval ? asks : undefined, execute }];

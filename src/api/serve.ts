@@ -133,6 +133,7 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
   const peer: ClientPeer = new Peer(link, Object.fromEntries(checked));
   const tooLarge = `A message may be up to ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. Send large data as a file, in pieces.`;
   link.onOversize = (head) => peer.refuse(head, new RpcError(CODES.request, tooLarge, "too_large"));
+  link.onNotUtf8 = (text) => peer.refuse(text, new RpcError(CODES.parse, "The message is not UTF-8."));
   await link.ended;
   await close({ resumable: true });
 }

@@ -14,6 +14,7 @@ export class LineTransport implements Transport {
   onMessage?: (text: string) => void;
   /** Gets the start of a line that was over the limit. */
   onOversize?: (head: string) => void;
+  onNotUtf8?: (text: string) => void;
   reason?: string;
   readonly ended: Promise<string>;
   readonly #input: Readable;
@@ -27,7 +28,8 @@ export class LineTransport implements Transport {
     this.ended = new Promise((resolve) => {
       this.#end = resolve;
     });
-    const onLine = (line: string) => /\S/.test(line) && this.onMessage?.(line);
+    const onLine = (line: string, isUtf8: boolean) =>
+      /\S/.test(line) && (isUtf8 ? this.onMessage : this.onNotUtf8)?.(line);
     input.on(
       "data",
       splitLines(onLine, MAX_MESSAGE_BYTES, (head) => this.onOversize?.(head)),

@@ -15,6 +15,8 @@ export const SESSION_ARGUMENT = [
 
 export interface Found extends SessionHistory {
   title: string;
+  /** The other open sessions of the workspace, as a command names them. */
+  others?: string;
   workspace: string;
 }
 
@@ -26,7 +28,15 @@ export async function findSession(flags: CommonFlags, given: string | undefined,
     .filter((run) => run.workspace === workspace && !run.replays && (run.kind === "session" || !run.parent))
     .sort((a, b) => lastCellAt(b) - lastCellAt(a));
   const open = runs.filter(isOpen);
-  const held = (run: RunSummary): Found => ({ ...heldHistory(stateDir, run.id), title: titleOf(run), workspace });
+  const names = (all: RunSummary[]) =>
+    listWithin(
+      all.map((each) => showControls(`${each.name ?? each.id} (${each.language})`)),
+      400,
+    );
+  const held = (run: RunSummary): Found => {
+    const others = names(open.filter((each) => each !== run && each.cells > 0));
+    return { ...heldHistory(stateDir, run.id), title: titleOf(run), others, workspace };
+  };
   const saved = async (name?: string): Promise<Found> => ({
     ...(await savedHistory(options, name)),
     title: titleOf({ name }),
@@ -38,10 +48,7 @@ export async function findSession(flags: CommonFlags, given: string | undefined,
   const last = given === undefined ? runs.find(lastCellAt) : named;
   const run = (last?.name !== undefined && byName(last.name)) || last;
   if (given !== undefined && !named) return saved(given);
-  const advice = `Name one: ${listWithin(
-    open.map((each) => `${each.name ?? each.id} (${each.language})`),
-    400,
-  )}.`;
+  const advice = `Name one: ${names(open)}.`;
 
   if (wish?.kind === "restore") {
     // Only its holder knows the cells of a session that has no name. Files can come back without a holder's answer.

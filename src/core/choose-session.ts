@@ -24,7 +24,13 @@ export async function chooseSession<T extends Candidate>(all: T[], wish: Wish, a
   const latestOf = async (session: T) => {
     if (wish.kind !== "restore") return (await session.history()).findLast(fits)?.at;
     const versions = await session.versions(wish.path);
-    const version = versions.find((it) => id === undefined || id === it.id || id === it.key);
+    const matches = versions.filter((it) => id === undefined || id === it.id || id === it.key);
+    const [version] = matches;
+    // Each session sees the others' undos, beside its own cell of that number.
+    const kinds = new Set(
+      matches.map(({ kind }) => kind).filter((kind) => kind === "cell" || kind === "undo" || kind === "redo"),
+    );
+    if (typeof id === "number" && kinds.size > 1) throw several(id, advice);
     if (typeof id === "number" || !version) return version?.at;
     // All see the outside changes, but one that does not know another's cells takes those for such a change too.
     return versions.find(({ kind }) => kind !== "outside")?.at ?? 0;
@@ -32,8 +38,12 @@ export async function chooseSession<T extends Candidate>(all: T[], wish: Wish, a
   const times = await Promise.all(all.map(latestOf));
   const found = new Set(times.filter((at) => at !== undefined));
   if (found.size > 1 && id !== undefined && (wish.kind !== "restore" || typeof id === "number"))
-    throw new CellhostError("invalid_argument", `Several sessions have an entry ${id}. ${advice}`);
+    throw several(id, advice);
   return all[times.indexOf(Math.max(...found))];
+}
+
+function several(id: number | string, advice: string): CellhostError {
+  return new CellhostError("invalid_argument", `Several sessions have an entry ${id}. ${advice}`);
 }
 
 /** An id as a person or a model types it. */

@@ -9,6 +9,7 @@ import type { PutBack } from "./put-back.ts";
 import { ResumeReport } from "./resume-report.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
 import { ALL_CALLS, type Step } from "./timeline.ts";
+import { isOthers } from "./turns.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { Stall } from "./watch/stall.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -169,8 +170,8 @@ export class CatchUp {
     ).filter(({ path, before, after }) => partOf(path) === "object" && before && !after);
     const as = (change: Change): Change => {
       const pending = wanted.get(change.path);
-      const isOthers = !pending || (isOwn(pending) && progress !== "cutShort" && !isTouched(change.path));
-      return { ...change, by: isOthers ? "other" : pending.by, call: isOthers ? log.call : pending.call };
+      const isForeign = !pending || (isOwn(pending) && progress !== "cutShort" && !isTouched(change.path));
+      return { ...change, by: isForeign ? "other" : pending.by, call: isForeign ? log.call : pending.call };
     };
     const isReal = changes.some(differs);
     const done = await rewrite(index, isReal ? [[...changes, ...pruned]] : [], {
@@ -256,6 +257,8 @@ export class CatchUp {
       }
       if (!(isCells && rule !== "merge" && isTouched(path))) {
         if (!busy.has(keyOf(path))) wanted.set(path, each);
+      } else if (progress === "different" && isOthers(each) && !rule && unitOf(path)?.kind !== "database") {
+        wanted.set(path, { ...each, rule: "merge" }); // The cell took another way, and a person's work goes on top.
       } else passedOver.set(path, entry);
     }
     this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);

@@ -7,6 +7,7 @@ import { holdMarked } from "./marks.ts";
 import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
 import { hashOf } from "./store/contents.ts";
 import { reachOf, type Step } from "./timeline.ts";
+import { byTurn } from "./turns.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
 
 const MAX_VERSIONS = 1000;
@@ -59,7 +60,9 @@ export class CellHistory {
     ran.cell.notices.unshift(...before.filter((notice, at) => before.lastIndexOf(notice) === at));
     if (all.length === 0) return ran;
     holdMarked(timeline, index.store);
-    const changes = net(all).filter(differs);
+    // What someone made during the cell, and the cell then removed, has changed too.
+    const lastTurns = new Map([...byTurn(all).own, ...net(all)].filter(differs).map((it) => [it.path, it]));
+    const changes = [...lastTurns.values()];
     if (index.store) ran.cell.notices.push(...coverageNotices(index, this.#told), ...lossNotices(index, changes));
     return { ...ran, cell: { ...ran.cell, files: listed(changes) }, versions: versionsOf(changes) };
   }

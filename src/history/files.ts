@@ -1,12 +1,13 @@
-import { fchmodSync, read, readFile, writeFile } from "node:fs";
+import { fchmodSync, fstatSync, read, readFile, writeFile } from "node:fs";
 import { resolve } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
+import { crc32 } from "node:zlib";
 import { CellhostError, type CellhostErrorCode, codeOf } from "../core/errors.ts";
 import type { FileData, FileInfo, Files } from "../core/files.ts";
 import { follow } from "../files/paths.ts";
 import { byPath, childOf, nameOf, parentOf } from "./entry.ts";
-import { draftOwner, Folder, openFile, reasonOf } from "./folder.ts";
+import { draftOwner, Folder, type OpenFile, openFile, reasonOf } from "./folder.ts";
 import { pathWithin } from "./watch/coverage.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 
@@ -33,7 +34,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
   async function* pieces(given: string): AsyncGenerator<Uint8Array> {
     try {
       using file = openFile(workspace, locate(given, true) || ".");
-      yield* piecesOf(file.fd);
+      yield* wholePieces(file);
     } catch (error) {
       throw explained("read", given, error);
     }
@@ -63,6 +64,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
         const { buffer, byteOffset, byteLength } = await promisify(readFile)(file.fd);
         // A small Buffer is a view of a pool, whose other bytes are not the caller's to see.
         const bytes = new Uint8Array(buffer, byteOffset, byteLength);
+        await checkWhole(file, byteLength, () => crc32(bytes));
         return byteLength === buffer.byteLength ? bytes : bytes.slice();
       }),
     stream: (given) => Readable.from(pieces(given), { objectMode: false }),
@@ -84,10 +86,31 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
   };
 }
 
-async function* piecesOf(fd: number): AsyncGenerator<Uint8Array> {
-  for (;;) {
-    const { bytesRead, buffer } = await promisify(read)(fd, Buffer.allocUnsafeSlow(PIECE_BYTES), 0, PIECE_BYTES, null);
+async function* wholePieces(file: OpenFile): AsyncGenerator<Uint8Array> {
+  let [size, sum] = [0, 0];
+  for await (const piece of piecesOf(file.fd)) {
+    [size, sum] = [size + piece.length, crc32(piece, sum)];
+    yield piece;
+  }
+  await checkWhole(file, size, () => sum);
+}
+
+/** Throws if what was read is a mixture of two versions. A file that was only added to, such as a log, passes. */
+async function checkWhole({ fd, stats }: OpenFile, size: number, checksum: () => number): Promise<void> {
+  const now = fstatSync(fd);
+  if (now.mtimeMs === stats.mtimeMs && now.size === stats.size) return;
+  let sum = 0;
+  for await (const piece of piecesOf(fd, size)) sum = crc32(piece, sum);
+  if (sum !== checksum() || (size < stats.size && now.size !== size))
+    throw Object.assign(new Error(), { code: "REWRITTEN" });
+}
+
+async function* piecesOf(fd: number, end = Number.POSITIVE_INFINITY): AsyncGenerator<Uint8Array> {
+  for (let at = 0; at < end; ) {
+    const length = Math.min(PIECE_BYTES, end - at);
+    const { bytesRead, buffer } = await promisify(read)(fd, Buffer.allocUnsafeSlow(length), 0, length, at);
     if (bytesRead === 0) return;
+    at += bytesRead;
     yield buffer.subarray(0, bytesRead);
   }
 }
@@ -114,6 +137,7 @@ function explained(verb: string, path: string, cause: unknown): CellhostError {
   if (cause instanceof CellhostError) return cause;
   const known: Record<string, [CellhostErrorCode, string]> = {
     ENOENT: ["not_found", "there is no such file or folder in the workspace"],
+    REWRITTEN: ["unavailable", "it was written over meanwhile. Read it again"],
     ENOSPC: ["no_space", "the disk is full"],
     EISDIR: ["invalid_argument", "it is a folder"],
     ENOTDIR: ["invalid_argument", "a link or a file stands where the path needs a folder"],

@@ -15,7 +15,7 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
   const cells = [...timelines].flatMap(([name, { state }]) =>
     allSteps(state)
       .filter(isCell)
-      .map((step) => Ledger.entryOf(name, step)),
+      .flatMap((step) => Ledger.entriesOf(name, step)),
   );
   const byKey = new Map(
     [...(index.outside?.ledger.all() ?? []), ...index.ledger.all(), ...cells].map((it) => [it.key, it]),

@@ -3,6 +3,7 @@ import { databasePremises } from "./plan/databases.ts";
 import { partOf } from "./plan/git.ts";
 import type { UnitId } from "./plan/units.ts";
 import { ALL_CALLS, type Step } from "./timeline.ts";
+import { isOthers } from "./turns.ts";
 
 /** What a path had in a cell's earlier attempt, and gets again when the cell comes to call number `due`. */
 export interface Pending {
@@ -17,6 +18,7 @@ export interface Pending {
    * `reverted`: it stayed, and returns if the cell has removed it or made it `base` again.
    */
   rule?: "untouched" | "merge" | "reverted";
+  /** For a person's change, what they began from. */
   base?: Entry;
   /** It only goes along with another file of its database. */
   along?: true;
@@ -51,11 +53,14 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
   const pending: Pending[] = [];
   // Where one file of a unit has no copy from some call, the others must not return there without it.
   const unknown = new Set<string>();
+  const bases = new Map<string, Entry | undefined>();
 
   for (const change of changes) {
     const { path, before, after, by, call = ALL_CALLS - 1 } = change;
     const unit = unitOf(path);
     const isLast = last.get(path) === change;
+    if (!isOthers(change)) bases.delete(path);
+    else if (!bases.has(path)) bases.set(path, before);
     // A change that was noted just before a kill has no digest yet.
     const entry = isLast && (!unit || isSame(after, at(path))) ? at(path) : after;
     const add = (fields: Pick<Pending, "due" | "rule" | "base">, state = entry) => {
@@ -64,7 +69,7 @@ export function pendingOf({ step, changes, rewound, unitOf, at }: Attempted): Pe
       const stateOf = (other: string) => (fields.due === catchUp || !states.has(other) ? at(other) : states.get(other));
       for (const other of others)
         if (other !== path) pending.push({ path: other, entry: stateOf(other), by, call, ...fields, along: true });
-      pending.push({ path, entry: state, by, call, ...fields });
+      pending.push({ path, entry: state, by, call, base: bases.get(path), ...fields });
     };
 
     if (rewound.has(change)) {

@@ -1,6 +1,6 @@
 import { CellhostError } from "../core/errors.ts";
 import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
-import { type Change, changeOf, differs, foldersAbove, isUnder, listed, net, repositoryOf } from "./entry.ts";
+import { type Change, changeOf, differs, foldersAbove, isFolder, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { entriesOf } from "./listing.ts";
 import { restoreNotices } from "./notices.ts";
 import { logsOf } from "./plan/databases.ts";
@@ -104,8 +104,30 @@ export async function restore(
 function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): LedgerEntry[] {
   const logs = logsOf(path);
   const isAbout = (change: Change) => differs(change) && (isUnder(change.path, path) || logs.includes(change.path));
-  const all = entriesOf(index, timelines).reverse();
-  return all.filter(({ changes }) => altersRef(path, changes, index.store) ?? changes.some(isAbout));
+  const all = entriesOf(index, timelines);
+  return [...all, ...unlistedChanges(index, all, isAbout)]
+    .sort((a, b) => a.at - b.at)
+    .reverse()
+    .filter(({ changes }) => altersRef(path, changes, index.store) ?? changes.some(isAbout));
+}
+
+/**
+ * A file that is not as its latest entry left it was changed by a cell that history no longer has, or by another
+ * session's. That is the change to take back, and not the one before it.
+ */
+function unlistedChanges(
+  index: WorkspaceIndex,
+  all: LedgerEntry[],
+  isAbout: (change: Change) => boolean,
+): LedgerEntry[] {
+  const latest = new Map(all.flatMap((entry) => entry.changes.map((change) => [change.path, change] as const)));
+  return all.flatMap(({ key, at, changes: own }) => {
+    const changes = own
+      .filter((change) => latest.get(change.path) === change && !repositoryOf(change.path))
+      .map(({ path, after }) => ({ path, before: after, after: index.tree.entries.get(path) }))
+      .filter((change) => isAbout(change) && !isFolder(change.before) && !isFolder(change.after));
+    return changes.length > 0 ? { key: `${key}n`, kind: "outside" as const, at, changes } : [];
+  });
 }
 
 /** `entries` are the newest first. Numbers belong to a session, so the asker's own come first. */

@@ -208,7 +208,7 @@ export class Rewinder {
     const { ledger, store, tree } = this.#index;
     try {
       for (const step of steps) {
-        ledger.write(Ledger.entryOf(this.#session, step));
+        for (const entry of Ledger.entriesOf(this.#session, step)) ledger.write(entry);
         for (const { path, before } of step.changes)
           if (!isSame(before, tree.entries.get(path))) store?.keepCopy(before);
       }

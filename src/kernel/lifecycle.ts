@@ -157,6 +157,11 @@ export class Lifecycle implements LiveSession, Interpreter {
     }
   }
 
+  takeNotices(): ReturnType<PendingNotices["take"]> {
+    this.states.journal.setUntold([]);
+    return this.notices.take();
+  }
+
   /** Lets a session that waits for room see whether this one can now give way. */
   update(): void {
     this.#options.named?.liveSessions.update(this);
@@ -196,7 +201,7 @@ export class Lifecycle implements LiveSession, Interpreter {
         : ((await states.rewind(guest, from, step)) ?? (await this.#restoreAs(guest, from, step)));
       // What the next result was to say of the variables holds again only if they come back.
       const earlier = this.#untold.get(from);
-      this.#untold.set(states.present, this.notices.take());
+      this.#untold.set(states.present, this.takeNotices());
       if (earlier && exact) this.notices.add(earlier.state, earlier.notices);
       await checkpoints.copy(from, step);
       states.reach(step, UNDO);
@@ -285,11 +290,13 @@ export class Lifecycle implements LiveSession, Interpreter {
     const present = checkpoint?.step ?? 0;
     this.states.present = present;
     checkpoints.restart(checkpoint);
-    const lost = journal.rewind(present);
+    const lacking = [...notices.missing, ...journal.untold, ...journal.rewind(present)];
+    // A `set` or a close may come before any cell, and the next checkpoint does not know what this one lacked.
+    journal.setUntold([...notices.faults, ...lacking]);
     const restored = `The variables were restored from the checkpoint after ${journal.describe(present)}.`;
-    if (checkpoint) this.notices.add("restored", [...notices.faults, restored, ...notices.missing, ...lost]);
-    else if (notices.faults.length + lost.length > 0)
-      this.notices.add("lost", [...notices.faults, "All variables are lost.", ...lost]);
+    if (checkpoint) this.notices.add("restored", [...notices.faults, restored, ...lacking]);
+    else if (notices.faults.length + lacking.length > 0)
+      this.notices.add("lost", [...notices.faults, "All variables are lost.", ...lacking]);
     return guest;
   }
 

@@ -5,7 +5,7 @@ import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest, GuestReply } from "../guest/guest.ts";
 import type { InterpreterId } from "../process/proc.ts";
-import { NOT_RUN_AGAIN } from "../states/journal.ts";
+import { isOwnLoss } from "../states/journal.ts";
 import type { Wanted } from "../states/states.ts";
 import { Clocks } from "./clocks.ts";
 import { type CommandRan, type CommandSpec, neverStarted, runCommand } from "./command.ts";
@@ -149,11 +149,8 @@ export class LocalKernel implements RewindableKernel {
     const died = attempt.reply.kind === "died";
     if (died) await life.afterCrash(guest);
     else life.states.reach(spec.step, spec.code);
-    const pending = life.notices.take();
-    // A resume starts from the state just before its cell, so the only work that was lost is its own.
-    const earlier = spec.resumes
-      ? pending.notices.filter((notice) => !notice.endsWith(NOT_RUN_AGAIN))
-      : pending.notices;
+    const pending = life.takeNotices();
+    const earlier = spec.resumes ? pending.notices.filter((notice) => !isOwnLoss(notice, spec.code)) : pending.notices;
     const cell = {
       ...report,
       files: [],

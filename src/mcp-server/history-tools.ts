@@ -6,7 +6,7 @@ import { entryColumns, FILE_SIGNS } from "../core/history-text.ts";
 import { count } from "../core/text.ts";
 import type { Restored } from "../core/undo.ts";
 import type { Session } from "../session/public.ts";
-import { type Address, titleOf } from "./cells.ts";
+import type { Address } from "./cells.ts";
 import { textReply, undoReply } from "./replies.ts";
 import { addressOf, type CallerOf, type Parts, WHERE, type Where } from "./tools.ts";
 
@@ -42,7 +42,7 @@ export function addHistoryTools(server: McpServer, { cells, files, news }: Parts
       );
     });
     files.link(done.files);
-    return undoReply(done, titleOf(address));
+    return undoReply(done, address, (await cells.all()).length < 2);
   }
 
   async function list(where: Where, context: ServerContext): Promise<string> {
@@ -99,7 +99,7 @@ export function addHistoryTools(server: McpServer, { cells, files, news }: Parts
         "Takes back the latest cell's variables and files, git included. Tool calls and outside changes stand.",
       inputSchema: z.strictObject({
         ...WHERE,
-        cells: z.number().int().min(1).optional().describe("How many. Default: 1."),
+        cells: z.number().int().min(1).optional().describe("How many, of one session. Default: 1."),
         to: id.describe("Go to the state after this cell of history, even an undone one."),
         only: z.enum(["files", "variables"]).optional(),
         paths: z.array(z.string()).min(1).optional().describe("Only these files or folders."),

@@ -1,6 +1,6 @@
 import type { RunEvent } from "../core/events.ts";
 import type { Session } from "../session/public.ts";
-import type { Cells } from "./cells.ts";
+import { type Cells, titleOf } from "./cells.ts";
 
 /** What the user has undone or restored. The model's next reply has it, whichever session that is from. */
 export class News {
@@ -19,9 +19,14 @@ export class News {
 
   /** `also` may have news from before this server had it open. */
   async take(...also: Session[]): Promise<string[]> {
-    const open = this.#changed.size > 0 ? await this.#cells.all() : [];
+    const open = this.#changed.size + also.length > 0 ? await this.#cells.all() : [];
     const changed = open.map(({ session }) => session).filter(({ runId }) => this.#changed.delete(runId));
-    const notices = await Promise.allSettled([...new Set([...changed, ...also])].map((it) => it.takeNotices()));
+    const take = async (session: Session) => {
+      const notices = await session.takeNotices();
+      const address = open.length > 1 && open.find((each) => each.session === session)?.address;
+      return notices.map((it) => (address && it.startsWith("The user ") ? `In ${titleOf(address)}: ${it}` : it));
+    };
+    const notices = await Promise.allSettled([...new Set([...changed, ...also])].map(take));
     return notices.flatMap((each) => (each.status === "fulfilled" ? each.value : []));
   }
 }

@@ -5,6 +5,7 @@ import { visible } from "../core/gate-text.ts";
 import { listWithin } from "../core/text.ts";
 import type { Gate } from "../core/tool.ts";
 import { FORCE_ADVICE, type Restored } from "../core/undo.ts";
+import { type Address, titleOf } from "./cells.ts";
 
 const MAX_LIST_CHARS = 1500;
 
@@ -21,16 +22,25 @@ export function cellReply(cell: Cell, links: ResourceLink[]): CallToolResult {
   return { content: [{ type: "text", text }, ...images, ...links], isError: cell.status !== "ok" };
 }
 
-export function undoReply({ files, notices: [first, ...rest] }: Restored, session: string): CallToolResult {
+export function undoReply(
+  { files, notices: [first, ...rest] }: Restored,
+  address: Address,
+  isAlone: boolean,
+): CallToolResult {
+  const { name, language = "python" } = address;
+  // Each session has its own numbers.
+  const where = isAlone
+    ? ""
+    : ` and ${name === undefined ? `language: "${language}"` : `session: ${JSON.stringify(name)}`}`;
   const verbs = { created: "brought back", modified: "rewrote", deleted: "removed" };
   const changes = files.map(({ path, change }) => `${verbs[change]} ${visible(path)}`);
   const asTool = (notice: string) =>
     notice.replace(
       /(run )?`cellhost restore PATH --before (\S+)`/,
-      (_, run, id) => `${run ? "call " : ""}restore with before: ${id}`,
+      (_, run, id) => `${run ? "call " : ""}restore with before: ${id}${where}`,
     );
   const lines = [
-    `In ${session}: ${first}`,
+    `In ${titleOf(address)}: ${first}`,
     ...(changes.length > 0 ? [`[files] ${listWithin(changes, MAX_LIST_CHARS)}`] : []),
     ...rest.flatMap((notice) => (notice === FORCE_ADVICE ? [] : `[notice] ${asTool(notice)}`)),
   ];

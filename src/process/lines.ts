@@ -1,5 +1,7 @@
 /// <reference lib="es2024.arraybuffer" />
 
+import { isUtf8 } from "node:buffer";
+
 /** Past this a line is gathered in memory that can be given back at once, without waiting for the collector. */
 const LONG_BYTES = 2 ** 20;
 const HEAD_BYTES = 256;
@@ -9,7 +11,7 @@ const HEAD_BYTES = 256;
  * `readline` would also split at U+2028. A line past `maxBytes` is dropped, and `onOverflow` is given its start.
  */
 export function splitLines(
-  onLine: (line: string) => void,
+  onLine: (line: string, isUtf8: boolean) => void,
   maxBytes: number,
   onOverflow: (head: string) => void = () => {},
 ): (chunk: Buffer) => void {
@@ -47,9 +49,10 @@ export function splitLines(
       start = end + 1;
       const bytes = long ? Buffer.from(long, 0, size) : pieces.length > 1 ? Buffer.concat(pieces) : pieces[0];
       const line = bytes?.toString();
+      const isValid = !bytes || isUtf8(bytes);
       clear();
       size = 0;
-      if (line !== undefined) onLine(line);
+      if (line !== undefined) onLine(line, isValid);
     }
     if (start < chunk.length) add(chunk.subarray(start));
   };

@@ -13,7 +13,7 @@ import { OutputHead } from "../kernel/output/head.ts";
 import type { Run } from "../runs/runs.ts";
 import { digestOf, type KeyStore } from "./keys.ts";
 import { maskCell, maskOutput } from "./masking.ts";
-import { aftermath, tooManyCalls, unclaimedCalls, unusedAnswers } from "./notices.ts";
+import { aftermath, effectNotices, tooManyCalls, unclaimedCalls, unusedAnswers } from "./notices.ts";
 import type { RunOptions } from "./public.ts";
 import type { Resumption } from "./resume.ts";
 import type { VariableLog } from "./variable-log.ts";
@@ -188,7 +188,7 @@ export class CellRun {
       ...this.work.notices,
       ...(resumption?.takeNotices() ?? []),
       ...ran.cell.notices,
-      ...(died ? aftermath(calls) : []),
+      ...(died ? aftermath(calls) : ["timeout", "aborted"].includes(ran.cell.status) ? effectNotices(calls) : []),
       ...(resumes && recording && !skipped ? unclaimedCalls(recording.unused()) : []),
       ...unusedAnswers([...approvals.answers.keys()], ran.cell.status === "ok"),
       ...[...this.#warnings].slice(0, 10),
@@ -198,27 +198,30 @@ export class CellRun {
     const list = died && cell.state !== "rolledBack" ? await variables.read(cell.state) : variables.ifChanged(ran);
     const shown = masker && versions ? maskKeys(versions, masker) : versions;
     run.append({ type: "cell.finished", cellId: this.id, cell, versions: shown, skipped, ...list });
-    if (source.key && !skipped) cell = await this.#withResultKept(cell);
-    else if (source.key && !resumes) await keys.put(source.key).catch(() => {}); // It then counts as cut off.
-    if (!resumption) return cell;
-
-    if (!skipped) resumption.retractGates();
-    else if (resumes) resumption.look();
-    await resumption.shareEnding();
-    return calls.some(({ changing }) => changing) ? this.#onceSafe(cell, stateStep, resumption) : cell;
+    if (source.key && skipped && !resumes) await keys.put(source.key).catch(() => {}); // It then counts as cut off.
+    const hasKey = source.key !== undefined && !skipped;
+    const hasEffects = calls.some(({ changing }) => changing);
+    if (resumption) {
+      // After a kill, a cell with effects can be resumed, and one without must not pass for done.
+      if (hasKey && hasEffects) await this.#remember(cell).catch(() => {});
+      if (!skipped) resumption.retractGates();
+      else if (resumes) resumption.look();
+      await resumption.shareEnding();
+      if (hasKey || hasEffects) cell = await this.#onceSafe(cell, stateStep, resumption);
+    }
+    return hasKey ? this.#withResultKept(cell) : cell;
   }
 
-  /** A caller who has the result must not find the cell's effects done and its variables gone. */
+  /** A caller who has the result must not find the cell's effects done, or its key used, and its variables gone. */
   async #onceSafe(cell: Cell, stateStep: number, resumption: Resumption): Promise<Cell> {
     const { kernel } = this.#parts;
     const failure = await kernel.checkpoint().catch(messageOf);
+    const risk = cell.calls.some(({ changing }) => changing) ? "counts as unfinished" : "loses its variables";
     if (kernel.stateStep >= stateStep)
-      return failure ? noted(cell, `${failure} If the host stops now, this cell counts as unfinished.`) : cell;
-    resumption.look();
-    const message =
-      "The cell ran to its end, but its variables were lost before they were saved. resume() makes them again, and repeats no call.";
-    const error = { name: "CrashError", message, traceback: "" };
-    return this.#withResultKept({ ...cell, status: "crashed", state: "restored", error });
+      return failure ? noted(cell, `${failure} If the host stops now, this cell ${risk}.`) : cell;
+    const advice = resumption.look() ? " resume() makes them again, and repeats no call." : "";
+    const message = `The cell ran to its end, but its variables were lost before they were saved.${advice}`;
+    return { ...cell, status: "crashed", state: "restored", error: { name: "CrashError", message, traceback: "" } };
   }
 
   async #remember(cell?: Cell): Promise<void> {

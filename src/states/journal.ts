@@ -3,20 +3,31 @@ import { firstLine } from "../core/text.ts";
 import { checkVersion, replaceFile } from "../files/json-file.ts";
 
 /**
- * Below a line that gives the version, which the first release left empty, the file has `#STEP` for each step that began
- * and `STEP LABEL` for each that finished.
+ * Below a line that gives the version, which the first release left empty, the file has `#STEP` for each step that began,
+ * `STEP LABEL` for each that finished, and `!NOTICE` for each of `untold`.
  */
 const VERSION = 1;
-export const NOT_RUN_AGAIN = "That code did finish, so its files and tool calls stand, and it has not been run again.";
+const NOT_RUN_AGAIN = "That code did finish, so its files and tool calls stand, and it has not been run again.";
 const KEPT = 1000;
 const NAMED = 8;
 /** The label of a step that an undo or a redo took. */
 export const UNDO = "undo()";
 
+function labelOf(code: string): string {
+  return firstLine(code).slice(0, 60);
+}
+
+/** Whether the notice says that the work of this code was lost, and of no other. */
+export function isOwnLoss(notice: string, code: string): boolean {
+  return notice.endsWith(NOT_RUN_AGAIN) && !notice.replaceAll(` (\`${labelOf(code)}\`)`, "").includes("(`");
+}
+
 /** Numbers a session's steps, and keeps the latest finished ones so that a notice can name those which a state lacks. */
 export class Journal {
   /** The latest step that began. No number is given twice. */
   step = 0;
+  /** What a restore had to say of the variables, until a result has said it. */
+  untold: readonly string[] = [];
   readonly #path?: string;
   #finished: { step: number; label: string }[] = [];
   /** Whether the file has steps that are no longer among `#finished`. */
@@ -32,6 +43,7 @@ export class Journal {
       const [, began, finished, label = ""] = /^(?:#(\d{1,15})|(\d{1,15}) (.*))$/s.exec(line) ?? [];
       this.step = Math.max(this.step, Number(began ?? finished ?? 0));
       if (finished) this.#finished.push({ step: Number(finished), label });
+      if (line.startsWith("!")) this.untold = [...this.untold, line.slice(1)];
     }
   }
 
@@ -50,15 +62,18 @@ export class Journal {
   }
 
   finish(step: number, code: string): void {
-    const label = firstLine(code).slice(0, 60);
+    const label = labelOf(code);
     if (this.#finished.push({ step, label }) > 2 * KEPT) this.#keep(this.#finished.slice(-KEPT));
     this.#write(this.#isStale ? undefined : `\n${step} ${label}`);
   }
 
-  /**
-   * Forgets the steps after `step`, and gives the notice that names them. The file keeps them until the next step has
-   * finished, so the notice is given again if the host dies first.
-   */
+  setUntold(notices: string[]): void {
+    if (notices.length + this.untold.length === 0) return;
+    this.untold = [...new Set(notices.map((notice) => notice.replaceAll("\n", " ")))];
+    this.#write(undefined);
+  }
+
+  /** Forgets the steps after `step`, and gives the notice that names them. */
   rewind(step: number): string[] {
     const lost = this.#finished.filter((each) => each.step > step);
     if (lost.length === 0) return [];
@@ -70,7 +85,7 @@ export class Journal {
 
   /** Forgets the finished steps at once. The numbers go on. */
   clear(): void {
-    this.#finished = [];
+    [this.#finished, this.untold] = [[], []];
     this.#write(undefined);
   }
 
@@ -101,6 +116,7 @@ export class Journal {
         writeFileSync(this.#fd, line);
       } else {
         const lines = this.#finished.map(({ step, label }) => `\n${step} ${label}`);
+        lines.push(...this.untold.map((notice) => `\n!${notice}`));
         replaceFile(this.#path, `version ${VERSION}${lines.join("")}\n#${this.step}`, false, true);
         this.#isStale = false;
       }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { ok, project, put, treeOf } from "./support.ts";
+import { byHand, ok, project, put, treeOf } from "./support.ts";
 
 test("files go in and out as text, bytes and streams, also without history", async () => {
   const { session, workspace } = await project({}, { history: false });
@@ -98,4 +98,22 @@ test("a fork with a workspace has its own copy of the files", async () => {
   await expect(session.fork({ workspace: copy })).rejects.toThrow(/not an empty folder/);
   mkdirSync(join(workspace, "inner"));
   await expect(session.fork({ workspace: join(workspace, "inner") })).rejects.toThrow(/inside the workspace/);
+});
+
+test.each([
+  ["printf b > f", false],
+  ["head -c 3000000 /dev/zero > f", false],
+  ["printf b >> f", true],
+  ["printf b > g; mv g f", true],
+])("a stream that meets `%s` gives one version or fails", async (command, passes) => {
+  const { session, workspace } = await project({ f: "a".repeat(3_000_000) });
+  let text = "";
+  const reading = (async () => {
+    for await (const piece of session.files.stream("f")) {
+      if (!text) byHand(workspace, command);
+      text += Buffer.from(piece).toString();
+    }
+    return /^a{3000000}b?$/.test(text);
+  })();
+  expect(await reading.catch(({ code }) => code)).toBe(passes || "unavailable");
 });

@@ -264,3 +264,13 @@ test.each([
   await session.restore(path);
   expect(treeOf(workspace)).toEqual(before);
 });
+
+test("a restore takes back a cell that history no longer has, and not the person's edit before it", async () => {
+  const { session, workspace, read } = await project({ "notes.md": "old" });
+  await ok(session, "1");
+  put(workspace, { "notes.md": "mine", "new.md": "mine too" });
+  await sh(session, "echo oops > notes.md; rm new.md");
+  await session.reset();
+  for (const path of ["notes.md", "new.md"]) await session.restore(path);
+  expect([read("notes.md"), read("new.md")]).toEqual(["mine", "mine too"]);
+});

@@ -384,3 +384,25 @@ describe("a database that a program writes to while the cell runs", () => {
     expect([at.run(rows).trim(), at.deployed]).toEqual(["1,2", []]);
   });
 });
+
+test("what a person saved at a gate can be restored once the approved cell has overwritten it", async () => {
+  const { open, run } = workspaceWith(REPOSITORY);
+  const session = await open();
+  const { gates, id } = await session.run('tools.deploy(); bash("git reset -q --hard; git clean -qfd")');
+  run("echo mine > TODO; echo mine >> site.txt");
+  const { files } = await session.resume({ answers: { [gates[0].id]: true } });
+  expect(files).toEqual(expect.arrayContaining([{ path: "TODO", change: "deleted" }]));
+  for (const path of ["TODO", "site.txt"]) await session.restore(path);
+  expect(run("cat TODO site.txt")).toBe("mine\nfeat\nmine");
+  await session.restore("site.txt", { before: id });
+  expect(run("cat site.txt")).toBe("feat");
+});
+
+test("what a person staged and edited during the pause returns, though the cell comes to another gate", async () => {
+  const { suspend, resume, run } = workspaceWith(`${REPOSITORY}; seq 9 > log; git add log; git commit -qm log`);
+  await suspend('import os; bash("echo cell >> log; git commit -qam cell"); tools.deploy(show=os.urandom(8).hex())');
+  run("echo staged >> site.txt; git add site.txt; echo unstaged > site.txt; sed -i '1i mine' log");
+  const state = () => run("git status --short; git show :site.txt; cat site.txt log");
+  const before = state();
+  expect([(await resume()).status, state()]).toEqual(["suspended", before]);
+});

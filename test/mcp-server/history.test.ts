@@ -66,7 +66,7 @@ test("a person undoes a wrecked repository in a default session, and the model's
   expect(at.cellhost("history").stdout).toMatch(/\n2 .* cell +x = 2; bash/);
   expect(at.cellhost("undo").stdout).toMatch(/^Undid cell 2/);
   expect(state()).toBe(before);
-  expect((await execute("1", TS)).text).toMatch(/^1\n\[notice\] The user undid cell 2/);
+  expect((await execute("1", TS)).text).toMatch(/^1\n\[notice\] In the default python session: The user undid cell 2/);
   expect((await execute("x")).text).toBe("1");
 
   await execute("open('a', 'w').write('3')");
@@ -144,7 +144,7 @@ test("the news of a person's undo outlasts the server, holds the model's undo ba
   );
   expect(readdirSync(at.workspace)).toEqual(["keep"]);
   at.cellhost("redo", "work");
-  expect((await second.execute("1")).text).toMatch(/^1\n\[notice\] The user redid cell 2/);
+  expect((await second.execute("1")).text).toMatch(/^1\n\[notice\] In the session "work": The user redid cell 2/);
   await second.client.close();
   expect((await (await connect(at)).execute("1", named)).text).not.toContain("The user");
 });
@@ -180,4 +180,15 @@ test("a person's undo keeps its place before a later cell, and a wait tells of o
 
   at.cellhost("undo");
   expect(JSON.stringify(await finish(bad))).toContain("The user undid cell 4");
+});
+
+test("a number that is one session's undo and another's cell is refused, and the advice names the session", async () => {
+  const at = site();
+  const { execute, call } = await connect(at);
+  for (const text of ["py1", "py2"]) await execute(`write('f', '${text}')`);
+  await execute("await write('f', 'ts1')", TS);
+  expect((await call("undo", {})).text).toContain('restore with before: 2 and language: "typescript"');
+  expect((await call("restore", { path: "f", before: 2 })).text).toContain("Say which");
+  await call("restore", { path: "f", before: 2, ...TS });
+  expect(readFileSync(join(at.workspace, "f"), "utf8")).toBe("ts1");
 });

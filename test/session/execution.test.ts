@@ -150,3 +150,11 @@ test("the events of a suspended cell end when its session closes", async () => {
   for await (const { type } of events) types.push(type);
   expect(types).toContain("gate.opened");
 });
+
+test("a cell that is stopped during a changing call says that the call may have taken effect", async () => {
+  const stop = new AbortController();
+  const pay = { effects: ["payment"], execute: () => new Promise(() => stop.abort()) };
+  const runtime = await openRuntime({ tools: { pay }, approve: () => true });
+  const { status, notices } = await (await runtime.open()).run("tools.pay()", { signal: stop.signal });
+  expect([status, notices]).toEqual(["aborted", ["These were under way and may have taken effect: pay."]]);
+});

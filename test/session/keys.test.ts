@@ -109,3 +109,12 @@ test("a key that is not whole text is refused, since two such would be stored al
   const { session } = await project();
   await expect(session.run("1", { key: "a\ud800" })).rejects.toThrow("key");
 });
+
+test("a keyed cell's variables outlast a kill that comes straight after its result", async () => {
+  const { workspace, stateDir } = scratch();
+  const host = otherHost({ workspace, stateDir });
+  await host.run("due = 70", { key: "k" });
+  await host.kill();
+  const session = await (await openRuntime({ workspace, stateDir })).open({ name: "work" });
+  expect(await session.get("due")).toBe(70);
+});

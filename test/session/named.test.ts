@@ -204,3 +204,18 @@ test.runIf(process.platform === "linux")("an idle named session goes to disk", a
   await vi.waitFor(() => expect(processesIn(workspace)).toEqual([]), 30_000);
   expect(await session.run("n")).toMatchObject({ repr: "1", state: "restored" });
 });
+
+test("what a restore lacks is said by the next cell, though a set and a close come first", async () => {
+  const { workspace, stateDir } = scratch();
+  const runtime = await openRuntime({ workspace, stateDir });
+  const first = await runtime.open({ name: "s" });
+  await first.run("lazy = (n for n in [1])");
+  await first.close();
+  const second = await runtime.open({ name: "s" });
+  await second.set("n", 1);
+  await second.close();
+  const third = await runtime.open({ name: "s" });
+  expect((await third.run("n")).notices.join()).toContain("`lazy` (it is a generator)");
+  await third.close();
+  expect((await (await runtime.open({ name: "s" })).run("n")).notices.join()).not.toContain("lazy");
+});

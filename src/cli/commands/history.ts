@@ -26,4 +26,5 @@ async function run(name: string | undefined, flags: CommonFlags & { id?: string;
   const rows = entries.map((entry) => entryColumns(entry).toSpliced(1, 0, new Date(entry.at).toLocaleTimeString()));
   console.error(`The history of ${session.title}, oldest first. Files: ${FILE_SIGNS}.`);
   console.log(table(["ID", "TIME", "ENTRY", "CODE", "FILES"], rows));
+  if (session.others) console.error(`Other open sessions have their own: ${session.others}.`);
 }

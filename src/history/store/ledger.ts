@@ -3,8 +3,9 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { EntryKind } from "../../core/undo.ts";
 import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
-import { areChanges, type Change, net } from "../entry.ts";
+import { areChanges, type Change } from "../entry.ts";
 import type { Step } from "../timeline.ts";
+import { byTurn } from "../turns.ts";
 import { hashOf } from "./contents.ts";
 import { expire, filesIn } from "./layout.ts";
 
@@ -37,10 +38,17 @@ export class Ledger {
     return `${letter}${randomBytes(4).toString("hex")}`;
   }
 
-  /** A cell as an entry. */
-  static entryOf(session: string, { id, beganMs = 0, endedMs = beganMs, changes }: Step): LedgerEntry {
-    const key = `c${hashOf(`${session} ${id} ${beganMs}`).slice(0, 8)}`;
-    return { key, id, session, kind: "cell", at: endedMs, changes: net(changes) };
+  /** A cell as an entry, which comes after those of what others changed while it ran. */
+  static entriesOf(session: string, { id, beganMs = 0, endedMs = beganMs, changes }: Step): LedgerEntry[] {
+    const hash = hashOf(`${session} ${id} ${beganMs}`).slice(0, 8);
+    const { earlier, own } = byTurn(changes);
+    const at = (turn: number) => endedMs - (earlier.length - turn) / 1000;
+    return [
+      ...earlier.map((changes, turn): LedgerEntry => {
+        return { key: `o${hash}${turn}`, id, session, kind: "outside", at: at(turn), changes };
+      }),
+      { key: `c${hash}`, id, session, kind: "cell", at: endedMs, changes: own },
+    ];
   }
 
   /** Adds the entry, or replaces the one with its key. Throws if it cannot. */
