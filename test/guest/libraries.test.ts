@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { openCells } from "../cells/support.ts";
 import { dataPython } from "../support/machine.ts";
 import { openGuest } from "./support.ts";
 
@@ -90,4 +91,22 @@ streaming = duckdb.connect().execute("from range(3000000)"); streaming.fetchone(
     );
     expect([guest.standby, guest.noStandby]).toEqual([undefined, expect.stringContaining("native threads")]);
   });
+});
+
+test.runIf(process.platform === "linux")("what libraries say of a fork is shown only for a cell's own", async () => {
+  const { ok } = await openCells("python", { python: process.env.CELLHOST_TEST_PYTHON });
+  // Like JAX's handler and that of tokenizers. `malloc_stats` writes to stderr.
+  await ok(`import ctypes, os, sys, warnings
+c, thread, forks = ctypes.CDLL(None), ctypes.c_ulong(), []
+os.register_at_fork(before=lambda: forks.append(warnings.warn("it forked", RuntimeWarning)))
+c["__register_atfork"](c.malloc_stats, None, c.malloc_stats, None)
+c.prctl(15, b"event_engine")  # A thread starts with the name of its maker.
+c.pthread_create(ctypes.byref(thread), None, c.pause, None)`);
+  expect(await ok("os.write(2, b'mine'); bool(forks)")).toMatchObject({ stderr: "mine", repr: "True" });
+  expect((await ok("os.waitpid(os.fork() or os._exit(0), 0)")).stderr).toMatch(/it forked.*Arena/s);
+
+  // gRPC, which is known by its threads' names, does not bear a fork at all.
+  await ok("sys.modules['grpc'] = type(sys)('grpc'); forks.clear()");
+  expect((await ok("del sys.modules['grpc']; len(forks)")).repr).toBe("0");
+  expect((await ok("bool(forks)")).repr).toBe("True");
 });

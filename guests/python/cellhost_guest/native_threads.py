@@ -24,6 +24,7 @@ DUCKDB = ("_duckdb", "duckdb.")
 STOPPING = ("libgomp", "libopenblas", "libscipy_openblas", "pypocketfft")
 SYSTEM = ("libc.so", "libc-", "libpthread", "libstdc++", "libgcc", "ld-", "libpython", "python")
 HARMLESS = (b"jemalloc_bg_thd\n",)
+GRPC_THREADS = (b"grpc", b"event_engine")
 # futex, read, and restart_syscall for a wait that a signal has disturbed, on x86-64 and arm64.
 RESTING_CALLS = (b"202", b"0", b"219") if os.uname().machine == "x86_64" else (b"98", b"63", b"128")
 # How long to wait before each further try at a fork, for threads that are finishing off.
@@ -51,6 +52,11 @@ class Pools:
         _stop_openmp()
         self.times = self._times()
         _stacks_to_fill = _filled + len(self.times) + len(python)
+
+    def has_grpc(self) -> bool:
+        """A fork stops its threads in the guest, and starts more in the copy, which abort on its dead descriptors."""
+        names = (_read(f"{TASKS}/{thread}/comm") for thread in self.times)
+        return "grpc" in sys.modules and any(name.startswith(GRPC_THREADS) for name in names)
 
     def examine(self, attempt: int) -> float:
         """Call this just after the fork. Sets `obstacle`, and gives how long to wait if another try may do better."""

@@ -12,6 +12,7 @@ import time
 import warnings
 from _thread import get_ident
 from collections.abc import Callable
+from contextlib import suppress
 
 from . import children, descriptors, early_sleep, threads
 from .channel import MAIN_FD, SIDE_FD, channel
@@ -38,10 +39,14 @@ def renew(step: int, answer: Answer) -> int:
     attempt = 0
     while True:
         others = threads.Others() if threads.any_others() else None
+        if others and others.native.has_grpc():
+            channel.send({"t": "standby", "step": step, "pid": None, "unsafe": "gRPC was in use"})
+            children.reap_hidden()
+            return step
         held = descriptors.survey()
         reset_random = _remember_random()
         mask = signal.pthread_sigmask(signal.SIG_SETMASK, STANDBY_MASK)
-        pid = _fork_without(held, quietly=others is not None)
+        pid = _fork_without(held, others)
         if pid != 0:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             if pid > 0 and others and (delay := others.native.examine(attempt)):
@@ -71,18 +76,13 @@ def renew(step: int, answer: Answer) -> int:
         step, attempt = request["step"], 0
 
 
-def _fork_without(held: list[descriptors.Held], quietly: bool) -> int:
+def _fork_without(held: list[descriptors.Held], others: threads.Others | None) -> int:
     """Returns in the guest only once the copy has let go of `held`. Gives -1 if the system refuses."""
     ends: tuple[int, ...] = ()
     early_sleep.thread = 0 if held else get_ident()
     try:
         ends = os.pipe() if held else ()
-        if quietly and sys.version_info >= (3, 12):
-            with warnings.catch_warnings():  # The warning is about threads, which `_announce` looks at.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                pid = _fork()
-        else:
-            pid = _fork()
+        pid = _fork_quietly(others) if others else _fork()
     except OSError:
         pid = -1
     early_sleep.thread = 0
@@ -97,6 +97,23 @@ def _fork_without(held: list[descriptors.Held], quietly: bool) -> int:
             os.read(ends[0], 1)
             os.close(ends[0])
     return pid
+
+
+def _fork_quietly(others: threads.Others) -> int:
+    """Python and libraries warn of a fork among threads, but no cell made this one, and `_announce` looks at them."""
+    stderr = None
+    if others.native.times and not others.running:  # What a cell's own thread writes meanwhile must not be lost.
+        with suppress(OSError), open(os.devnull, "wb", buffering=0) as null:
+            stderr = os.dup(2)
+            os.dup2(null.fileno(), 2)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _fork()
+    finally:
+        if stderr is not None:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def _announce(step: int, pid: int, held: list[descriptors.Held], others: threads.Others | None) -> None:
