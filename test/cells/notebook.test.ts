@@ -41,8 +41,6 @@ test("the common magics do what they do in a notebook", async () => {
   expect(await text("%env MODE=a b\n%env LEVEL 2\n!echo $MODE $LEVEL\n%env MODE")).toBe(
     "env: MODE=a b\nenv: LEVEL=2\na b 2\n'a b'",
   );
-  expect(await text("%%capture kept\nprint(1)\n!echo 2\n3")).toBe("[no output]");
-  expect(await text("kept.stdout")).toBe("'1\\n2\\n'");
   expect(await text("%load_ext autoreload\n%autoreload 2\n%config InlineBackend.figure_format = 'retina'")).toBe(
     "[no output]",
   );
@@ -56,6 +54,87 @@ test("the common magics do what they do in a notebook", async () => {
   expect(await text("x = 1\n%%time")).toContain("must be the first line");
 });
 
+test("%%capture keeps text, displays and the last value, and %load gives code without running it", async () => {
+  const { ok, text } = await openCells("python", { python });
+  await ok(`class Card:
+    def _ipython_display_(self): display({"text/html": "<b>42</b>", "text/plain": "card"}, raw=True)`);
+  expect(await text("%%capture kept\nprint(1)\n!echo 2\ndisplay(Card())\n'last'")).toBe("[no output]");
+  expect(await text("str(kept), [output.data for output in kept.outputs]")).toBe(
+    `('1\\n2\\n', [{'text/plain': 'card', 'text/html': '<b>42</b>'}, {'text/plain': "'last'"}])`,
+  );
+  expect(await ok("kept()")).toMatchObject({ stdout: "1\n2\ncard\n'last'\n", displays: [{ data: "<b>42</b>" }] });
+  expect(await text("kept.outputs[0]")).toBe("card");
+  expect(await text("%%capture kept --no-display\nprint(1); display(2); 3")).toBe("2\n3");
+  expect(await text("kept.stdout, kept.outputs")).toBe("('1\\n', [])");
+  expect(await text("%%capture kept\ndisplay(4); 1 / 0")).toContain("ZeroDivisionError");
+  expect(await text("display(5); kept.show()")).toBe("5\n4");
+
+  await ok("%%writefile answer.py\nran = 1\n@staticmethod\ndef f():\n    pass");
+  const loaded = async (line: string) => (await ok(`%load ${line}`)).stdout;
+  expect(await text("%load answer.py")).toMatch(/^ran = 1\n@.*pass\n\[notice\].*does not run it/s);
+  expect(await loaded("-r 3-4,1:2 answer")).toBe("def f():\n    pass\nran = 1\n");
+  expect(await loaded("-s f answer.py")).toBe("@staticmethod\ndef f():\n    pass\n");
+  expect(await loaded("-n Card")).toMatch(/^class Card:/);
+  expect(await text("ran")).toContain("NameError");
+});
+
+test("_ipython_display_ comes before a value's other forms, unless it fails", async () => {
+  const { ok, text } = await openCells("python", { python });
+  await ok(`class Shown:
+    def __init__(self, show): self.show = show
+    def _ipython_display_(self): self.show(self)
+    def _repr_markdown_(self): return "other form"
+def decline(_): raise NotImplementedError`);
+  expect(await text("own = Shown(lambda _: print('own')); display(own); own")).toBe("own\nown");
+  expect(await text("Shown(display)")).toBe("other form");
+  expect(await text("Shown(decline)")).toBe("other form");
+  expect(await text("Shown(lambda _: 1 / 0)")).toMatch(/^other form\n\[notice\].*ZeroDivisionError/);
+});
+
+test("a line that cannot be Python is a magic without its sign, but a missing variable stays an error", async () => {
+  const { ok, text, workspace } = await openCells("python", { python });
+  await ok("mkdir sub");
+  await ok("cd sub");
+  await ok("write('note.txt', 'tea')");
+  expect(await text("pwd")).toBe(`'${workspace}/sub'`);
+  for (const line of ["ls", "\n  ls -1\n", "ls *.txt", "ls # all"]) expect(await text(line)).toBe("note.txt");
+  expect(await text("time 1 + 1")).toMatch(/Wall time.*\n2$/);
+  for (const line of ["cat", "cat * 2", "rm - 1", "precision", "reset", "time.sleep(0)", "ls\nls", "ls(1)"])
+    expect(await text(line)).toContain("NameError");
+  for (const line of ["cat = (1,", "cat note.txt\ncat note.txt"]) expect(await text(line)).toContain("SyntaxError");
+  await ok("ls, l, cat = 5, 2, 0");
+  expect(await text("ls -l")).toBe("3");
+  expect(await text("cat note.txt")).toContain("SyntaxError");
+});
+
+test("an exported notebook's calls of get_ipython() work, and no imported module finds a shell", async () => {
+  const { ok, text } = await openCells("python", { python });
+  await ok(String.raw`%%writefile exported.py
+get_ipython().run_line_magic('matplotlib', 'inline')
+get_ipython().magic('env MODE=a')
+def greet(who):
+    get_ipython().system('echo {who} $MODE')
+greet('you')
+get_ipython().run_cell_magic('capture', 'kept', 'lines = !echo b\nprint(lines)\n5\n')
+get_ipython().run_cell_magic('bash', '', 'echo c')
+print(kept.stdout, kept.outputs[0].data, get_ipython().getoutput('echo d'))`);
+  const printed = "env: MODE=a\nyou a\nc\n['b']\n {'text/plain': '5'} ['d']";
+  expect(await text("%run exported.py")).toBe(printed);
+  await ok("%reset -f");
+  expect(await text("get_ipython().run_cell_magic('time', '', 'n = 2\\nn + 1')")).toMatch(/Wall time.*\n3$/);
+  expect(await text("ran = get_ipython().run_cell('n += 1; n'); ran.result, get_ipython().user_ns['n']")).toBe(
+    "3\n(3, 3)",
+  );
+  expect(await text("get_ipython().run_cell('1 / 0').success")).toMatch(/ZeroDivisionError.*False$/s);
+  expect(await text("get_ipython().events")).toContain("has no events");
+
+  expect(await text("import exported")).toContain("name 'get_ipython' is not defined");
+  await ok("%%writefile library.py\nimport IPython\nshell = IPython.get_ipython()");
+  expect(await text("import IPython, library; library.shell, IPython.get_ipython().getoutput('echo e')")).toBe(
+    "(None, ['e'])",
+  );
+});
+
 test("%pip install and !pip install ask install_packages for the packages", async () => {
   const asked = [];
   const approve = ({ args }) => !asked.push(args.names);
@@ -63,10 +142,11 @@ test("%pip install and !pip install ask install_packages for the packages", asyn
   await ok("import sys; write('needs.txt', '# pinned\\nwidget-a==1.0  # why\\n\\n')");
   const lines = [
     '%pip install -qU "widget-b>=2" widget-c[x]',
+    "pip install widget-d",
     "!{sys.executable} -m pip install -r needs.txt > /dev/null 2>&1",
   ];
   for (const line of lines) expect(await text(line)).toContain("ToolError");
-  expect(asked).toEqual([["widget-b>=2", "widget-c[x]"], ["widget-a==1.0"]]);
+  expect(asked).toEqual([["widget-b>=2", "widget-c[x]"], ["widget-d"], ["widget-a==1.0"]]);
   expect(await text("%pip install -e .")).toContain("has no option -e");
   expect(await text("raise ModuleNotFoundError(name='yaml')")).toContain('install_packages(["PyYAML"])');
   expect(await text("bash('false && pip install x')")).toContain("install_packages");
@@ -126,10 +206,14 @@ print("agreed")`;
 test("a function with a magic in it, and a class's source, outlast a restart", async () => {
   const { ok, runtime, session } = await openCells("python", { python }, "kept");
   await ok("class Plain:\n    size = 1\ndef greet():\n    !echo hello");
+  await ok(
+    "from IPython import get_ipython\nget_ipython().run_cell_magic('capture', 'kept', 'def one(): return 1\\n2')",
+  );
   await session.close();
   const again = await runtime.open({ language: "python", name: "kept" });
   const cell = await again.run("import inspect; greet(); inspect.getsource(Plain)");
   expect(cell).toMatchObject({ stdout: "hello\n", repr: "'class Plain:\\n    size = 1\\n'" });
+  expect(await again.run("kept.show(); get_ipython().ev('one()')")).toMatchObject({ stdout: "2\n", repr: "1" });
 });
 
 test("scripts as JavaScript and TypeScript users write them run as cells", async () => {

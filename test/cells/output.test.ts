@@ -88,6 +88,9 @@ test("IPython.display works without IPython, and libraries do not take it for th
   expect(await text("exec(compile('import IPython', '/lib/site-packages/a.py', 'exec'))")).toContain(
     "No module named 'IPython'",
   );
+  expect(await text("import IPython; IPython.get_ipython().ev('1'), eval('f()', {'f': IPython.get_ipython})")).toBe(
+    "(1, None)",
+  );
   const cell = await ok(`from IPython.display import display, HTML, Image, Markdown, JSON, Audio, clear_output
 display(Image("dot.png")); clear_output(wait=True)
 display(Markdown("# Title"), Image(filename="dot.png", width=9), JSON({"a": 1}), Audio("a.wav"))

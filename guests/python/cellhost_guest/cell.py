@@ -62,16 +62,9 @@ def run(step: int, code: str, announce: Callable[[], None]) -> Frame:
         _forget_warnings()
         unit = compiler.compile_cell(code, filename)
         compiled.append(unit)
-        try:
-            if unit.co_flags & CO_COROUTINE:
-                from . import loop
-
-                loop.run(eval(unit, namespace))
-            else:
-                exec(unit, namespace)
-        finally:
-            while at_end:
-                at_end.pop()()
+        if "get_ipython" in code:
+            import_module(f"{__package__}.notebook.ipython").provide(unit, namespace)
+        run_compiled(unit, namespace)
         if last_value and last_value[0] is not None:
             _set_underscore(last_value[0])
             if (text := displays.offer(last_value[0])) is not None:
@@ -111,6 +104,20 @@ def run(step: int, code: str, announce: Callable[[], None]) -> Frame:
     if not any(isinstance(constant, CodeType) for unit in compiled for constant in unit.co_consts):
         sources.forget(filename)  # It defined no function, so no later traceback can point into it.
     return report
+
+
+def run_compiled(unit: CodeType, scope: dict[str, Any], pending: int = 0) -> None:
+    """Runs a cell or a part of one, and then all but the first `pending` of `at_end`."""
+    try:
+        if unit.co_flags & CO_COROUTINE:
+            from . import loop
+
+            loop.run(eval(unit, scope))
+        else:
+            exec(unit, scope)
+    finally:
+        while len(at_end) > pending:
+            at_end.pop()()
 
 
 def rehearse() -> Frame:

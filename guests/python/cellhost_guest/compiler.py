@@ -12,6 +12,8 @@ from . import sources
 # Compiled code calls these, which the cell module puts in `builtins`.
 LAST_VALUE = "__cellhost_last_value__"
 RESULT_ASSIGNED = "__cellhost_result_assigned__"
+# These can start a line that is valid Python and yet is meant for a shell, such as `ls -l`.
+COMMANDS = ("ls", "cat", "cp", "mv", "rm", "mkdir", "rmdir", "cd", "pwd", "who", "whos")
 
 _flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -32,15 +34,23 @@ def compile_cell(code: str, filename: str) -> CodeType:
 
 
 def _read(code: str, filename: str) -> tuple[str, ast.Module]:
-    """Only what is not Python as it stands is looked at for a notebook's syntax."""
+    """Only what cannot run as Python is looked at for a notebook's syntax."""
     try:
-        return code, _parse(code, filename)
+        tree = _parse(code, filename)
     except SyntaxError:
+        from .notebook.automagic import with_sign
         from .notebook.syntax import translate
 
-        python = translate(code)
+        python = translate(with_sign(code, is_python=False))
         if python == code:
             raise
+    else:
+        if len(tree.body) != 1 or not code.lstrip().startswith(COMMANDS):
+            return code, tree
+        from .notebook.automagic import with_sign
+
+        signed = with_sign(code, is_python=True)
+        return (code, tree) if signed == code else _read(signed, filename)
     sources.remember(filename, python)
     return python, _parse(python, filename)
 

@@ -12,10 +12,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .notebook.capture import Capture
+    from .rich_forms import Form
+
 MAX_DISPLAYS = 64
 MAX_BYTES = 32 * 2**20
 PLAIN = (int, float, bool, str, tuple, set)
 
+# The running `%%capture` magics, the outermost first.
+captures: list[Capture] = []
 _shown: list[dict[str, Any]] = []
 _dropped = 0
 _marks = 0
@@ -28,11 +33,7 @@ def display(*values: object, raw: bool = False, display_id: object = None, **_: 
 
     for value in values:
         for form in [rich_forms.of_bundle(value)] if raw else rich_forms.displayed(value):
-            mark = _add(form.mime_type, form.data) if form.mime_type else None
-            _write_mark(mark)
-            if form.text is not None:
-                print(form.text)
-                _write_mark(mark)
+            _send(form)
     if display_id:
         from .ipython_display import DisplayHandle
 
@@ -56,18 +57,23 @@ def show_figures() -> None:
     """Shows and closes the open figures, as a notebook does."""
     if "matplotlib.pyplot" in sys.modules:
         from . import figures
+        from .rich_forms import Form
 
         for image in figures.take_open():
-            _write_mark(_add("image/png", image))
+            _send(Form("image/png", image))
 
 
 def is_shown(image: bytes) -> bool:
-    data = _base64(image)
+    data = _as_text("image/png", image)
+    if capture := _keeper():
+        return any(output.data.get("image/png") == data for output in capture.outputs)
     return any(entry["data"] == data for entry in _shown)
 
 
 def clear() -> None:
     global _dropped
+    if capture := _keeper():
+        return capture.outputs.clear()
     _shown.clear()
     _dropped = 0
 
@@ -80,12 +86,24 @@ def take() -> list[dict[str, Any]]:
     return shown
 
 
+def _send(form: Form) -> None:
+    if capture := _keeper():
+        return capture.keep(form.mime_type, _as_text(form.mime_type, form.data), form.text)
+    mark = _add(form.mime_type, form.data) if form.mime_type else None
+    _write_mark(mark)
+    if form.text is not None:
+        print(form.text, file=captures[0].stdout if captures else None)
+        _write_mark(mark)
+
+
+def _keeper() -> Capture | None:
+    return next((each for each in reversed(captures) if each.keeps_displays), None)
+
+
 def _add(mime_type: str, data: str | bytes, is_value: bool = False) -> int | None:
     """Gives the display's number, if there was room for it."""
     global _dropped, _marks
-    if not isinstance(data, str):
-        is_text = mime_type.startswith("text/") or mime_type.endswith(("xml", "json"))
-        data = data.decode(errors="replace") if is_text else _base64(data)
+    data = _as_text(mime_type, data)
     if len(_shown) >= MAX_DISPLAYS or len(data) + sum(len(entry["data"]) for entry in _shown) > MAX_BYTES:
         _dropped += 1
         return None
@@ -103,7 +121,11 @@ def _write_mark(mark: int | None) -> None:
         pass
 
 
-def _base64(data: bytes) -> str:
+def _as_text(mime_type: str, data: str | bytes) -> str:
+    if isinstance(data, str):
+        return data
+    if mime_type.startswith("text/") or mime_type.endswith(("xml", "json")):
+        return data.decode(errors="replace")
     from binascii import b2a_base64
 
     return b2a_base64(data, newline=False).decode()

@@ -123,7 +123,7 @@ def _source_loader(name: str, path: str) -> object:
 class _MissingIPython:
     """Gives the user's code `IPython.display`. A library that looks for IPython still learns that it is not there."""
 
-    NAMES = ("IPython", "IPython.display", "IPython.core", "IPython.core.display")
+    NAMES = ("IPython", "IPython.display", "IPython.core", "IPython.core.display", "IPython.core.getipython")
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name not in self.NAMES:
@@ -141,14 +141,17 @@ class _MissingIPython:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        from . import ipython_display
+        from . import ipython_display, libraries
 
         if module.__name__.endswith(".display"):
             given = vars(ipython_display).items()
             vars(module).update({name: value for name, value in given if callable(value) and name[0] != "_"})
+        elif module.__name__.endswith(".getipython"):
+            libraries.get_ipython(module)
         elif module.__name__ == "IPython":
             # matplotlib and pandas ask for these once the module is there.
-            vars(module).update(get_ipython=lambda: None, version_info=(9, 0, 0, ""), __version__="9.0.0")
+            get_ipython = import_module("IPython.core.getipython").get_ipython
+            vars(module).update(get_ipython=get_ipython, version_info=(9, 0, 0, ""), __version__="9.0.0")
             import_module("IPython.display")
 
 

@@ -58,6 +58,19 @@ def ipython(module: Any) -> None:
             setattr(module, name, getattr(ipython_display, name))
 
 
+def get_ipython(module: Any) -> None:
+    """The session's own code gets a shell from `IPython.get_ipython`. A library still learns that there is none."""
+    real = getattr(module, "get_ipython", lambda: None)
+
+    def get_ipython() -> object:
+        if (shell := real()) is None and sys._getframe(1).f_globals.get("__name__") == "__main__":
+            return import_module(f"{__package__}.notebook.ipython").Shell()
+        return shell
+
+    get_ipython.__module__, get_ipython.__qualname__ = module.__name__, "get_ipython"
+    module.get_ipython = get_ipython
+
+
 def inspect(module: Any) -> None:
     """It looks for a class in its module's file, and the session's module has none."""
     getfile = module.getfile

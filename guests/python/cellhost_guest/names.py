@@ -29,6 +29,7 @@ ADAPTED = {
     "inspect": "inspect",
     "IPython.core.display": "ipython",
     "IPython.core.display_functions": "ipython",
+    "IPython.core.getipython": "get_ipython",
     "matplotlib.pyplot": "pyplot",
     "numba.core.caching": "numba",
     "pandas": "pandas",

@@ -37,6 +37,8 @@ SIGNATURES = {
 _IMAGE_PATH = re.compile(r"[^\n\0]{1,1000}\.(png|jpe?g|gif|webp|svg)", re.IGNORECASE)
 _EMPTY_REPR = re.compile(r"<[\w.<>]+( object)?( at 0x[0-9a-f]+)?>")
 
+_displaying: set[int] = set()
+
 
 class Form(NamedTuple):
     mime_type: str = ""
@@ -54,8 +56,7 @@ def displayed(value: Any) -> list[Form]:
         return [Form("image/png", image) if image else Form(text=repr(value))]
     if blocks := _blocks(value):
         return blocks
-    if hasattr(type(value), "_ipython_display_") and not _is_rich(value) and "IPython.display" in sys.modules:
-        value._ipython_display_()
+    if _displays_itself(value):
         return []
     form = _richest(value)
     return [form._replace(text=None) if form.mime_type.startswith("image/") else form]
@@ -67,6 +68,8 @@ def of_last_value(value: Any) -> tuple[list[Form], str | None]:
         return [Form("image/png", image)] if image and not displays.is_shown(image) else [], repr(value)
     if blocks := _blocks(value):
         return [form for form in blocks if form.mime_type], repr(value)
+    if _displays_itself(value):
+        return [], None
     form = _richest(value)
     return [form] if form.mime_type else [], form.text
 
@@ -120,10 +123,27 @@ def _block(item: Any) -> Form | None:
     return Form(kind, data) if len(item) == 2 or (item.get("type") == "image" and kind.startswith("image/")) else None
 
 
+def _displays_itself(value: Any) -> bool:
+    """Lets `_ipython_display_` do the work, as IPython does before all else. plotly's would look for a browser."""
+    if not hasattr(type(value), "_ipython_display_") or id(value) in _displaying or _is_plotly(value):
+        return False
+    _displaying.add(id(value))  # It may well call `display(self)`.
+    try:
+        value._ipython_display_()
+        return True
+    except (NotImplementedError, ImportError):  # It declines, or is a library's and wants a real IPython.
+        return False
+    except Exception as error:
+        notices.add(f"{type(value).__name__}._ipython_display_ raised {error!r:.200}, so it was passed over.")
+        return False
+    finally:
+        _displaying.discard(id(value))
+
+
 def _richest(value: Any) -> Form:
     if type(value) is bytes:
         return Form(image_type(value), value, repr(value) if len(value) < 200 or not image_type(value) else None)
-    if _is_instance(value, "plotly.basedatatypes", "BaseFigure"):
+    if _is_plotly(value):
         traces = ", ".join(dict.fromkeys(trace.type for trace in value.data))
         html = value.to_html(include_plotlyjs="cdn", full_html=False)
         return Form("text/html", html, _chart_text("plotly", traces, value.layout.title.text))
@@ -145,12 +165,12 @@ def _chart_text(library: str, kinds: str, title: str | None) -> str:
     return f"[{library} chart{named} ({kinds}), shown to the user as HTML. To see a chart yourself, use matplotlib.]"
 
 
+def _is_plotly(value: object) -> bool:
+    return _is_instance(value, "plotly.basedatatypes", "BaseFigure")
+
+
 def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _is_rich(value: object) -> bool:
-    return any(hasattr(type(value), method) for method in ("_repr_mimebundle_", *METHODS.values()))
 
 
 def _ask(value: object, method: str, **options: object) -> Any:

@@ -1,1 +1,1 @@
-"""IPython's syntax and its common magics. None of this is loaded for a cell that is valid Python."""
+"""IPython's syntax and its common magics. An ordinary Python cell loads none of this."""

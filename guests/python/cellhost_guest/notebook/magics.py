@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import io
 import os
 import shlex
 import sys
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import FrameType
 
-from .. import calls, cell, displays, imports, names, variables
-from . import commands, timing
+from .. import calls, displays, imports, names, variables
+from . import capture, commands, loading, timing
+from .capture import Captured as Captured  # Earlier checkpoints look for it here.
 from .invocation import Invocation, UsageError
 
 # What these ask for is so already, or means nothing without a browser.
@@ -23,14 +23,18 @@ _previous_folder = os.getcwd()
 
 
 def __cellhost_magic__(name: str, line: str, body: str | None = None) -> object:
+    # The frame between is that of the builtin which loads this module.
+    return run_magic(name, line, body, sys._getframe(2))
+
+
+def run_magic(name: str, line: str, body: str | None, caller: FrameType) -> object:
     if name not in MAGICS:
         sign = "%%" if name.startswith("%%") else "%"
         known = [each for each in MAGICS if each.rstrip("abcdefghijklmnopqrstuvwxyz_3") == sign]
         raise UsageError(f"The magic {name} is not available. These are: {' '.join(sorted(known))}")
     if name.startswith("%%") and body is None:
         raise UsageError(f"{name} must be the first line of its cell.")
-    # The frame between is that of the builtin which loads this module.
-    return MAGICS[name](Invocation(name, line, body or "", sys._getframe(2)))
+    return MAGICS[name](Invocation(name, line, body or "", caller))
 
 
 def _change_folder(magic: Invocation) -> None:
@@ -73,6 +77,8 @@ def _run(magic: Invocation) -> None:
     """A script's variables become the session's, and with `-i` it sees the session's too."""
     import runpy
 
+    from .ipython import provide
+
     words = shlex.split(magic.expanded())
     option = words.pop(0) if words[:1] in (["-i"], ["-m"]) else ""
     if not words or words[0].startswith("-") or words[0].endswith(".ipynb"):
@@ -87,7 +93,9 @@ def _run(magic: Invocation) -> None:
             scope = runpy.run_module(path, run_name="__main__", alter_sys=True)
         else:
             with open(path, "rb") as file:
-                exec(compile(file.read(), path, "exec", dont_inherit=True), scope)
+                unit = compile(file.read(), path, "exec", dont_inherit=True)
+            provide(unit, scope)
+            exec(unit, scope)
     except SystemExit as ending:
         if ending.code not in (None, 0):
             raise
@@ -95,35 +103,6 @@ def _run(magic: Invocation) -> None:
         sys.argv = argv
         sys.path.remove(folder)
     magic.globals.update({name: value for name, value in scope.items() if not name.startswith("__")})
-
-
-def _capture(magic: Invocation) -> None:
-    words = magic.line.split()
-    texts = {"stdout": io.StringIO(), "stderr": io.StringIO()}
-    stack = contextlib.ExitStack()
-    if "--no-stdout" not in words:
-        stack.enter_context(contextlib.redirect_stdout(texts["stdout"]))
-    if "--no-stderr" not in words:
-        stack.enter_context(contextlib.redirect_stderr(texts["stderr"]))
-
-    def finish() -> None:
-        stack.close()
-        if "--no-display" not in words:
-            displays.show_figures()
-            displays.clear()
-            cell.last_value.clear()
-        for name in (word for word in words if not word.startswith("-")):
-            magic.globals[name] = Captured(stdout=texts["stdout"].getvalue(), stderr=texts["stderr"].getvalue())
-
-    cell.at_end.append(finish)
-
-
-class Captured(SimpleNamespace):
-    def show(self) -> None:
-        sys.stdout.write(self.stdout)
-        sys.stderr.write(self.stderr)
-
-    __call__ = show
 
 
 def _describe(magic: Invocation) -> None:
@@ -176,7 +155,8 @@ MAGICS: dict[str, Callable[[Invocation], object]] = {
         ("%env %set_env", _environment),
         ("%%writefile %%file", _write_file),
         ("%run", _run),
-        ("%%capture", _capture),
+        ("%load %loadpy %pycat", loading.load),
+        ("%%capture", capture.begin),
         ("? ?? %pinfo %pinfo2", _describe),
         ("%who %whos", lambda _: print(variables.SHOW_VARS())),
         ("%reset", _reset),
