@@ -19,13 +19,20 @@ export function clientTools(
   tools: Record<string, ClientTool>,
   namespace?: string,
 ): Record<string, HostTool> {
-  const entries = Object.entries(tools).map(([name, { id, needsApproval, ...traits }]): [string, HostTool] => {
+  const entries = Object.entries(tools).map(([name, given]): [string, HostTool] => {
+    const { id, needsApproval, accepts, ...traits } = given;
     const tool = id ?? (namespace ? `${namespace}.${name}` : name);
     const asks: HostTool["needsApproval"] = async (args, { callId, context }) => {
       const answer = await peer
         .request("tool.needsApproval", { ...originOf(callId, context), tool, args, callId })
         .catch(untilStopped);
       return answer?.needsApproval !== false;
+    };
+    const takes: HostTool["accepts"] = async (args, { callId, context }) => {
+      const answer = await peer
+        .request("tool.accepts", { ...originOf(callId, context), tool, args, callId })
+        .catch(untilStopped);
+      return answer?.accepts === true;
     };
     const execute: HostTool["execute"] = async (args, { callId, context, signal, language, approved }) => {
       if (peer.link.isBehind) await peer.link.caughtUp();
@@ -44,7 +51,7 @@ export function clientTools(
         throw new Error("The tool ran, but its client's reply is neither { value } nor { json }.");
       return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
     };
-    return [name, { ...traits, needsApproval: needsApproval ? asks : undefined, execute }];
+    return [name, { ...traits, needsApproval: needsApproval ? asks : undefined, accepts: accepts ? takes : undefined, execute }];
   });
   return Object.fromEntries(entries);
 }

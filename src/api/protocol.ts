@@ -33,6 +33,8 @@ export interface ClientTool
   outputSchema?: JsonObject;
   /** Whether `tool.needsApproval` decides for each call, in place of `effects`. */
   needsApproval?: boolean;
+  /** Whether `tool.accepts` decides about arguments that do not fit `inputSchema`. */
+  accepts?: boolean;
 }
 
 export interface OpenedSession {
@@ -222,6 +224,7 @@ export interface ClientRequests {
     json?: string;
     tagged?: Json;
   };
+  "tool.accepts"(params: ToolCall): { accepts: boolean };
   "tool.needsApproval"(params: ToolCall): { needsApproval: boolean };
   approve(params: Origin & { gate: Gate }): { approval: Approval };
 }

@@ -103,7 +103,7 @@ export class Dispatcher {
 
     const unmasks = masker && tool.source !== "model" && tool.source !== "builtin" && !masker.tokensOnly(tool);
     const args = unmasks ? masker.unmask(request.args) : call.asked.args;
-    const problem = await call.wait(tool.check?.(args));
+    const problem = await call.wait(tool.check?.(args, call.id, this.#options.asker?.context));
     if (problem) return failed("invalid_arguments", problem);
     if (!isObject(args)) return failed("invalid_arguments", `${tool.name} takes one object of named arguments.`);
 

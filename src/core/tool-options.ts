@@ -21,6 +21,8 @@ export interface HostTool<Schema = unknown> extends ToolTraits {
   global?: boolean;
   /** For a tool that is written in Python: a Python cell's arguments come as tagged values. */
   tagged?: boolean;
+  /** For a tool that converts its arguments itself: whether it takes these, although they do not fit `inputSchema`. */
+  accepts?(args: JsonObject, call: { callId: string; context: SessionContext }): boolean | Promise<boolean>;
   /** Decides for each call whether it asks first, in place of `effects`. Only `false` lets a call through unasked. */
   needsApproval?(
     args: ArgumentsOf<Schema>,

@@ -66,7 +66,7 @@ export interface Tool extends ToolInfo {
   /** A throw counts as the outcome `failed`, except that `NeedsApproval` opens a gate. */
   invoke(args: JsonObject, context: InvokeContext): Promise<Outcome>;
   /** Says what is wrong with the arguments, with the signature, or nothing if they are right. */
-  check?(args: Json): Promise<string | undefined> | string | undefined;
+  check?(args: Json, callId?: string, context?: unknown): Promise<string | undefined> | string | undefined;
   /** Whether this call can do without the approval that `asks` calls for. A policy's "ask" still holds. */
   skipsApproval?(args: JsonObject, callId: string, context?: unknown): Promise<boolean>;
   /** The `PROVIDER/NAME` of the model that would answer. Never throws. */

@@ -12,7 +12,7 @@ import type { ToolSpec, Validate } from "./source.ts";
 import { schemaValidator } from "./validate.ts";
 
 /** A tool in its place in the catalogue. */
-export type PlacedTool = Tool & Pick<ToolSpec, "added"> & { validate: Validate };
+export type PlacedTool = Tool & Pick<ToolSpec, "added" | "accepts"> & { validate: Validate };
 
 const validators = new WeakMap<ToolSpec, Validate>();
 
@@ -46,14 +46,17 @@ export function bind(tool: PlacedTool, language: Language, prefix?: string): Too
     return withSignature(misnamed(args) ?? `was given invalid arguments: ${problems.slice(0, 5).join("; ")}.`);
   }
 
-  function check(args: Json) {
+  function check(args: Json, callId = "", context?: unknown) {
     if (!isObject(args)) {
       return withSignature(`takes ${languageOf(language).toolArguments}, not positional arguments.`);
     }
     const slip = extras === "welcome" ? undefined : misnamed(args);
     if (slip) return withSignature(slip);
     const problems = tool.validate(tool.tagged ? (untagged(args) as JsonObject) : args);
-    return Array.isArray(problems) ? verdict(args, problems) : problems.then((found) => verdict(args, found));
+    if (Array.isArray(problems) && problems.length === 0) return undefined;
+    return Promise.resolve(problems).then(async (found) =>
+      found.length > 0 && (await tool.accepts?.(args, { callId, context })) ? undefined : verdict(args, found),
+    );
   }
 
   const invoke: Tool["invoke"] = (args, context) => tool.invoke(args, { ...context, language });

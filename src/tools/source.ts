@@ -1,5 +1,6 @@
 import type { JsonObject } from "../core/json.ts";
 import type { ServerHealth, Tool } from "../core/tool.ts";
+import type { HostTool } from "../core/tool-options.ts";
 
 export type { ServerHealth };
 
@@ -11,6 +12,7 @@ export interface ToolSpec extends Omit<Tool, "path" | "callable" | "check"> {
   added?: true;
   /** Lists what is wrong with the arguments. Default: checks them against `inputSchema`. */
   validate?: Validate;
+  accepts?: HostTool["accepts"];
 }
 
 export type Validate = (value: JsonObject) => string[] | Promise<string[]>;

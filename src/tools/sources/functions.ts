@@ -24,6 +24,7 @@ export function functionTool(name: string, tool: HostTool): ToolSpec {
     source: "function",
     global: tool.global,
     tagged: tool.tagged,
+    accepts: tool.accepts,
     ...(tool.needsApproval && approval),
     ...ownTraits(tool),
     inputSchema: jsonSchema(tool.inputSchema, "input") ?? ANY_ARGUMENTS,
