@@ -166,6 +166,8 @@ export interface Requests {
   ): ExecResult;
   "session.addTools"(params: InSession & WithTools): Empty;
   "session.removeTools"(params: InSession & { names: string[] }): Empty;
+  /** Fails with `not_found` if a name, written as in a policy, is that of none of its tools. */
+  "session.checkTools"(params: InSession & { names: string[] }): Empty;
   "session.variables"(params: InSession): { variables: Variable[] };
   /** There is no `value` if there is no such variable. */
   "session.get"(params: InSession & { name: string; encoding?: "tagged" }): { value?: Json };

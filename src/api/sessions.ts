@@ -124,6 +124,7 @@ export class Sessions {
     "session.addTools": ({ session, tools, namespace }) =>
       this.get(session).addTools(clientTools(this.#peer(), this.originOf, tools, namespace), { namespace }),
     "session.removeTools": ({ session, names }) => this.get(session).removeTools(names),
+    "session.checkTools": ({ session, names }, request) => abandonable(this.get(session).checkTools(names), request),
     "session.variables": ({ session }, request) =>
       this.#inTurn(session, request, async (it) => ({ variables: await it.variables() })),
     "session.get": ({ session, name, encoding }, request) =>

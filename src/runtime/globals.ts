@@ -1,6 +1,9 @@
+import { matches } from "../calls/policy.ts";
 import type { Language } from "../core/cell.ts";
 import type { Resolve } from "../core/dispatch-parts.ts";
+import { CellhostError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
+import { didYouMean, squeeze } from "../core/nearest.ts";
 import type { Limits, SandboxOptions } from "../core/options.ts";
 import { failed, type Policy, type Tool } from "../core/tool.ts";
 import type { Kernel } from "../kernel/kernel.ts";
@@ -124,4 +127,17 @@ export async function namesBelow(catalogue: Catalogue, path: Json[]): Promise<st
   await catalogue.ready();
   const inside = (tool: Tool) => path.every((name, at) => name === tool.path[at] || name === tool.callable[at]);
   return [...new Set(catalogue.list().flatMap((tool) => (inside(tool) && tool.callable[path.length]) || []))];
+}
+
+/** Throws at a name that no tool or global function has. A server that has yet to list its tools may have any. */
+export async function checkNames(catalogue: Catalogue, resolve: Resolve, names: string[]): Promise<void> {
+  const isKnown = (name: string) => catalogue.list("all").some((tool) => matches(name, tool));
+  for (const name of names) {
+    if (isKnown(name) || !("kind" in (await resolve({ path: [name], args: {}, global: true })))) continue;
+    await catalogue.ready();
+    const pending = catalogue.servers().filter(({ state }) => state !== "ready");
+    if (isKnown(name) || pending.some((server) => squeeze(server.name) === squeeze(name.split(".")[0] ?? ""))) continue;
+    const known = catalogue.list().map((tool) => tool.name);
+    throw new CellhostError("not_found", `There is no tool ${JSON.stringify(name)}.${didYouMean(name, known)}`);
+  }
 }

@@ -23,7 +23,7 @@ import { SharedRecord } from "../session/shared-record.ts";
 import { VariableLog } from "../session/variable-log.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
 import { globalsOf } from "../tools/global-tools.ts";
-import { guideOf, namesBelow, resolverOf } from "./globals.ts";
+import { checkNames, guideOf, namesBelow, resolverOf } from "./globals.ts";
 import type { OpenOptions } from "./public.ts";
 import type { Services } from "./services.ts";
 
@@ -174,6 +174,7 @@ async function wire(
     recording: request.recording,
     addTools: catalogue.addTools,
     removeTools: catalogue.removeTools,
+    checkTools: (names) => checkNames(catalogue, resolve, names),
     tools: toolsOf(catalogue, language, suspends || Boolean(settings.model ?? settings.subModel)),
     toolsBelow: (path) => namesBelow(catalogue, path),
     async lacks(tools) {

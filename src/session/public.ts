@@ -108,6 +108,8 @@ export interface Session extends AsyncDisposable {
     options?: AddToolsOptions,
   ): Promise<void>;
   removeTools(names: string[]): Promise<void>;
+  /** Throws `not_found` if a name, written as in a policy, is that of none of its tools. */
+  checkTools(names: string[]): Promise<void>;
   names(): Promise<string[]>;
   /** The names with their types. */
   variables(): Promise<Variable[]>;

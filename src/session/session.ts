@@ -27,6 +27,7 @@ export interface SessionParts extends QueueParts {
   /** Gives their dotted names. */
   addTools(tools: Record<string, HostTool>, options: AddToolsOptions): string[];
   removeTools(names: string[]): void;
+  checkTools(names: string[]): Promise<void>;
   /** The names in a namespace of `tools`. A guest cannot ask for them between cells. */
   toolsBelow(path: string[]): Promise<string[]>;
   instructions(): Promise<string>;
@@ -97,6 +98,11 @@ export class OpenSession implements Session {
   async removeTools(names: string[]): Promise<void> {
     this.#checkOpen();
     this.#parts.removeTools(names);
+  }
+
+  async checkTools(names: string[]): Promise<void> {
+    this.#checkOpen();
+    await this.#parts.checkTools(names);
   }
 
   async names(): Promise<string[]> {

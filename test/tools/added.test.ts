@@ -78,3 +78,11 @@ test("a bare name that the language has is refused", async () => {
   await expect(session.addTools({ open: price })).rejects.toThrow('"open" cannot be global');
   expect((await ok(session, "open('a', 'w').write('ab')")).repr).toBe("2");
 });
+
+test("checkTools refuses a name that no rule of a policy would apply to", async () => {
+  const { session } = await project({}, { mcpServers: { "is-down": { command: "false" } } });
+  await session.addTools({ "pay-now": price }, { namespace: "shop" });
+  await session.checkTools(["shop.pay-now", "shop.pay_now", "search_tools", "is_down.anything"]);
+  await expect(session.checkTools(["shop.pay_nov"])).rejects.toThrow('Did you mean "shop.pay-now"?');
+  await expect(session.checkTools(["shop"])).rejects.toMatchObject({ code: "not_found" });
+});
