@@ -871,6 +871,8 @@ class RuntimeHistoryOptions(TypedDict, total=False):
     """A larger file has no copy: it comes back if deleted or replaced, and not if written to. Default: 1,024."""
     ignore: Sequence[str] | None
     """Further paths to leave out, as in a `.gitignore`."""
+    spare: Sequence[str] | None
+    """Paths that another program saves while cells run. An undo never overwrites or removes one."""
 
 
 class RuntimeInfo(Record):

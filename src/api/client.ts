@@ -51,7 +51,10 @@ export function clientTools(
         throw new Error("The tool ran, but its client's reply is neither { value } nor { json }.");
       return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
     };
-    return [name, { ...traits, needsApproval: needsApproval ? asks : undefined, accepts: accepts ? takes : undefined, execute }];
+    return [
+      name,
+      { ...traits, needsApproval: needsApproval ? asks : undefined, accepts: accepts ? takes : undefined, execute },
+    ];
   });
   return Object.fromEntries(entries);
 }

@@ -144,7 +144,8 @@ type AgentHow = Pick<Parameters<AgentModule["ask"]>[1], "signal" | "onEvent">;
 /** A client cannot read the file, so what it sets must not bring back copies that the file has ruled out. */
 function joinHistory(file: RuntimeOptions["history"], own: RuntimeOptions["history"]): RuntimeOptions["history"] {
   if (file === false || own === false) return false;
-  return { ...file, ...own, ignore: [...(file?.ignore ?? []), ...(own?.ignore ?? [])] };
+  const joined = (key: "ignore" | "spare") => [...(file?.[key] ?? []), ...(own?.[key] ?? [])];
+  return { ...file, ...own, ignore: joined("ignore"), spare: joined("spare") };
 }
 
 function notInitialized(): never {

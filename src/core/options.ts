@@ -88,6 +88,8 @@ export interface HistoryOptions {
   maxFileMb?: number;
   /** Further paths to leave out, as in a `.gitignore`. */
   ignore?: string[];
+  /** Paths that another program saves while cells run. An undo never overwrites or removes one. */
+  spare?: string[];
 }
 
 export interface SandboxOptions {

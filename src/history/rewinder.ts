@@ -8,6 +8,7 @@ import { cutOffNotices, leftNotices, type Rewind, rewindNotices } from "./notice
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import { Ledger } from "./store/ledger.ts";
 import type { Aim, Intent, Step, Timeline } from "./timeline.ts";
+import { matcherOf } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
@@ -184,8 +185,9 @@ export class Rewinder {
     };
 
     const { rewrite } = await import("./rewrite.ts");
+    const isSpared = await matcherOf(this.#index.settings.spare?.join("\n") ?? "");
     try {
-      const files = await rewrite(this.#index, changes, { ...options, dryRun, force, confirm });
+      const files = await rewrite(this.#index, changes, { ...options, dryRun, force, confirm, isSpared });
       if (dryRun) return result(files, { state, notices: [] });
       if (kind === "undo" && only !== "variables") this.#keep(back.filter(isCell));
       if (variables === undefined) this.#kernel.takeStep();

@@ -45,6 +45,7 @@ export interface RewriteOptions extends Pick<HostWork, "onBehalf"> {
   entry?: Omit<LedgerEntry, "at" | "changes">;
   force?: boolean;
   dryRun?: boolean;
+  isSpared?: Context["isSpared"];
   /** The session's interpreter, which may have files open. Unless it `goesOn`, it is about to be replaced. */
   own?: { interpreter?: InterpreterId; goesOn?: boolean };
   /** Replaces files whoever has them open. */
@@ -263,7 +264,7 @@ function contextOf(
   store: ContentStore,
   holdersOf: HoldersOf,
   unkept: Map<Entry | undefined, string>,
-  { force, own, entry: of }: RewriteOptions,
+  { force, own, entry: of, isSpared }: RewriteOptions,
 ): Context {
   // Its handles would keep their offsets and cached pages. Only a resume's are those of the version that returns.
   const isOwnStale = own?.goesOn && of !== undefined && of.kind !== "resume";
@@ -280,6 +281,7 @@ function contextOf(
       return writer ? inUse(writer) : unkept.get(entry);
     },
     isGuarded: (path) => index.settings.isGuarded?.(path) ?? false,
+    isSpared,
   };
 }
 

@@ -23,6 +23,7 @@ export interface IndexSettings {
   maxMb: number;
   maxFileMb: number;
   ignore: string[];
+  spare?: string[];
   keepCopies: boolean;
   /** Whether the sandbox keeps cells from changing this path, which history then never writes either. */
   isGuarded?(path: string): boolean;

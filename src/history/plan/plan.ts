@@ -77,6 +77,7 @@ function reverseStep(changes: Change[], start: Draft, context: Context): Remaind
       const bound = boundTo(path);
       if (bound) return `it belongs with ${bound.unit.name}, which stays`;
       if (context.isGuarded(path) && !inUnits.has(path)) return "the sandbox keeps cells from changing it";
+      if (context.isSpared?.(path) && draft.at(path)) return "another program may have saved it";
       return moved.stuck.get(path);
     };
     const { left, merged } = reversePaths(

@@ -21,6 +21,8 @@ export interface Context {
   /** The process, other than one that an undo replaces, that has this file open. */
   holderOf(entry: Entry | undefined): Holder | undefined;
   isGuarded(path: string): boolean;
+  /** Whether what is at this path must be neither overwritten nor removed. */
+  isSpared?(path: string): boolean;
 }
 
 /** Paths that go back together or stay together, with one step's changes to them. */
