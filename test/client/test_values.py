@@ -22,6 +22,8 @@ STANDARD = [
     "datetime.date(1, 2, 3), datetime.time(4, 5, 6, 7), datetime.timedelta(-1, 2, 3), datetime.datetime(2027, 1, 3)",
     "[datetime.datetime(2026, 10, 25, 2, 30, tzinfo=PARIS, fold=fold) for fold in (0, 1)]",
     "datetime.datetime(2027, 1, 3, tzinfo=datetime.timezone(datetime.timedelta(hours=-3.5)))",
+    "datetime.time(1, tzinfo=datetime.timezone(datetime.timedelta(hours=-5), '[EST]')), {1: 'int', '1': 'str'}",
+    "datetime.datetime(2027, 1, 3, tzinfo=datetime.timezone(datetime.timedelta(0), 'Europe/Paris'))",
     "decimal.Decimal('1.10'), decimal.Decimal('NaN'), fractions.Fraction(-1, 3), uuid.UUID(int=5), pathlib.Path('a/b')",
 ]
 
@@ -39,7 +41,7 @@ def both(runtime):
         yield session, scope
 
 
-def cross(both, source, check, has_json=True):
+def cross(both, source, check):
     """`check` compares `got` with `made`, which each side makes for itself."""
     session, scope = both
     exec(source, scope)
@@ -47,10 +49,7 @@ def cross(both, source, check, has_json=True):
     session.set("given", scope["made"])
     cell = session.run(f"{source}\nfor got in given, tools.swap(value=made):\n    {check}\nresult = made")
     assert cell.status == "ok", cell.text
-    if not has_json:
-        with pytest.raises(cellhost.CellhostError, match="get"):
-            print(cell.result)
-    for got in session.get("made"), scope["received"], *([cell.result] if has_json else []):
+    for got in session.get("made"), scope["received"], cell.result:
         exec(check, {**scope, "got": got})
 
 
@@ -60,7 +59,7 @@ def test_standard_values_cross_whole(both, source):
 
 
 def test_an_integer_longer_than_python_prints(both):
-    cross(both, "made = [-7**9000]", "assert got == made", has_json=False)
+    cross(both, "made = [-7**9000]", "assert got == made")
 
 
 @pytest.mark.parametrize(
@@ -74,6 +73,8 @@ def test_an_integer_longer_than_python_prints(both):
         "np.array([[1], (2.0,), None], object)",
         "np.zeros((0, 3), bool)",
         "np.array(5)",
+        "np.longdouble(1) / 3",
+        "np.ones(2, np.clongdouble)",
         "np.datetime64('2027-01-03', 'ns')",
     ],
 )
@@ -101,7 +102,7 @@ def test_arrays_cross_whole(both, source):
 )
 def test_frames_cross_whole(both, source):
     check = "pd.testing.assert_frame_equal(got, made, check_exact=True, check_index_type=True)"
-    cross(both, f"import decimal, pandas as pd\nmade = {source}", check, has_json="'x', 'x'" not in source)
+    cross(both, f"import decimal, pandas as pd\nmade = {source}", check)
 
 
 def test_series_scalars_and_polars_cross(both):
@@ -131,6 +132,11 @@ def test_what_cannot_cross_raises_and_changes_nothing(runtime):
         assert "argument of take cannot be sent" in session.run("tools.take(value=thing)").error.message
         assert "give ran, but its result cannot be sent" in session.run("tools.give()").error.message
         assert (session.get("nothing"), session.get("nothing", 5)) == (None, 5)
+
+
+def test_a_zone_of_dateutil_keeps_its_summer_time(session):
+    session.set("days", pandas.Series(pandas.date_range("2027-07-01", periods=1, tz="dateutil/Europe/Paris")))
+    assert session.run("days[0].isoformat()").repr == "'2027-07-01T00:00:00+02:00'"
 
 
 def test_an_index_does_not_cross_without_its_holidays(session):

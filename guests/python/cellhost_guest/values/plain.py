@@ -50,16 +50,17 @@ def to_json(
         if isinstance(item, int):
             if abs(item) <= MAX_SAFE_INTEGER:
                 return item
+            text = str(item) if item.bit_length() < 14_000 else hex(item)  # Python refuses very long decimals.
             if exact:
-                raise NotJson(f"the integer {item} would lose digits past 2**53; pass it as a string")
-            return str(item)
+                raise NotJson(f"the integer {text[:40]} would lose digits past 2**53; pass it as a string")
+            return convert(text, depth)
         if isinstance(item, float):
             return item if -INFINITY < item < INFINITY else None
         if isinstance(item, Mapping):
             pairs = {key(name): convert(entry, depth + 1) for name, entry in item.items()}
-            if len(pairs) < len(item):
-                raise NotJson("two of its keys are the same as strings")
-            return pairs
+            if len(pairs) == len(item):
+                return pairs
+            return convert(_as_pairs(list(item.items()), "keys are the same as strings", exact, notify), depth)
         if isinstance(item, (Sequence, Set, MappingView)) and not isinstance(item, (bytes, bytearray)):
             return [convert(entry, depth + 1) for entry in item]  # pyright: ignore[reportGeneralTypeIssues]
         cells = getattr(item, "size", 0) if type(item).__module__.startswith(("numpy", "pandas")) else 0
@@ -81,7 +82,7 @@ def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
     if pandas and (item is pandas.NA or item is pandas.NaT):
         return None
     if pandas and isinstance(item, pandas.DataFrame):
-        return _records(item, notify)
+        return _records(item, exact, notify)
     if pandas and isinstance(item, pandas.Series):
         if isinstance(item.index, pandas.RangeIndex) and item.index.name is None:
             return item.tolist()
@@ -95,6 +96,8 @@ def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
         return {name: getattr(item, name) for name in kind.__dataclass_fields__}
     if kind.__name__ in ("datetime64", "timedelta64"):
         return None if item != item else str(item)
+    if kind.__name__ in ("longdouble", "clongdouble"):  # `tolist` would give it back as it is.
+        return float(item) if item.dtype.kind == "f" else complex(item)
     if kind.__name__ in ("Decimal", "UUID", "Period", "Interval"):
         return str(item)
     if isinstance(item, os.PathLike):
@@ -107,11 +110,20 @@ def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
     return repr(item)
 
 
-def _records(frame: Any, notify: Callable[[str], object]) -> object:
+def _as_pairs(pairs: object, clash: str, exact: bool, notify: Callable[[str], object]) -> object:
+    if exact:
+        raise NotJson(f"two of its {clash}")
+    notify(f"Two {clash}, so the JSON has [name, value] pairs in place of an object.")
+    return pairs
+
+
+def _records(frame: Any, exact: bool, notify: Callable[[str], object]) -> object:
     """Row labels become the first columns. Integers with no name are taken for what is left of row numbers."""
     index = frame.index
     if not frame.columns.is_unique:
-        raise NotJson("two of its columns have the same name")
+        flat = frame if type(index).__name__ == "RangeIndex" else frame.reset_index(allow_duplicates=True)
+        pairs = [list(zip(flat.columns, row, strict=True)) for row in flat.itertuples(index=False)]
+        return _as_pairs(pairs, "columns have the same name", exact, notify)
     rows = frame.to_dict("records") if len(frame.columns) else [{} for _ in index]
     if index.names == [None] and index.dtype.kind in "iu":
         if len(index) and index.max() >= len(index):

@@ -25,7 +25,7 @@ _AS_THEY_ARE = {str, bool, type(None)}
 _TOKEN = r"\[[A-Z]\w*_[0-9a-f]{16}\]"
 
 
-def encode(value: object, *, records: bool = False) -> Any:
+def encode(value: object, *, records: bool = False, by_alias: bool = False) -> Any:
     """Raises NotJson for what cannot cross. With `records`, a dataclass or a model is a dict, and an enum its value."""
 
     def convert(item: Any, depth: int) -> Any:
@@ -40,7 +40,7 @@ def encode(value: object, *, records: bool = False) -> Any:
             return each(item, depth + 1)
         if kind is dict and all(type(key) is str and not _needs_pairs(key) for key in item):
             return {key: convert(entry, depth + 1) for key, entry in item.items()}
-        tag, parts = _take_apart(item, records)
+        tag, parts = _take_apart(item, records, by_alias)
         inner = convert(parts, depth + 1)
         return {PREFIX + tag: inner} if tag else inner
 
@@ -67,7 +67,7 @@ def _needs_pairs(key: str) -> bool:
     return key.isdigit() or key.startswith(PREFIX)
 
 
-def _take_apart(item: Any, records: bool) -> tuple[str, object]:
+def _take_apart(item: Any, records: bool, by_alias: bool) -> tuple[str, object]:
     """A tag, and the simpler value that it holds. Another subclass of a built-in type crosses as that type."""
     kind = type(item)
     bases = [f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
@@ -78,7 +78,7 @@ def _take_apart(item: Any, records: bool) -> tuple[str, object]:
     if records and hasattr(kind, "__dataclass_fields__"):
         return "", {field.name: getattr(item, field.name) for field in import_module("dataclasses").fields(item)}
     if records and "pydantic.BaseModel" in bases:
-        return "", item.model_dump()
+        return "", item.model_dump(by_alias=by_alias)
     if kind is int:
         return "int", str(item) if item.bit_length() < 2000 else hex(item)  # Python refuses very long decimals.
     if kind is float:
@@ -114,8 +114,13 @@ def _base64(data: bytes) -> str:
 
 
 def _with_zone(item: Any) -> str:
-    key = getattr(item.tzinfo, "key", None) or getattr(item.tzinfo, "zone", None)
-    return f"{item.isoformat()}[{key}]" if key else item.isoformat()
+    """Ends with a zone's key, as zoneinfo, pytz or dateutil has it, or with "=" and the name of a fixed offset."""
+    zone, text, offset = item.tzinfo, item.isoformat(), item.utcoffset()
+    key = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if key := key or getattr(zone, "_filename", "").partition("/zoneinfo/")[2]:
+        return f"{text}[{key}]"
+    is_named = offset is not None and item.tzname() not in (None, str(_standard("datetime", "timezone")(offset)))
+    return f"{text}[={item.tzname()}]" if is_named else text
 
 
 _STANDARD: dict[str, Callable[[Any], tuple[str, object]]] = {
@@ -174,10 +179,12 @@ def _standard(module: str, name: str) -> Any:
 
 
 def _moment(kind: str, text: str) -> object:
-    plain, _, zone = text.rstrip("]").partition("[")
+    plain, _, zone = text.removesuffix("]").partition("[")
     moment = _standard("datetime", kind).fromisoformat(plain)
     if not zone:
         return moment
+    if zone.startswith("="):
+        return moment.replace(tzinfo=_standard("datetime", "timezone")(moment.utcoffset(), zone[1:]))
     zoned = moment.replace(tzinfo=_standard("zoneinfo", "ZoneInfo")(zone))
     return zoned if zoned.utcoffset() == moment.utcoffset() else zoned.replace(fold=1)
 
