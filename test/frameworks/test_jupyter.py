@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -373,9 +374,48 @@ def test_undo_leaves_what_jupyter_saved_while_the_cell_ran(notebook):
     (folder / "saved").write_text("")
     cell.finish()
     for command, is_made in [("%undo", False), ("%redo", True), ("%undo --force", False)]:
-        assert "Notebooks (*.ipynb) are not covered" in notebook.run(command).text()
+        assert ("sales.ipynb" in notebook.run(command).text()) != is_made
         assert (folder / "new/made.txt").exists() == is_made
         assert {name: (folder / name).read_text() for name in names} == dict.fromkeys(names, "new")
+
+
+def test_a_notebook_that_a_cell_deleted_comes_back_unless_it_was_saved_since(notebook):
+    names = ["gone.ipynb", "shelf/inner.ipynb", "box/moved.ipynb", "open.ipynb"]
+    for name in names:
+        (notebook.folder / name).parent.mkdir(exist_ok=True)
+        (notebook.folder / name).write_text(name)
+    notebook.run("!rm -r gone.ipynb open.ipynb shelf; mv box crate")
+    (notebook.folder / "open.ipynb").write_text("saved")
+    said = notebook.run("%undo --force").text()
+    assert [(notebook.folder / name).read_text() for name in names] == [*names[:3], "saved"]
+    assert not (notebook.folder / "crate").exists()
+    assert "stay as they are: open.ipynb" in said and "crate/moved.ipynb (" not in said, said
+
+
+def test_a_notebook_that_a_cell_overwrote_can_be_restored_as_the_undo_says(notebook):
+    (notebook.folder / "work.ipynb").write_text("precious")
+    notebook.run("write('work.ipynb', '')")
+    assert "`cellhost restore PATH`" in notebook.run("%undo").text()
+    command = [sys.executable, "-m", "cellhost", "restore", "work.ipynb"]
+    subprocess.run(command, cwd=notebook.folder, env=environment(notebook.folder.parent), timeout=PATIENCE_SECONDS)
+    assert (notebook.folder / "work.ipynb").read_text() == "precious"
+
+
+def test_an_undo_on_a_later_line_runs_nothing_unless_it_is_text(notebook):
+    assert notebook.run("kept = '''\n%undo\n'''").reply["status"] == "ok"
+    assert "alone in its cell" in notebook.run("kept = 1\n%undo").reply["evalue"]
+    assert notebook.run("kept").value == repr("\n%undo\n")
+
+
+def test_what_an_undos_error_advises_can_be_written(notebook):
+    notebook.run("way = 'first'")
+    undone = re.search(r"Undid cell (\d+)", notebook.run("%undo").text())[1]
+    notebook.run("way = 'second'")
+    assert "--to ID" in notebook.run("%redo").reply["evalue"]
+    notebook.run(f"%undo --to {undone}")
+    notebook.run("way += '!'; write('way.txt', way)")
+    notebook.run("%undo --only files")
+    assert (notebook.run("way").value, (notebook.folder / "way.txt").exists()) == ("'first!'", False)
 
 
 @pytest.mark.parametrize("answer", ["y", " Yes ", "", "n", "yes?", "y n", "\x04"])

@@ -25,7 +25,7 @@ from .._session import AsyncSession
 from ..types import Approval, Gate
 from ._outputs import Content, Outputs
 from ._prompts import Prompts
-from ._undo import JUPYTER_FILES, describe, is_command, run_command
+from ._undo import JUPYTER_FILES, NOTEBOOKS, describe, is_command, run_command
 
 # Streams are sent whole as they come. This bounds the last value, and the text among which displays can be placed.
 MAX_OUTPUT_BYTES = 2**20
@@ -195,7 +195,7 @@ class CellhostKernel(Kernel):
                     config=self.config_file or False,
                     approve=self._approve,
                     limits={"max_output_bytes": MAX_OUTPUT_BYTES},
-                    history={"ignore": JUPYTER_FILES},
+                    history={"ignore": JUPYTER_FILES, "spare": NOTEBOOKS},
                 )
                 # A session that asks for a sandbox has one, even if the config has `sandbox: false`.
                 self._cells = await self._runtime.open(sandbox={})
