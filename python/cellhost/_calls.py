@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from . import _ungated
 from ._connection import Connection, Message, Request
 from ._errors import CellhostError, Denial, NeedsApproval
-from ._tool import Tool, ungated
+from ._tool import Tool
 from ._wire import arguments_from, params_of, to_plain, to_tagged
 from .types import Approval, Gate
 
@@ -102,7 +103,7 @@ class Calls:
 
     def _answer(self, message: Message, call: Call, loop: AbstractEventLoop | None) -> None:
         _current.set(call)
-        ungated.set(None)
+        _ungated.tool_name.set(None)
 
         def finish(value: Any) -> Any:
             return _awaited(value, call, loop) if inspect.isawaitable(value) else value
@@ -127,20 +128,25 @@ class Calls:
             assert self._approve
             return {"approval": to_plain(finish(self._approve(Gate(params["gate"]))), "The approval")}
         tool = self.tools[params["tool"]]
+        if method == "tool.accepts":
+            with suppress(Exception):  # A framework raises what it likes. The host words the refusal.
+                tool.received(arguments_from(params["args"]))
+                return {"accepts": True}
+            return {"accepts": False}
         try:
             args = arguments_from(params["args"])
             positional, named = tool.bind(args)
         except CellhostError as error:
             raise _Unfit(error.message) from None
         if method == "tool.needsApproval":
-            decide = tool.needs_approval
-            return {"needsApproval": (finish(decide({**args, **named})) if callable(decide) else decide) is not False}
-        ungated.set(None if tool.has_gate or current_call().approved else tool.name)
+            asks = tool.needs_approval
+            return {"needsApproval": (finish(asks(tool.received(args))) if callable(asks) else asks) is not False}
+        _ungated.tool_name.set(None if tool.has_gate or current_call().approved else tool.name)
         value = finish(tool.function(*positional, **named))
         value = list(value) if isinstance(value, Iterator) else value
         what = f"{tool.name} ran, but its result"
         if params["language"] == "python":
-            return {"tagged": to_tagged(value, what, records=True)}
+            return {"tagged": to_tagged(value, what, records=True, by_alias=tool.relay.by_alias)}
         return {"value": to_plain(value, what)}
 
     def _submit(self, job: Callable[[], object]) -> None:

@@ -120,6 +120,10 @@ class AsyncSession:
     async def remove_tools(self, names: Sequence[str]) -> None:
         await self._ask("session.removeTools", names=names)
 
+    async def check_tools(self, names: Sequence[str]) -> None:
+        """Raises `not_found` if a name, written as in a policy, is that of none of its tools."""
+        await self._ask("session.checkTools", names=names)
+
     async def history(self) -> list[types.HistoryEntry]:
         """What has changed the variables or the files, oldest first."""
         return [types.HistoryEntry(each) for each in (await self._ask("session.history"))["entries"]]

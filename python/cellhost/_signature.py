@@ -56,13 +56,13 @@ class Signature:
     def bind(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """The arguments as the hints want them: by position, and by name."""
         try:
-            named = {
-                name: value for name, value in self._adapter.validate_python(args).items() if name not in self._bound
-            }
+            # A model in a result has its fields' names and not their aliases, and a cell may pass it back.
+            checked = self._adapter.validate_python(args, by_name=True)
         except ValidationError as error:
             problems = (f'"{".".join(map(str, each["loc"]))}": {each["msg"]}' for each in error.errors()[:5])
             message = f"{self._name} was given invalid arguments: {'; '.join(problems)}."
             raise CellhostError("invalid_argument", message) from None
+        named = {name: value for name, value in checked.items() if name not in self._bound}
         positional = [each for each in self._parameters if each.kind is each.POSITIONAL_ONLY]
         return [named.pop(each.name, each.default) for each in positional], named
 

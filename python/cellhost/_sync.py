@@ -126,6 +126,7 @@ class Session:
     instructions = _blocking(AsyncSession.instructions)
     add_tools = _blocking(AsyncSession.add_tools)
     remove_tools = _blocking(AsyncSession.remove_tools)
+    check_tools = _blocking(AsyncSession.check_tools)
     history = _blocking(AsyncSession.history)
     diff = _blocking(AsyncSession.diff)
     mark = _blocking(AsyncSession.mark)

@@ -6,9 +6,10 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
 
+from . import _ungated
 from ._errors import CellhostError, Denial
 
 if TYPE_CHECKING:
@@ -19,8 +20,7 @@ Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 _ids = itertools.count(1)
 
-ungated: ContextVar[str | None] = ContextVar("cellhost.ungated", default=None)
-"""The tool that a cell is calling, if it says nothing of approval and nobody was asked."""
+_ADAPTERS = {"pydantic_ai": "cellhost.pydantic_ai.CodeToolset", "langchain_core": "cellhost.langchain.code_tool"}
 
 
 class ToolOptions(TypedDict, total=False):
@@ -36,10 +36,26 @@ class ToolOptions(TypedDict, total=False):
     global_: bool
     """Cells can also call it by its bare name, with arguments by position."""
     needs_approval: bool | Callable[[dict[str, Any]], Any]
-    """Whether a call asks, in place of `effects`. A function gets the arguments. Only False skips the gate."""
+    """Whether a call asks, in place of `effects`. A function sees what the tool would get. Only False skips it."""
     input_schema: dict[str, Any]
     """A JSON Schema in place of the hints. The function then gets the arguments as they come, by name."""
     output_schema: dict[str, Any]
+
+
+@dataclass
+class Relay:
+    """What an adapter says of a function that passes its arguments on to a framework's tool."""
+
+    convert: Callable[[dict[str, Any]], dict[str, Any]]
+    """Gives the arguments as the framework would give them to the user's function, or raises."""
+    validates: bool = False
+    """Whether `convert` checks all that the schema says, and so may overrule it."""
+    by_alias: bool = False
+    """Whether the framework knows a model's fields by their aliases."""
+
+    def __call__(self, function: Function) -> Function:
+        vars(function)["__cellhost_relay__"] = self
+        return function
 
 
 @overload
@@ -55,6 +71,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         return lambda given: tool(given, **options)
 
     merged = {"name": _name_of(function), **_options_of(function), **options}
+    if _may_ask(merged):
+        _ungated.follow_threads()
 
     def call(*positional: Any, **named: Any) -> Any:
         _refuse_if_hidden(merged)
@@ -71,12 +89,16 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
 
 def _refuse_if_hidden(options: dict[str, Any]) -> None:
     """A wrapper can hide a function's options. It is too late to ask: a yes would run the wrapper a second time."""
-    outer, asks = ungated.get(), options.get("needs_approval")
-    if outer and (options.get("effects") if asks is None else asks is not False):
+    if (outer := _ungated.current()) and _may_ask(options):
         raise Denial(
             f"{options['name']} needs approval and was not called, because {outer}, which calls it, does not ask. "
             f'Give {outer} the effects too, or set policy={{"{outer}": "ask"}}.'
         )
+
+
+def _may_ask(options: dict[str, Any]) -> bool:
+    asks = options.get("needs_approval")
+    return bool(options.get("effects")) if asks is None else asks is not False
 
 
 class Tool:
@@ -84,7 +106,7 @@ class Tool:
 
     def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
         if not callable(function):
-            raise CellhostError("invalid_option", f"A tool is a function, not {function!r}.")
+            raise CellhostError("invalid_option", f"A tool is a function, not {_kind_of(function)}")
         options = _options_of(function)
         self.id = str(next(_ids))
         self.function = function
@@ -94,6 +116,7 @@ class Tool:
         self.needs_approval = options.get("needs_approval")
         self.has_gate = self.needs_approval is not None or bool(options.get("effects"))
         self.bind: Callable[[dict[str, Any]], tuple[list[Any], dict[str, Any]]] = lambda args: ([], args)
+        self.relay: Relay = getattr(function, "__dict__", {}).get("__cellhost_relay__") or Relay(dict)
         described = {"description": inspect.getdoc(function) or "", "input_schema": None, "output_schema": None}
         if "input_schema" not in options:
             from ._signature import Signature
@@ -102,10 +125,17 @@ class Tool:
             self.bind, described = signature.bind, signature.describe()
         traits = {key: value for key, value in options.items() if key not in ("name", "needs_approval")}
         asks = None if self.needs_approval is None else True
-        self.spec = {**described, **traits, "id": self.id, "tagged": True, "needs_approval": asks}
+        accepts = "input_schema" not in options or self.relay.validates or None
+        self.spec = {**described, **traits, "id": self.id, "tagged": True, "needs_approval": asks, "accepts": accepts}
+
+    def received(self, args: dict[str, Any]) -> dict[str, Any]:
+        """All that the user's function would get, by name. Raises if it would not be called."""
+        return _with_presets(self.function, *self.bind(self.relay.convert(args)))
 
 
 def tools_of(given: Tools) -> dict[str, Tool]:
+    if not callable(given) and not isinstance(given, Iterable):
+        raise CellhostError("invalid_option", f"tools is a list of functions, not {_kind_of(given)}")
     if callable(given) or isinstance(given, str):
         raise CellhostError("invalid_option", "tools is a list. Put the one tool in brackets.")
     pairs = given.items() if isinstance(given, Mapping) else [(None, function) for function in given]
@@ -114,6 +144,24 @@ def tools_of(given: Tools) -> dict[str, Tool]:
         if tools.setdefault(each.name, each) is not each:
             raise CellhostError("invalid_option", f'Two tools are named "{each.name}". Rename one with tool(name=…).')
     return tools
+
+
+def _with_presets(function: Any, positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """Adds the defaults, and what partials have bound."""
+    inner = inspect.unwrap(function, stop=lambda each: isinstance(each, functools.partial))
+    if isinstance(inner, functools.partial):
+        return _with_presets(inner.func, [*inner.args, *positional], {**inner.keywords, **named})
+    if not callable(inner):
+        return named
+    signature = inspect.signature(function)
+    defaults = {name: each.default for name, each in signature.parameters.items() if each.default is not each.empty}
+    return {**defaults, **named, **signature.bind_partial(*positional).arguments}
+
+
+def _kind_of(given: object) -> str:
+    packages = (base.__module__.partition(".")[0] for base in type(given).__mro__)
+    adapter = next(filter(None, map(_ADAPTERS.get, packages)), None)
+    return f"a {type(given).__name__}." + (f" Give that to {adapter}." if adapter else "")
 
 
 def _options_of(function: Any) -> dict[str, Any]:

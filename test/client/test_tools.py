@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import datetime
 import enum
@@ -142,6 +143,67 @@ def test_needs_approval_decides_for_each_call(where):
     with cellhost.Runtime(**where, tools=[tool], approve=lambda gate: False) as runtime:
         cell = runtime.open().run("tools.pay(amount=1); tools.pay(amount=101)")
     assert [call.outcome for call in cell.calls] == ["returned", "denied"]
+
+
+def test_needs_approval_sees_all_that_the_function_would_get(runtime):
+    seen = []
+
+    @cellhost.tool(needs_approval=lambda args: seen.append(args) or False)
+    def deploy(app: str, size: Size, /, env: str = "prod", zone: str = "eu", n: int = Field(2), **more): ...
+
+    @cellhost.tool(needs_approval=lambda args: seen.append(args) or False, input_schema={"type": "object"})
+    def bare(env="prod"): ...
+
+    with runtime.open(tools=[functools.partial(deploy, "shop", zone="us"), bare]) as session:
+        assert session.run("tools.deploy(size='s', zone='mars'); tools.bare()").status == "ok"
+    assert seen == [{"app": "shop", "size": Size.SMALL, "env": "prod", "zone": "us", "n": 2}, {"env": "prod"}]
+
+
+def test_nor_is_a_tool_with_effects_reached_through_a_thread_while_the_program_may_still_call_it(runtime):
+    made = []
+    pay = cellhost.tool(made.append, name="pay", effects=["payment"])
+
+    def try_to_pay():
+        with contextlib.suppress(cellhost.Denial):
+            pay("in a thread")
+
+    def in_thread():
+        thread = threading.Thread(target=lambda: pool.submit(try_to_pay).result())
+        thread.start()
+        thread.join()
+
+    def meanwhile():
+        program.run(pool.submit, pay, "the program's").result()
+
+    program = contextvars.Context()
+    tools = {"in_pool": lambda: list(pool.map(pay, [1, 2])), "in_thread": in_thread, "meanwhile": meanwhile}
+    with ThreadPoolExecutor(1) as pool, runtime.open(tools=tools) as session:
+        outcomes = [session.run(f"tools.{name}()").calls[0].outcome for name in (*tools, "in_pool")]
+    assert (outcomes, made) == (["denied", "returned", "returned", "denied"], ["the program's"])
+
+
+def test_a_tool_takes_what_pydantic_takes_and_nobody_is_asked_about_the_rest(where):
+    class Aliased(BaseModel):
+        order_id: int = Field(alias="orderId")
+
+    @cellhost.tool(effects=["payment"])
+    def store(order: Aliased, rate: float, weights: list[float]):
+        return order.order_id, rate, weights
+
+    asked, tools = [], {"store": store, "load": lambda: Aliased(orderId=1)}
+    with cellhost.Runtime(**where, tools=tools, approve=lambda gate: asked.append(gate) or True) as runtime:
+        session = runtime.open()
+        session.run("import decimal, numpy; rest = dict(rate=decimal.Decimal('1.5'), weights=numpy.ones(2))")
+        cell = session.run("result = [tools.store(order=it, **rest) for it in (tools.load(), {'orderId': 1})]")
+        assert repr(cell.result) == repr([(1, 1.5, [1.0, 1.0])] * 2), cell.text
+        assert session.run("tools.store(order={}, **rest)").calls[0].outcome == "invalid_arguments"
+    assert len(asked) == 2
+
+
+def test_a_schema_that_was_given_is_not_overruled(runtime):
+    schema = {"type": "object", "properties": {"n": {"type": "number", "maximum": 1}}}
+    with runtime.open(tools={"take": cellhost.tool(lambda n: n, input_schema=schema)}) as session:
+        assert session.run("tools.take(n=2)").calls[0].outcome == "invalid_arguments"
 
 
 def test_failures_reach_the_cell(runtime):

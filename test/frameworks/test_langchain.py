@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated
 
 import cellhost
+import pydantic
 import pytest
 from cellhost.langchain import Sandbox, code_tool
 from deepagents import create_deep_agent
@@ -405,7 +406,7 @@ class TestTheFrameworksOwnApprovals:
         assert (asked(agent.invoke(GO, thread)), paid) == ([{"n": 1}], [])
 
     def test_so_does_one_in_a_deep_agents_interrupt_on_that_the_code_tools_leaves_out(self, runtime, pay, thread, paid):
-        code = code_tool(runtime, [pay], interrupt_on={"other": True})
+        code = code_tool(runtime, [pay], interrupt_on={})
         model = Model(messages=iter([calls("tools.pay(n=1)")]))
         agent = create_deep_agent(model, [code, pay], interrupt_on={"pay": True}, checkpointer=InMemorySaver())
         assert (asked(agent.invoke(GO, thread)), paid) == ([{"n": 1}], [])
@@ -428,6 +429,31 @@ class TestTheFrameworksOwnApprovals:
         invoke(agent, GO)
         (result,) = results(invoke(agent, Command(resume={"decisions": [YES]})))
         assert ("stopped to ask a person" in result.text, paid) == (True, [])
+
+    @pytest.mark.parametrize("setting", [{"interrupt_on": {"pays": True}}, {"policy": {"pays": "deny"}}])
+    def test_a_rule_that_names_no_tool_is_refused(self, runtime, pay, setting):
+        with pytest.raises(cellhost.CellhostError, match=r'no tool "pays"\. Did you mean "pay"'):
+            code_tool(runtime, [pay], **setting)
+
+    def test_needs_approval_sees_what_a_basetool_would_get(self, runtime, thread):
+        seen = []
+
+        class Order(pydantic.BaseModel):
+            order_id: int = pydantic.Field(alias="orderId")
+
+        @tool
+        def load() -> Order:
+            """Loads."""
+            return Order(orderId=1)
+
+        @tool
+        @cellhost.tool(needs_approval=lambda args: seen.append(args) or False)
+        def ship(order: Order, rate: float, env: str = "prod") -> None:
+            """Ships."""
+
+        code = "import decimal; tools.ship(order=tools.load(), rate=decimal.Decimal('0.1'))"
+        text = unasked(runtime, load, ship).invoke(code, thread)
+        assert seen == [{"order": Order(orderId=1), "rate": 0.1, "env": "prod"}], text
 
     def test_a_tool_that_may_not_be_approved_is_denied(self, runtime, pay, thread, paid):
         code = code_tool(runtime, [pay], interrupt_on={"pay": {"allowed_decisions": ["respond"]}})

@@ -10,6 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import cellhost
+import pydantic
 import pytest
 from cellhost.pydantic_ai import CodeToolset, Workspace
 from pydantic_ai import (
@@ -501,3 +502,39 @@ class TestWorkspace(WorkspaceBackendSuite):
             shutil.rmtree(backend.ref.id)
 
         return destroy
+
+
+async def test_needs_approval_sees_what_the_function_would_get(code):
+    seen = []
+
+    class Order(pydantic.BaseModel):
+        order_id: int = pydantic.Field(alias="orderId")
+
+    def load() -> Order:
+        return Order(orderId=1)
+
+    @cellhost.tool(needs_approval=lambda args: seen.append(args) or False)
+    def ship(order: Order, rate: float, env: str = "prod") -> None: ...
+
+    source = "import decimal; tools.ship(order=tools.load(), rate=decimal.Decimal('0.1'))"
+    result = await agent_of(code(load, ship), source).run("Go.")
+    assert seen == [{"order": Order(orderId=1), "rate": 0.1, "env": "prod"}], result.output
+
+
+async def test_a_tool_that_has_only_a_schema_is_held_to_it(code, paid):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    pay = Tool.from_schema(lambda n: paid.append(n), "pay", "Pays.", schema)
+    assert ("must be integer" in (await agent_of(code(pay), "tools.pay(n='x')").run("Go.")).output, paid) == (True, [])
+
+
+async def test_a_rule_that_names_no_tool_is_refused_unless_its_tool_is_only_hidden(runtime, pay):
+    with pytest.raises(cellhost.CellhostError, match='no tool "pays"'):
+        await agent_of(CodeToolset(runtime, [pay], policy={"pays": "ask"}), LOOP).run("Go.")
+    hidden = CodeToolset(runtime, [Tool(pay, prepare=lambda *_: None)], policy={"pay": "ask", "later*": "ask"})
+    assert (await agent_of(hidden, "1").run("Go.")).output == "1"
+
+
+@pytest.mark.parametrize("given", [lambda tool: [tool], lambda tool: tool])
+async def test_a_runtime_that_is_given_a_tool_points_to_the_toolset(pay, given):
+    with pytest.raises(cellhost.CellhostError, match=r"not a Tool\. Give that to cellhost\.pydantic_ai\.CodeToolset"):
+        cellhost.Runtime(tools=given(Tool(pay)))

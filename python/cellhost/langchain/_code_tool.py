@@ -54,7 +54,8 @@ def code_tool(
     policy = _policy_with(asking, options.get("policy") or {})
     opening = {**options, "tools": None if tools is None else listed, "policy": policy, "context": context}
     sessions = Sessions(runtime.aio, tool_name, keep_open, opening)
-    made = CodeTool(name=tool_name, description=run_blocking(sessions.instructions()))
+    guide = run_blocking(sessions.instructions({"interrupt_on": interrupt_on, "policy": options.get("policy")}))
+    made = CodeTool(name=tool_name, description=guide)
     made._sessions = sessions
     return made
 

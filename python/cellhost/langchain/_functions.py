@@ -22,7 +22,7 @@ from langgraph.types import Command
 
 from .._calls import current_call
 from .._errors import Denial
-from .._tool import _name_of, _options_of, tool
+from .._tool import Relay, _name_of, _options_of, _with_presets, tool
 
 
 @dataclasses.dataclass
@@ -73,10 +73,20 @@ def _invoker(given: BaseTool, options: dict[str, Any]) -> Callable[..., Any]:
     needs_call = any(_is_injected_arg_type(h, InjectedToolCallId) for h in hints)
     raising = _raising(given)
 
-    def invoke(**args: Any) -> Any:
+    def call_of(args: dict[str, Any]) -> ToolCall:
         caller, id = _caller.get(), current_call().id
         runtime = dataclasses.replace(caller.runtime, config=caller.config, tool_call_id=id)
-        call = node._inject_tool_args(ToolCall(name=given.name, args=args, id=id, type="tool_call"), runtime, given)
+        return node._inject_tool_args(ToolCall(name=given.name, args=args, id=id, type="tool_call"), runtime, given)
+
+    def convert(args: dict[str, Any]) -> dict[str, Any]:
+        call = call_of(dict(args))
+        positional, named = given._to_args_and_kwargs(call["args"], call["id"])
+        function = getattr(given, "func", None) or getattr(given, "coroutine", None) or given._run
+        return _with_presets(function, list(positional), named)
+
+    @Relay(convert, validates=isinstance(given.args_schema, type), by_alias=True)
+    def invoke(**args: Any) -> Any:
+        caller, call = _caller.get(), call_of(args)
         is_async = getattr(given, "func", True) is None or (caller.is_async and _has_async_form(given))
         output = (raising.ainvoke if is_async else raising.invoke)(call if needs_call else call["args"], caller.config)
         return _then(output, given.name, _content_of)

@@ -6,13 +6,14 @@ import hashlib
 import re
 import threading
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._errors import CellhostError
+from .._rules import refuse_stray_rules
 from .._runtime import AsyncRuntime
 from .._session import AsyncSession
 from .._waiting import Signal
@@ -38,8 +39,11 @@ class Sessions:
         readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{self._prefix}-{thread}").strip("-")[:80]
         return f"{readable}-{digest_of(self._prefix, thread)[:16]}"
 
-    async def instructions(self) -> str:
+    async def instructions(self, rules: Mapping[str, Iterable[str] | None]) -> str:
+        """Also checks the names in each of these settings."""
         async with await self._open(None) as session:
+            for setting, names in rules.items():
+                await refuse_stray_rules(session, setting, names)
             return await session.instructions()
 
     async def is_saved(self, session: AsyncSession) -> bool:

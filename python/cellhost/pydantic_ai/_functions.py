@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from .. import AsyncSession, CellhostError, Denial, current_call, tool
 from .._errors import NeedsApproval
-from .._tool import _options_of
+from .._tool import Relay, _options_of
 from .._wire import to_tagged
 
 # Runs may share a session, so a call finds its run, and with it the deps, through the context of its cell.
@@ -56,7 +56,9 @@ class Functions:
             except CellhostError as error:
                 if error.code != "not_found":  # Another run that shares the session was first.
                     raise
-        if new := {name: tool(_relay(name), **now[name]) for name in now if now[name] != before.get(name)}:
+        if new := {
+            name: tool(_relay(name, self._tools[name]), **now[name]) for name in now if now[name] != before.get(name)
+        }:
             await self._session.add_tools(new)
         _installed[self._session] = now
         return bool(gone or new)
@@ -82,6 +84,9 @@ class Functions:
             self.content += [result.content] if isinstance(result.content, str) else result.content or []
             result = result.return_value
         return self._for_cell(result)
+
+    def convert(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
+        return self._tools[name].args_validator.validate_python(args, context=self._ctx.validation_context)
 
     async def _execute(self, name: str, args: dict[str, Any]) -> Any:
         ctx, call = self._ctx, current_call()
@@ -113,11 +118,18 @@ class Functions:
         return to_jsonable_python(result, bytes_mode="base64")
 
 
-def _relay(name: str) -> Callable[..., Awaitable[Any]]:
-    async def relay(**args: Any) -> Any:
-        if not (functions := _answering.get(None)):
+def _relay(name: str, given: ToolsetTool[Any]) -> Callable[..., Awaitable[Any]]:
+    def functions() -> Functions:
+        if not (found := _answering.get(None)):
             raise Denial(f"{name} belongs to an agent, and only that agent's cells can call it.")
-        return await functions.call(name, args)
+        return found
+
+    # A tool that has only a JSON Schema, as one from MCP, has a validator that takes anything.
+    validates = getattr(given.args_validator, "title", "any") != "any"
+
+    @Relay(lambda args: functions().convert(name, args), validates, by_alias=True)
+    async def relay(**args: Any) -> Any:
+        return await functions().call(name, args)
 
     return relay
 

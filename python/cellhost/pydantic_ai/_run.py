@@ -14,6 +14,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from typing_extensions import Self, TypedDict
 
 from .. import AsyncSession, Cell, CellhostError
+from .._rules import refuse_stray_rules
 from ._approvals import CodeCall, ask_handlers, refused_calls
 from ._functions import Functions
 from ._replies import after_refusal, reply_of
@@ -31,7 +32,7 @@ _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "requir
 
 
 class CodeRun(AbstractToolset[Any]):
-    """`session` is one to borrow, or opens one that ends with the run."""
+    """`session` is one to borrow, or opens one that ends with the run. `rules` must name tools of the first step."""
 
     def __init__(
         self,
@@ -39,8 +40,10 @@ class CodeRun(AbstractToolset[Any]):
         tool_name: str,
         id: str | None,
         session: AsyncSession | Callable[[], Awaitable[AsyncSession]],
+        rules: list[str],
     ) -> None:
         self._inner, self._tool_name, self._id, self._source = inner, tool_name, id, session
+        self._rules = rules
         self._session: AsyncSession | None = None
         self._in_code: dict[str, ToolsetTool[Any]] = {}
         self._guide = ""
@@ -86,6 +89,8 @@ class CodeRun(AbstractToolset[Any]):
         # A guide that changed with every new file would spoil the provider's prompt cache.
         if await functions.install() or not self._guide:
             self._guide = await self._session.instructions()
+        await refuse_stray_rules(self._session, "policy", self._rules)
+        self._rules = []
         with functions.answering():
             await self._pass_on_refusals(self._session, ctx)
 

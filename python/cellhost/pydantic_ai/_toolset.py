@@ -72,7 +72,10 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
             inner = await inner.for_run(ctx)
         finally:
             _is_nested.reset(token)
-        return CodeRun(inner, self._tool_name, self._id, self._session or (lambda: self._open(ctx)))
+        # These may be hidden from some runs, and their names are right all the same.
+        known = {name for each in self._toolsets if isinstance(each, FunctionToolset) for name in each.tools}
+        rules = [name for name in self._options.get("policy") or () if name not in known]
+        return CodeRun(inner, self._tool_name, self._id, self._session or (lambda: self._open(ctx)), rules)
 
     async def __aenter__(self) -> Self:
         """`async with agent` keeps the connections of the toolsets within open from run to run."""
