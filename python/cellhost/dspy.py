@@ -6,13 +6,20 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from dspy import Tool, Type
 from dspy.predict.rlm import _crosses_wire
+from dspy.primitives import facade, sandbox_guest
 from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreterError, FinalOutput
 from dspy.primitives.facade import SandboxSession, _entrypoint
 from dspy.primitives.sandbox_guest import CALL_TOOL, INTERPRETER_TOOL
 from dspy.utils.callback import with_callbacks
+from pydantic import BaseModel
 
 from . import AsyncRuntime, Cell, CellhostError, Denial, Runtime, Session, tool
+from ._rules import refuse_stray_rules
+from ._tool import Relay
+from ._values import tagged
+from ._waiting import run_blocking
 from ._wire import digest_of, from_tagged, to_tagged
 
 __all__ = ["Interpreter"]
@@ -100,12 +107,15 @@ class Interpreter:
         if self.tools != self._sent_tools:
             session.remove_tools(list(_tools_for(self._sent_tools)))
             session.add_tools(_tools_for(self.tools))
+            if bridge := _bridge_of(self.tools):  # A sub-agent has none, and only some of the program's tools.
+                cast(Any, bridge._values).__class__ = _HostValues
+                run_blocking(refuse_stray_rules(session.aio, "policy", self._options.get("policy")))
             self._sent_tools = dict(self.tools)
         for name, value in variables.items():
-            tagged = to_tagged(value, f'The input "{name}"', records=True)
-            digest = digest_of(tagged)
+            encoded = to_tagged(value, f'The input "{name}"', records=True)
+            digest = digest_of(encoded)
             if self._sent_inputs.get(name) != digest:
-                session.set(f"__input_{name}", from_tagged(tagged, name))
+                session.set(f"__input_{name}", from_tagged(encoded, name))
                 self._sent_inputs[name] = digest
         parameters = {name: [each.name for each in _parameters(function)] for name, function in self.tools.items()}
         fields = [field["name"] for field in self.output_fields or [{"name": "output"}]]
@@ -169,12 +179,20 @@ def _bridged(name: str, bridge: SandboxSession, functions: Mapping[str, Function
     """RLM also gives the interpreter its tools directly. Flex has them only on the bridge."""
 
     def encoded(result: Any) -> Any:
-        # DSPy's encoding would make text of a DataFrame, so it gets only DSPy's own types.
+        # The code may not have imported dspy, and then nothing there reads its encoding.
         return bridge.encode(result) if _crosses_wire(result) else result
 
     async def awaited(result: Any) -> Any:
         return encoded(await result)
 
+    def convert(args: dict[str, Any]) -> dict[str, Any]:
+        provided, args = bridge._tools[name], bridge.decode(args)
+        if isinstance(provided, Tool):
+            return provided._validate_and_parse_args(**args)
+        declared = Tool(provided).arg_types or {}
+        return {key: facade._as_declared(value, declared.get(key)) for key, value in args.items()}
+
+    @Relay(convert)
     def call(**args: Any) -> Any:
         if name not in functions:
             return functions[CALL_TOOL](name, args)
@@ -202,13 +220,84 @@ def _parameters(function: Function) -> list[inspect.Parameter]:
     return [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
+def _carry_whole(wire: Any, guest: Any, tagged: Any) -> None:
+    """DSPy's encoding makes text of what it does not know. With this, a class of it tags that, or else raises."""
+    import collections
+    import enum
+
+    from pydantic_core import to_jsonable_python
+
+    encode, decode = wire.encode, wire.decode
+    known = (type(None), int, float, str, list, dict, tuple, set, frozenset, enum.Enum)
+    known += (guest.Tool, guest.SandboxSerializable)
+
+    def encode_whole(self: Any, value: Any) -> Any:
+        if type(value) in (collections.OrderedDict, collections.Counter):
+            return {guest.TAG: type(value).__name__, "items": encode(self, value)}
+        if isinstance(value, known) or guest._fields_of(value) is not None:
+            return encode(self, value)
+        try:
+            return {guest.TAG: "cellhost", "value": tagged.encode(value, records=True)}
+        except tagged.NotJson as error:
+            try:
+                return encode(self, to_jsonable_python(value, round_trip=True))  # It reads a URL back, for one.
+            except ValueError:
+                raise error from None
+
+    def decode_whole(self: Any, data: Any) -> Any:
+        tag = data.get(guest.TAG) if isinstance(data, dict) else None
+        if tag in ("OrderedDict", "Counter"):
+            return getattr(collections, tag)(dict(decode(self, data["items"]).items()))
+        return tagged.decode(data["value"]) if tag == "cellhost" else decode(self, data)
+
+    wire.encode, wire.decode, wire.is_whole = encode_whole, decode_whole, True
+
+
+class _HostValues(facade.HostValues):
+    def encode_object(self, value: Any, fields: dict[str, Any]) -> Any:
+        """DSPy would send the user's own types as their JSON, in which a DataFrame is text."""
+        if facade._import_path(type(value)) or isinstance(value, Type):
+            return super().encode_object(value, fields)
+        if isinstance(value, BaseModel):
+            dump = value.model_dump(by_alias=False)
+            own = {name: item for name, item in fields.items() if _crosses_wire(item)}
+            return self.encode({**dump, **own} if type(dump) is dict and own.keys() <= dump.keys() else dump)
+        return self.encode(tuple(value) if isinstance(value, tuple) else fields)
+
+
+_carry_whole(_HostValues, sandbox_guest, tagged)
+
+
 def _bind(parameters: dict[str, list[str]], fields: list[str], inputs: list[str], call_tool: str | None) -> None:
     """Runs in the sandbox before each step. DSPy looks for these names among the globals, and wraps some of them."""
     import builtins
     import copy
+    import importlib
     import sys
+    from contextlib import suppress
+    from importlib.machinery import PathFinder
 
     given, names = vars(builtins), vars(sys.modules["__main__"])
+    tagged = importlib.import_module("cellhost_guest.values.tagged")
+    wire_module = "dspy.primitives.sandbox_guest"
+
+    class WireFinder:
+        """The code may import dspy and call a tool in one step."""
+
+        def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+            spec: Any = PathFinder.find_spec(name, path) if name == wire_module else None
+            if spec:
+                load = spec.loader.exec_module
+                spec.loader.exec_module = lambda guest: load(guest) or _carry_whole(guest.Wire, guest, tagged)
+            return spec
+
+    def shown(value: Any) -> Any:
+        """A gate shows the value itself, unless only DSPy's encoding can carry it."""
+        with suppress(ValueError, KeyError):
+            plain = names["__dspy_values"].decode(value)
+            tagged.encode(plain)
+            return plain
+        return value
 
     def by_name(name: str, order: list[str], positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         if len(positional) > len(order) or named.keys() & order[: len(positional)]:
@@ -236,10 +325,14 @@ def _bind(parameters: dict[str, list[str]], fields: list[str], inputs: list[str]
 
     # Otherwise DSPy would encode every output, and make text of those that it does not know.
     vars(submit)["__dspy_wire__"] = True
+    if (guest := sys.modules.get(wire_module)) and not hasattr(guest.Wire, "is_whole"):
+        _carry_whole(guest.Wire, guest, tagged)
+    if not any(type(each).__name__ == "WireFinder" for each in sys.meta_path):
+        sys.meta_path.insert(0, WireFinder())
     names.update({name: bare(name) for name in parameters}, SUBMIT=submit)
     if call_tool:
-        names[call_tool] = lambda tool, arguments: given["tools"][tool](arguments)
+        names[call_tool] = lambda tool, arguments: given["tools"][tool]({k: shown(v) for k, v in arguments.items()})
     names.update({name: copy.deepcopy(names[f"__input_{name}"]) for name in inputs})
 
 
-_BIND = f"from __future__ import annotations\n{inspect.getsource(_bind)}"
+_BIND = "\n".join(["from __future__ import annotations", *map(inspect.getsource, (_carry_whole, _bind))])

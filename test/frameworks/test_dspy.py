@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import os
 import subprocess
 import sys
@@ -145,6 +146,57 @@ def test_dspys_own_types_cross_as_inputs_results_and_outputs(runtime):
     inputs, signature = {"photo": dspy.Image(PIXEL)}, "photo: dspy.Image -> same: dspy.Image"
     done = solve(Interpreter.factory(runtime), signature, ["SUBMIT(echo(photo))"], inputs, tools=[echo])
     assert done.same == inputs["photo"]
+
+
+def test_dspys_encoding_makes_text_of_nothing(where):
+    frame, got, asked = pd.DataFrame({"n": range(100)}), [], []
+
+    @cellhost.tool(needs_approval=lambda args: asked.append(args) or True)
+    def keep(value, total: Decimal = Decimal(1)):
+        got.append(value)
+
+    codes = [
+        "import dspy, collections\nkeep((frame, collections.Counter('a')), '2')",
+        "keep(object())",
+        f"keep([dspy.Image({PIXEL!r}), frame], '2')",
+        "SUBMIT(dspy.RLM('task -> said')(task=frame).said)",
+        "SUBMIT(str(task.n.sum()))",
+    ]
+    with cellhost.Runtime(**where, approve=lambda gate: asked.append(gate.args) or True) as runtime:
+        done = solve(Interpreter.factory(runtime), "frame -> answer", codes, {"frame": frame}, tools=[keep])
+    assert (done.answer, "object cannot cross" in outputs(done)[1]) == ("4950", True)
+    (first, counts), (image, second) = got
+    assert (repr(counts), dict(image)) == ("Counter({'a': 1})", {"url": PIXEL})
+    assert all(frame.equals(each) for each in (first, second, asked[0]["value"][0], asked[1]["value"][0]))
+    assert asked[0]["total"] == Decimal(2)
+
+
+def test_flex_gets_and_gives_whole_values(runtime):
+    @dataclasses.dataclass
+    class Report:
+        rows: object
+
+    frame = pd.DataFrame({"n": range(100)})
+    source = (
+        "class Join(dspy.Module):\n"
+        "    def forward(self, frame):\n"
+        "        return dspy.Prediction(total=frame + report()['rows'])"
+    )
+
+    def report():
+        return Report(frame)
+
+    signature = "frame: Any -> total: Any"
+    flex = dspy.Flex(signature, tools=[report], interpreter_factory=Interpreter.factory(runtime))
+    flex.load_state({"module_src": source})
+    pd.testing.assert_frame_equal(flex(frame=frame).total, frame * 2)
+
+
+def test_a_rule_that_names_no_tool_is_refused(runtime):
+    (refund, paid), factory = refunds(), Interpreter.factory(runtime, policy={"refunds": "ask"})
+    with pytest.raises(CodeInterpreterError, match='no tool "refunds"'):
+        solve(factory, "question -> answer", ["SUBMIT(refund(17))"], tools=[refund])
+    assert paid == []
 
 
 def test_an_input_that_the_program_changed_is_sent_again(runtime):
