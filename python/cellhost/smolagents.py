@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
+import secrets
 import threading
-import uuid
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +14,15 @@ from typing import Any
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from . import AsyncRuntime, Cell, CellhostError, Runtime, Session, current_call, tool
+from ._rules import refuse_stray_rules
+from ._tool import Relay
+from ._waiting import run_blocking
 from ._wire import digest_of, to_tagged
 
 __all__ = ["Executor"]
+
+# A named session can still have the numbers of an earlier process.
+_numbers = itertools.count(secrets.randbits(48))
 
 
 class Executor(PythonExecutor):
@@ -31,7 +38,10 @@ class Executor(PythonExecutor):
         self._session: Session | None = None
         self._inputs: dict[str, list[str]] = {}
         self._variables: dict[str, Any] = {}
-        self._versions: dict[str, tuple[bytes, str]] = {}
+        # The objects within the variables, by the numbers that their copies have too.
+        self._shared: dict[int, Any] = {}
+        # For each variable that can be edited, the program's digest and the code's stamp when they last agreed.
+        self._agreed: dict[str, tuple[bytes, object]] = {}
         self._answers: list[Any] = []
         self._is_running = False
 
@@ -48,20 +58,24 @@ class Executor(PythonExecutor):
         return self._session
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        """Binds copies. Raises if one cannot cross.
-
-        An agent sends them again at each run. For the same object, unchanged, the code keeps its copy and its edits.
-        """
+        """Binds copies, whose edits reach the program's objects after each step. Raises if one cannot cross."""
         self._refuse_if_running()
-        versions = {}
+        earlier, shared, digests = _numbered(self._shared), {}, {}
+
+        def number_of(part: Any) -> int:
+            number = earlier.setdefault(id(part), next(_numbers))
+            shared[number] = part
+            return number
+
         for name, value in variables.items():
-            packed = _pack(value)
+            packed = _pack(value, number_of)
             self.session.set(name, packed)
-            digest = digest_of(to_tagged(packed, name, records=True))
-            is_same = name in self._variables and self._variables[name] is value and self._versions[name][0] == digest
-            versions[name] = self._versions[name] if is_same else (digest, uuid.uuid4().hex)
-        self._variables, self._versions = dict(variables), versions
-        self._bind({name: version for name, (_, version) in versions.items()})
+            if not isinstance(value, str | bytes | int | float | None):
+                digests[name] = _digest(packed)
+        self.session.set("__numbers", list(shared))
+        self._variables, self._shared, self._agreed = dict(variables), shared, {}
+        self._bind(list(variables))
+        self._agreed = {name: (digest, self.session.get(f"__stamp_{name}")) for name, digest in digests.items()}
 
     def send_tools(self, tools: dict[str, Any]) -> None:
         """Tools and managed agents stay in this program, and the code calls them by their names."""
@@ -69,7 +83,8 @@ class Executor(PythonExecutor):
         self.session.remove_tools(list(self._inputs))
         self.session.add_tools({name: _as_tool(name, each, self._answers) for name, each in tools.items()})
         self._inputs = {name: _order_of(each) for name, each in tools.items()}
-        self._bind({})
+        run_blocking(refuse_stray_rules(self.session.aio, "policy", self._options.get("policy")))
+        self._bind([])
 
     def __call__(self, code_action: str) -> CodeOutput:
         """Raises InterpreterError, which the model reads, unless the code ran to its end or to `final_answer`."""
@@ -91,15 +106,17 @@ class Executor(PythonExecutor):
             )
         if cell.state in ("lost", "restored"):
             self.send_variables(self._variables)
+        left = self._take_edits()
         if cell.status != "ok":
             raise InterpreterError(str(cell).removeprefix(printed.removesuffix("\n")).lstrip("\n"))
-        logs = printed + _readable(cell, "stderr") + "".join(f"[notice] {each}\n" for each in cell.notices)
+        logs = printed + _readable(cell, "stderr") + "".join(f"[notice] {each}\n" for each in [*cell.notices, *left])
         output = self._answers[0] if self._answers else _last_value(cell)
         return CodeOutput(output=output, logs=logs, is_final_answer=bool(self._answers))
 
     def cleanup(self) -> None:
         """Closes the session. A later run opens another."""
         session, self._session, self._inputs, self._variables = self._session, None, {}, {}
+        self._shared, self._agreed = {}, {}
         if session:
             self._finalizer.detach()
             session.close()
@@ -114,7 +131,33 @@ class Executor(PythonExecutor):
         if self._is_running:
             raise CellhostError("unavailable", "This Executor is running a step. Give each agent its own.")
 
-    def _bind(self, variables: dict[str, str]) -> None:
+    def _take_edits(self) -> list[str]:
+        """Makes the code's edits in the program's objects, which the local executor shares. Says which it could not."""
+        numbers, edited, left = _numbered(self._shared), {}, []
+
+        def own_digest(name: str) -> bytes:
+            return _digest(_pack(self._variables[name], lambda part: numbers.get(id(part))))
+
+        for name, (own, theirs) in self._agreed.items():
+            lasts = f"Edits to {name} last only for this run"
+            try:
+                if (stamp := self.session.get(f"__stamp_{name}", theirs)) == theirs:
+                    continue
+                if own_digest(name) == own:
+                    edited[name] = (self.session.get(f"__input_{name}")[0], stamp)
+                else:
+                    left.append(f"{lasts}, since the program has changed it too.")
+            except CellhostError as error:
+                left.append(f"{lasts}. {error.message}")
+        for packed, _ in edited.values():
+            try:
+                _unpack(packed, dict(self._shared), lambda old, new: _digest(_pack(old)) == _digest(_pack(new)))
+            except (TypeError, ValueError) as error:
+                left.append(f"An edit to an argument lasts only for this run: {error}")
+        self._agreed |= {name: (own_digest(name), stamp) for name, (_, stamp) in edited.items()}
+        return left
+
+    def _bind(self, variables: list[str]) -> None:
         source = f"{_BIND}\n_bind({self._inputs!r}, {variables!r})"
         # In a scope of its own, since a model's variable may have any name, `type` and `tools` included.
         cell = self.session.run(f"__import__('builtins').exec({source!r}, {{'__name__': 'smolagents_names'}})")
@@ -123,6 +166,7 @@ class Executor(PythonExecutor):
 
 
 def _as_tool(name: str, source: Any, answers: list[Any]) -> Callable[..., Any]:
+    @Relay(_unpack)
     def call(**args: Any) -> Any:
         result = source(**_unpack(args))
         if name != "final_answer":
@@ -162,14 +206,31 @@ def _last_value(cell: Cell) -> Any:
         return _readable(cell, "repr")
 
 
-def _pack(value: Any) -> Any:
+def _digest(packed: Any) -> bytes:
+    return digest_of(to_tagged(packed, "It"))
+
+
+def _numbered(shared: dict[int, Any]) -> dict[int, int]:
+    return {id(part): number for number, part in shared.items()}
+
+
+def _pack(value: Any, number_of: Callable[[Any], int | None] = lambda _: None) -> Any:
+    """An object that has a number takes it along, so that the other side can tell which of its own is meant."""
+    if type(value) in (str, bytes, int, float, bool, type(None)):
+        return value
+    number = number_of(value)
+    contents = _contents(value, lambda item: _pack(item, number_of))
+    return contents if number is None else {"cellhost/shared": [number, contents]}
+
+
+def _contents(value: Any, pack: Callable[[Any], Any]) -> Any:
     """Images cross as their pixels, so that the program never parses an image file from the sandbox."""
     import sys
 
     if type(value) in (list, tuple):
-        return type(value)(map(_pack, value))
+        return type(value)(map(pack, value))
     if type(value) is dict:
-        return {key: _pack(item) for key, item in value.items()}
+        return {key: pack(item) for key, item in value.items()}
     if type(value).__module__ == "smolagents.agent_types":  # One run's wrapped answer may be the next one's input.
         value = value.to_raw()
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
@@ -179,13 +240,21 @@ def _pack(value: Any) -> Any:
     return value
 
 
-def _unpack(value: Any) -> Any:
+def _unpack(
+    value: Any, shared: dict[int, Any] | None = None, is_same: Callable[[Any, Any], bool] = lambda *_: False
+) -> Any:
+    """An object that is in `shared` gets its new contents in place, and any other that has a number is added."""
     if type(value) in (list, tuple):
-        return type(value)(map(_unpack, value))
+        return type(value)(_unpack(item, shared, is_same) for item in value)
     if type(value) is not dict:
         return value
+    if shared is not None and value.keys() == {"cellhost/shared"}:
+        number, new = _unpack(value["cellhost/shared"], shared, is_same)
+        old = shared.get(number, new)
+        shared[number] = old if old is new or is_same(old, new) else _refilled(old, new)
+        return shared[number]
     if value.keys() != {"cellhost/image"}:
-        return {key: _unpack(item) for key, item in value.items()}
+        return {key: _unpack(item, shared, is_same) for key, item in value.items()}
     from PIL import Image
 
     mode, (width, height), pixels, palette, transparency = value["cellhost/image"]
@@ -200,10 +269,60 @@ def _unpack(value: Any) -> Any:
     return image
 
 
-def _bind(inputs: dict[str, list[str]], variables: dict[str, str]) -> None:
+def _refilled(old: Any, new: Any) -> Any:
+    """`old` with the contents of `new`, or `new` if its kind cannot be edited."""
+    from collections import deque
+
+    library = type(new).__module__.partition(".")[0]
+    if not isinstance(old, type(new)):
+        return new
+    if isinstance(old, list | bytearray | deque | dict | set):
+        old.clear()
+        (old.update if isinstance(old, dict | set) else old.extend)(new)
+    elif type(new).__name__ == "ndarray" and (old.shape, old.dtype) == (new.shape, new.dtype):
+        old[...] = new
+    elif library in ("pandas", "polars", "PIL") and type(new).__name__ in ("DataFrame", "Series", "Image"):
+        old.__setstate__(new.__getstate__())
+    else:
+        return new
+    return old
+
+
+def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
     """Runs in the sandbox. Arguments are taken as smolagents takes them: by position, by name or as one dict."""
     import builtins
     import sys
+    from collections.abc import Iterator, ValuesView
+
+    class Computed(ValuesView):  # pyright: ignore[reportMissingTypeArgument]
+        """`get` reads it as a list. So it is computed only then, and with no further cell for an undo to count."""
+
+        def __init__(self, compute: Callable[[Any], Any], value: Any) -> None:
+            self.compute, self.value = compute, value
+
+        def __len__(self) -> int:
+            return 1
+
+        def __iter__(self) -> Iterator[Any]:
+            yield self.compute(self.value)
+
+    def packed(value: Any) -> Any:
+        numbers = _numbered(vars(__import__("__main__"))["__shared"])
+        return _pack(value, lambda part: numbers.get(id(part)))
+
+    def stamp(value: Any) -> bytes:
+        """Changes when the value does, and is far quicker to get. Nothing ever loads this pickle."""
+        import hashlib
+        import pickle
+        import types
+
+        digest = hashlib.sha256()
+        file: Any = types.SimpleNamespace(write=digest.update)
+        try:
+            pickle.dump(value, file, 5)
+        except Exception:
+            return __import__("os").urandom(16)
+        return digest.digest()
 
     def bare(name: str, order: list[str]) -> Callable[..., Any]:
         def call(*positional: Any, **named: Any) -> Any:
@@ -219,11 +338,14 @@ def _bind(inputs: dict[str, list[str]], variables: dict[str, str]) -> None:
         return call
 
     names = vars(sys.modules["__main__"])
-    for name, version in variables.items():
-        kept = names.get(f"__input_{name}")
-        names[f"__input_{name}"] = kept = kept if kept and kept[0] == version else (version, _unpack(names[name]))
-        names[name] = kept[1]
+    shared = names.get("__shared", {})
+    for name in variables:
+        names[name] = _unpack(names[name], shared)
+        names[f"__input_{name}"] = Computed(packed, names[name])
+        names[f"__stamp_{name}"] = Computed(stamp, names[name])
+    names["__shared"] = {number: shared[number] for number in names.pop("__numbers", shared)}
     names.update({name: bare(name, order) for name, order in inputs.items()})
 
 
-_BIND = "\n".join(["from __future__ import annotations", *map(inspect.getsource, (_pack, _unpack, _bind))])
+_SOURCES = map(inspect.getsource, (_numbered, _pack, _contents, _unpack, _refilled, _bind))
+_BIND = "\n".join(["from __future__ import annotations", *_SOURCES])

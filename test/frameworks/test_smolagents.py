@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import gc
 import os
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 os.environ.update(HF_HUB_OFFLINE="1")
 
 import cellhost
+import numpy as np
 import pandas as pd
 import pytest
 from cellhost.smolagents import Executor
@@ -89,6 +91,43 @@ def test_later_runs_see_edits_to_their_arguments_as_on_the_local_executor(runtim
         return [*seen, agent.run("Changed."), agent.run("Another.", additional_args={"rows": [7]})]
 
     assert answers(Executor(runtime)) == answers(None) == [[0, 1], [0, 1, 2], [7, 1], [7, 1]]
+
+
+def test_the_code_edits_the_programs_own_objects_as_on_the_local_executor(runtime):
+    def ends(executor):
+        code = "a.append(2); data['frame']['n'] *= 10; data['rows'].reverse(); data['array'] += 1; data['new'] = b[:]"
+        agent, inner, answers = agent_of(executor, *[f"{code}\nfinal_answer(b[:])"] * 2), [], []
+        rows = [{"id": 1}, {"id": 2}, Point(1, 2), {"id": 3}]
+        data = {"inner": inner, "frame": pd.DataFrame({"n": [1]}), "rows": rows[:], "array": np.zeros(1)}
+        frame, array = data["frame"], data["array"]
+        for _ in range(2):
+            inner[:] = [1]
+            answers.append(agent.run("Go.", additional_args={"a": inner, "b": inner, "data": data}))
+        return answers, inner, frame.n[0], array[0], repr(rows), list(map(id, data["rows"])) == list(map(id, rows))
+
+    Point = collections.namedtuple("Point", "x y")
+    ours = ends(Executor(runtime))
+    assert ours == ends(None)
+    assert ours[:4] == ([[1, 2], [1, 2]], [1, 2], 100, 2)
+
+
+def test_an_edit_that_cannot_reach_the_program_is_named_and_overwrites_nothing(runtime):
+    log, rows = [], [1]
+
+    @tool
+    def note() -> None:
+        """Notes."""
+        log.append("tool")
+
+    agent = agent_of(Executor(runtime), "rows.append(object()); log.append(1); note()", "final_answer(1)", tools=[note])
+    agent.run("Go.", additional_args={"rows": rows, "log": log})
+    assert (rows, log) == ([1], ["tool"])
+    assert all(f"Edits to {name} last only for this run" in agent.model.read for name in ("rows", "log"))
+
+
+def test_a_rule_that_names_no_tool_is_refused(runtime):
+    with pytest.raises(cellhost.CellhostError, match='no tool "prices"'):
+        agent_of(Executor(runtime, policy={"prices": "ask"}), tools=[price]).run("Go.")
 
 
 def test_arguments_by_position_follow_forward_as_on_the_local_executor(runtime):
