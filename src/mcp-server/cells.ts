@@ -1,24 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { CallToolResult } from "@modelcontextprotocol/server";
-import type { Cell, Language, Output } from "../core/cell.ts";
+import type { Cell, Output } from "../core/cell.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import { tailOf } from "../core/text.ts";
 import type { Runtime } from "../runtime/public.ts";
 import type { Execution, Session } from "../session/public.ts";
 import { errorReply } from "./replies.ts";
+import type { Address } from "./session-address.ts";
 
 const MAX_UNFINISHED = 64;
 const MAX_FINISHED = 32;
 const MAX_UNREAD_BYTES = 4000;
-
-/** The session that a request asks for. Without a name it is the default one of the language. */
-export interface Address {
-  language?: Language;
-  name?: string;
-  /** The client that asks. */
-  client: string;
-}
 
 /** An execution, as a model knows it by its handle. */
 export interface Handed {
@@ -168,10 +161,6 @@ export class Cells {
     this.changes.emit("change");
     return reply;
   }
-}
-
-export function titleOf({ language = "python", name }: Address): string {
-  return name === undefined ? `the default ${language} session` : `the session "${name}"`;
 }
 
 /** The same for every address of one session. */

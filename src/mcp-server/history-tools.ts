@@ -6,8 +6,8 @@ import { entryColumns, FILE_SIGNS } from "../core/history-text.ts";
 import { count } from "../core/text.ts";
 import type { Restored } from "../core/undo.ts";
 import type { Session } from "../session/public.ts";
-import type { Address } from "./cells.ts";
 import { textReply, undoReply } from "./replies.ts";
+import type { Address } from "./session-address.ts";
 import { addressOf, type CallerOf, type Parts, WHERE, type Where } from "./tools.ts";
 
 const MAX_LISTED = 30;

@@ -1,6 +1,7 @@
 import type { RunEvent } from "../core/events.ts";
 import type { Session } from "../session/public.ts";
-import { type Cells, titleOf } from "./cells.ts";
+import type { Cells } from "./cells.ts";
+import { titleOf } from "./session-address.ts";
 
 /** What the user has undone or restored. The model's next reply has it, whichever session that is from. */
 export class News {

@@ -5,7 +5,7 @@ import { visible } from "../core/gate-text.ts";
 import { listWithin } from "../core/text.ts";
 import type { Gate } from "../core/tool.ts";
 import { FORCE_ADVICE, type Restored } from "../core/undo.ts";
-import { type Address, titleOf } from "./cells.ts";
+import { type Address, titleOf } from "./session-address.ts";
 
 const MAX_LIST_CHARS = 1500;
 

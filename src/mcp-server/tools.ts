@@ -1,12 +1,13 @@
 import type { McpServer, ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { type Cell, LANGUAGES, type Language } from "../core/cell.ts";
-import { type Address, type Handed, titleOf } from "./cells.ts";
+import type { Handed } from "./cells.ts";
 import type { Descriptions } from "./descriptions.ts";
 import type { FileResources } from "./files.ts";
 import { type Follower, follow, type Shared } from "./follow.ts";
 import type { News } from "./news.ts";
 import { cellReply, textReply } from "./replies.ts";
+import { type Address, titleOf } from "./session-address.ts";
 
 /** The client that a request is from. */
 export interface Caller {

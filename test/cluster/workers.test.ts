@@ -135,7 +135,10 @@ test("a cell that outlasts the drain is interrupted, and says why", async () => 
   const cell = (await (await caller({ tools: { ring: bell.tool } })).open()).run("tools.ring()");
   const call = await bell.rung();
   await stop(AbortSignal.abort());
-  expect(await cell).toMatchObject({ status: "aborted", notices: [expect.stringContaining("worker had to stop")] });
+  expect(await cell).toMatchObject({
+    status: "aborted",
+    notices: [expect.stringContaining("worker had to stop"), expect.stringContaining("may have taken effect: ring")],
+  });
   expect(call.signal.aborted).toBe(true);
 });
 

@@ -1,12 +1,13 @@
 // A row is a file of cells. The first makes some values, and the rest use them and print. A cell whose marker has a
 // name, as in `# %% con`, needs something that may be lost. What should happen is read from the table in the manual.
-import { execFile } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { execFile, spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { packagesFolder } from "../../src/files/paths.ts";
 import type { Session } from "../../src/index.ts";
-import { succeed } from "../python/support.ts";
+import { barePython, succeed } from "../python/support.ts";
 import { dataPython, root, scratch } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 
@@ -14,7 +15,7 @@ const rowsIn = (folder: string, python: string) =>
   readdirSync(join(import.meta.dirname, folder)).map((file) => {
     const [make = "", ...rest] = readFileSync(join(import.meta.dirname, folder, file), "utf8").split(/^# %% ?(.*)\n/m);
     const uses = rest.flatMap((needs, at) => (at % 2 ? [] : [{ needs, code: rest[at + 1] ?? "" }]));
-    return { library: basename(file, ".py"), python, make, uses };
+    return { library: basename(file, ".py"), python, make, uses, isInstalled: false };
   });
 type Row = ReturnType<typeof rowsIn>[number];
 
@@ -32,8 +33,13 @@ test("the manual's table has each library that is tested, and no other", () => {
   expect([...documented.keys()].sort()).toEqual([...light, ...heavy].map(({ library }) => library).sort());
 });
 
-test.for(heavyPython ? heavy : light)(
-  "$library gives the results of an unbroken interpreter after a crash and a restart, or raises and is named",
+// As `install_packages` leaves them. A campaign takes every row that way too.
+const installed = light
+  .filter(({ library }) => process.env.CELLHOST_TEST_INSTALLED || ["numpy", "pandas", "matplotlib"].includes(library))
+  .map((row) => ({ ...row, isInstalled: true }));
+
+test.for(heavyPython ? heavy : [...light, ...installed])(
+  "$library (installed for the workspace: $isInstalled) gives the results of an unbroken interpreter after a crash and a restart, or raises and is named",
   { timeout: 180_000 },
   async (row) => {
     expect(existsSync(row.python), `${row.python} is missing`).toBe(true);
@@ -62,8 +68,19 @@ async function unbroken({ python, make, uses }: Row): Promise<string[][]> {
   return [0, 1, 2].map(() => outputs.splice(0, round.length));
 }
 
-async function interrupted({ python, make, uses }: Row) {
-  const runtime = await openRuntime({ python });
+/** A workspace whose own packages are those of the interpreter that has the libraries. */
+function withPackages(): { workspace: string; python: string } {
+  const { workspace } = scratch();
+  const lib = join(dataPython, "../../lib");
+  const [version = ""] = readdirSync(lib);
+  mkdirSync(packagesFolder(workspace), { recursive: true });
+  const folders = [join(lib, version, "site-packages"), join(packagesFolder(workspace), version)];
+  if (spawnSync("cp", ["-al", ...folders]).status !== 0) cpSync(folders[0], folders[1], { recursive: true });
+  return { workspace, python: barePython };
+}
+
+async function interrupted({ python, make, uses, isInstalled }: Row) {
+  const runtime = await openRuntime(isInstalled ? withPackages() : { python });
   const open = () => runtime.open({ language: "python", name: "row" });
   const session = await open();
   await succeed(session, make);

@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import type { Json } from "../../src/core/json.ts";
 import { sessionFolder } from "../../src/session/named.ts";
 import { CheckpointStore } from "../../src/states/store.ts";
+import { put } from "../history/support.ts";
 import { dataPython, root } from "../support/machine.ts";
 import { namedSession, pythons } from "./support.ts";
 
@@ -132,8 +133,9 @@ test("any graph of objects comes back with the same shape, less exactly the vari
 describe("a stored checkpoint", () => {
   const fixture = (name: string) => JSON.parse(readFileSync(join(root, `test/fixtures/formats/${name}.json`), "utf8"));
 
-  async function restoredFrom(stored: Json) {
+  async function restoredFrom(stored: Json, files = {}) {
     const session = await namedSession();
+    put(session.workspace, files);
     await session.run("earlier = 1");
     await session.restart(() => storeOf(session).commit({ step: 9, root: stored, parts: [], skipped: [], savedAt: 0 }));
     return session;
@@ -168,10 +170,15 @@ result = {
     expect(cell.stdout).toBe("INFO [0.33] 1.5 x + x shop.csv\n");
   });
 
+  test("of format 3 opens, with the state of a module", async () => {
+    const { root, files, check } = fixture("python-checkpoint-3");
+    expect((await (await restoredFrom(root, files)).run(check)).repr).toBe("(2, True, 3, 3, 1)");
+  });
+
   test("of a newer format is refused, and the one before it is used", async () => {
-    const session = await restoredFrom({ version: 3 });
+    const session = await restoredFrom({ version: 4 });
     const cell = await session.run("earlier");
     expect(cell.repr).toBe("1");
-    expect(cell.notices.join("\n")).toContain("has format 3, and this cellhost reads formats up to 2");
+    expect(cell.notices.join("\n")).toContain("has format 4, and this cellhost reads formats up to 3");
   });
 });

@@ -5,7 +5,7 @@ import { dataPython, root, scratch } from "../support/machine.ts";
 import { openRuntime } from "../support/session.ts";
 
 /** A virtual environment with no packages, in which nothing is imported at start-up. `npm test` makes it. */
-const barePython = join(root, ".cache/bare/bin/python");
+export const barePython = join(root, ".cache/bare/bin/python");
 
 /** The interpreters that the cases run under. `CELLHOST_TEST_PYTHONS` adds others, separated by colons. */
 export const pythons = [dataPython, barePython, ...(process.env.CELLHOST_TEST_PYTHONS?.split(":") ?? [])];

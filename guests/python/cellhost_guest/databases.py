@@ -52,7 +52,8 @@ def close_sqlite(connections: list[Any], cursors: list[Any], stale: list[Held]) 
     paths = {owner_of(each.path) for each in stale if each.is_file}
     if not connections or not paths:
         return []
-    _detach_indexes(paths)
+    if sys.platform == "linux":
+        _detach_indexes(paths)
     doomed = [connection for connection in connections if _uses(connection, paths)]
     # A connection that believes itself the last would delete the log, and with it the dead cell's commits.
     logs = [log for path in paths if _link(log := f"{path}-wal", f"{log}-kept")]

@@ -27,7 +27,7 @@ class Held:
 
     def __init__(self, fd: int, status: os.stat_result) -> None:
         self.fd, self.status = fd, status
-        self.path = os.readlink(f"/proc/self/fd/{fd}")
+        self.path = _path_of(fd)
         self.is_file = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
         # A file without a name cannot be opened again, and nobody else can tell that it is held.
         self.is_kept = self.is_file and status.st_nlink == 0
@@ -36,9 +36,7 @@ class Held:
         self.is_locked = False
         self.header = b""
         if self.is_file:
-            with open(f"/proc/self/fdinfo/{fd}", "rb", buffering=0) as file:
-                words = file.readall().split()
-            self.position, self.flags, self.is_locked = int(words[1]), int(words[3], 8), b"lock:" in words
+            self.position, self.flags, self.is_locked = _state_of(fd)
             try:
                 self.header = os.pread(fd, 16, 0)
             except OSError:
@@ -76,12 +74,55 @@ class Held:
         os.set_inheritable(self.fd, self.is_inheritable)
 
     def block(self) -> None:
-        """Every use now fails, and no later file can get the number and with it a stale object's writes."""
+        block(self.fd)
+        os.set_inheritable(self.fd, self.is_inheritable)
+
+
+def block(fd: int) -> None:
+    """Every use now fails, and no later file can get the number and with it a stale object's writes."""
+    try:
+        os.close(fd)  # First, since the process may have as many as it is allowed.
+    except OSError:
+        pass
+    dead = os.open(os.devnull, os.O_PATH) if sys.platform == "linux" else os.open("/", os.O_RDONLY)
+    if dead != fd:
+        os.dup2(dead, fd, inheritable=False)
+        os.close(dead)
+
+
+def _path_of(fd: int) -> str:
+    if sys.platform == "linux":
+        return os.readlink(f"/proc/self/fd/{fd}")
+    import fcntl
+
+    return os.fsdecode(fcntl.fcntl(fd, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+
+
+def _state_of(fd: int) -> tuple[int, int, bool]:
+    """Its position, its flags, and whether it holds a lock, which only Linux tells."""
+    if sys.platform == "linux":
+        with open(f"/proc/self/fdinfo/{fd}", "rb", buffering=0) as file:
+            words = file.readall().split()
+        return int(words[1]), int(words[3], 8), b"lock:" in words
+    import fcntl
+
+    return os.lseek(fd, 0, os.SEEK_CUR), fcntl.fcntl(fd, fcntl.F_GETFL), False
+
+
+def numbers() -> dict[int, os.stat_result]:
+    """The session's own descriptors."""
+    found = {}
+    for fd in map(int, os.listdir("/dev/fd")):
         try:
-            os.close(self.fd)  # First, since the process may have as many as it is allowed.
-        except OSError:
+            if fd > SIDE_FD:
+                found[fd] = os.fstat(fd)
+        except OSError:  # The listing's own.
             pass
-        self.put(os.open(os.devnull, os.O_PATH))
+    return found
+
+
+def open_files() -> dict[int, Held]:
+    return {fd: Held(fd, status) for fd, status in numbers().items() if stat.S_ISREG(status.st_mode)}
 
 
 def mark_start() -> None:

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 # If no request has come by then, there is time to copy the pages that the next cell will touch.
 IDLE_SECONDS = 0.003
+# Snapshots may take this part of the memory limit.
+SNAPSHOT_SHARE = 4
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -72,6 +74,7 @@ class Guest:
     def __init__(self, hello: Frame) -> None:
         self.hello = hello
         self.step = 0
+        self.code = ""
 
     def prepare(self) -> list[str]:
         namespace.clear()
@@ -135,6 +138,7 @@ class Guest:
 
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
+        self.code = request["code"]
         working_folder.enter()
         names.set_global_tools(request.get("globals"))
         calls.tagged_tools = request.get("tagged")
@@ -193,8 +197,15 @@ class Guest:
     def save(self, request: Frame) -> Frame:
         return {**checkpoint.save(namespace, self.hello["spool"], set(request["known"])), "step": self.step}
 
+    def hold(self, request: Frame) -> list[int]:
+        code, self.code = self.code, ""
+        return checkpoint.hold(request["steps"], self.step, code, self.hello["memoryMb"] * 2**20 // SNAPSHOT_SHARE)
+
+    def rewind(self, request: Frame) -> list[str]:
+        return checkpoint.rewind(request["from"])
+
     def restore(self, request: Frame) -> Frame:
-        return {"lost": checkpoint.restore(namespace, self.hello["spool"], request["root"])}
+        return checkpoint.restore(namespace, self.hello["spool"], request["root"])
 
 
 def _prefer_fork(context: Any) -> None:

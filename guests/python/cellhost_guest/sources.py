@@ -9,10 +9,23 @@ SOURCES: dict[str, str] = {}
 # The dotted names that cells assign to, such as `config.DEBUG`. They outlast the text, for checkpoints.
 ASSIGNED: dict[str, None] = {}
 _TARGET = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+) *[-+*/|]?=(?!=)")
+# The words on the lines that import, among which are the packages that the user's code has asked for.
+IMPORTED: set[str] = set()
+# It is among them once that code has handled descriptors by their numbers.
+DESCRIPTORS = "os.open"
+_NUMBERING = ("os.open(", "os.pipe(", "os.dup(", "mkstemp", "fileno(")
+
+
+def note_imports(text: str) -> None:
+    if "import" in text:
+        IMPORTED.update(re.findall(r"\w+", " ".join(line for line in text.split("\n") if "import" in line)))
+    if "(" in text and any(call in text for call in _NUMBERING):
+        IMPORTED.add(DESCRIPTORS)
 
 
 def remember(filename: str, text: str) -> None:
     SOURCES[filename] = text
+    note_imports(text)
     if "=" in text and "." in text:
         ASSIGNED.update(dict.fromkeys(_TARGET.findall(text)))
     # `splitlines` would also break at a form feed or U+2028, which the compiler does not.

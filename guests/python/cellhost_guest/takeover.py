@@ -14,7 +14,7 @@ from itertools import islice
 from types import FunctionType, ModuleType
 
 from . import databases
-from .descriptors import Held
+from .descriptors import Held, open_files
 from .variables import namespace
 
 TYPE_CHECKING = False
@@ -52,14 +52,33 @@ def reconnect(held: list[Held]) -> list[str]:
     closed = _close(stale, heap) if stale else []
     if _loaded(["duckdb"]):
         closed += _holders(databases.restart_duckdb(heap.of("duckdb")))
-    if closed:
-        notices.append(
-            "These held a connection, a pipe, a lock or a file that has changed since, none of which can go back."
-            f" They are closed and must be made again: {', '.join(dict.fromkeys(closed))}."
-        )
+    notices += _closed_notices(closed)
     if "mmap" in sys.modules and _has_shared_memory() and (names := ", ".join(_holders(heap.of("map")))):
         notices.append(f"These map memory or a file that may be shared, whose contents did not go back: {names}.")
     return notices
+
+
+def close_changed(then: dict[int, Held]) -> list[str]:
+    """For an undo in the living guest, which had these files open in the state that it goes back to."""
+    now = list(open_files().values())
+    paths = {databases.owner_of(each.path) for each in now if _cannot_go_on(each, then.get(each.fd))}
+    stale = [each for each in now if databases.owner_of(each.path) in paths]
+    return _closed_notices(_close(stale, Heap()) if stale else [])
+
+
+def _cannot_go_on(now: Held, then: Held | None) -> bool:
+    if now.header == databases.HEADER or now.path != databases.owner_of(now.path):
+        is_replaced = now.is_kept and not (then and then.is_kept)
+        return is_replaced or (now.is_locked and not (then and then.is_locked))
+    if not then or not os.path.samestat(now.status, then.status):
+        return now.is_writable and not now.is_kept  # What is in its buffer would be written when it is dropped.
+    has_moved = now.is_writable and now.position != then.position and not now.flags & os.O_APPEND
+    return has_moved or now.is_kept != then.is_kept
+
+
+def _closed_notices(closed: list[str]) -> list[str]:
+    lead = "These held a connection, a pipe, a lock or a file that has changed since, none of which can go back."
+    return [f"{lead} They are closed and must be made again: {', '.join(dict.fromkeys(closed))}."] if closed else []
 
 
 class Heap:
@@ -172,11 +191,11 @@ def _close(stale: list[Held], heap: Heap) -> list[str]:
 def _holders(targets: list[Any]) -> list[str]:
     wanted = set(map(id, targets))
     variables = [(name, value) for name, value in list(namespace.items()) if not str(name).startswith("__")]
-    names = (f"`{name}`" for name, value in variables if _reaches(value, lambda each: id(each) in wanted))
+    names = (f"`{name}`" for name, value in variables if reaches(value, lambda each: id(each) in wanted))
     return list(islice(names, MAX_NAMES)) if wanted else []
 
 
-def _reaches(root: object, is_wanted: Callable[[object], bool]) -> bool:
+def reaches(root: object, is_wanted: Callable[[object], bool]) -> bool:
     queue, seen = [root], {id(root), id(namespace)}
     for value in queue:
         if is_wanted(value):

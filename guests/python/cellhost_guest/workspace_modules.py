@@ -13,7 +13,7 @@ import time
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 
-from . import imports, notices
+from . import checkpoint, imports, notices, sources
 from .variables import namespace
 
 TYPE_CHECKING = False
@@ -43,6 +43,13 @@ class _Edition:
         self.imported: dict[str, _Edition] = {}
         self.is_running = True
 
+    def note_baseline(self, name: str) -> None:
+        checkpoint.preload()
+        from .checkpoint.baselines import Baseline
+
+        sources.note_imports(self.source.decode(errors="replace"))
+        self.baseline = Baseline(name, self.module, self.source)
+
     def has_changed(self) -> bool:
         try:
             stamp = _stamp(self.path)
@@ -70,6 +77,9 @@ class Loader(SourceFileLoader):
         edition = _loaded[self.name] = _Edition(module, self.path)
         try:
             exec(compile(edition.source, self.path, "exec", dont_inherit=True), vars(module))
+            if earlier and not earlier.is_running:
+                earlier.baseline.release()
+            edition.note_baseline(self.name)
         except BaseException:
             del _loaded[self.name]
             if earlier:
@@ -77,6 +87,32 @@ class Loader(SourceFileLoader):
             raise
         finally:
             edition.is_running = False
+
+
+def is_loaded(name: str) -> bool:
+    return name in _loaded and sys.modules.get(name) is _loaded[name].module
+
+
+def current_editions(*names: str) -> dict[str, _Edition]:
+    """Of these modules, or of all. They are in the order in which their imports began."""
+    editions = {name: _loaded.get(name) for name in names} if names else _loaded
+    return {
+        name: edition
+        for name, edition in list(editions.items())
+        if edition and not edition.is_running and sys.modules.get(name) is edition.module
+    }
+
+
+def go_back(editions: dict[str, _Edition]) -> None:
+    """Makes these the modules that are loaded. One that was imported since runs again at its next import."""
+    for name, edition in current_editions().items():
+        if editions.get(name) is not edition:
+            edition.baseline.release()
+            del _loaded[name], sys.modules[name]
+    for name, edition in editions.items():
+        if _loaded.get(name) is not edition:
+            _loaded[name], sys.modules[name] = edition, edition.module
+            edition.baseline.claim()
 
 
 def _import_statement(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

@@ -39,6 +39,10 @@ holder = [sentinel]
 add = rows.append
 big = "x" * 300_000 + "é"
 blob = bytearray(9_000_000)
+import math
+
+missing = float("nan")
+by_nan = {math.nan: 1, missing: 2}
 order = list(globals())
 
 # %% restart
@@ -50,6 +54,7 @@ assert "new" in keys and proxy["new"] == 1
 assert counts["x"] == 7 and repr(assorted) == shown
 assert list(half_read) == [2, 3] and buffer.read() == "two\n"
 assert weak() is target and by_name["a"] is target and holder[0] is sentinel
+assert (by_nan[math.nan], by_nan[missing], len(by_nan)) == (1, 2, 2)
 add(9)
 assert rows[-1] == 9
 assert big == "x" * 300_000 + "é" and blob == bytearray(9_000_000)

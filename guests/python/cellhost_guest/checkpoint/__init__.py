@@ -16,12 +16,12 @@ def mark_start() -> None:
 
 def preload() -> None:
     """Imports the rest of the package, out of reach of a `pickle.py` or `struct.py` in the workspace."""
-    if f"{__name__}.loading" in sys.modules:
+    if f"{__name__}.rewinding" in sys.modules:
         return
     path = sys.path
     sys.path = process.standard_path()
     try:
-        from . import loading, saving  # noqa: F401
+        from . import loading, rewinding, saving  # noqa: F401
     finally:
         sys.path = path
 
@@ -34,9 +34,25 @@ def save(namespace: dict[str, object], spool: str, known: set[str]) -> dict[str,
     return saving.save(namespace, spool, known)
 
 
-def restore(namespace: dict[str, object], spool: str, root: object) -> list[dict[str, str]]:
-    """Fills `namespace` and lists what could not be loaded. Raises if the checkpoint is unusable as a whole."""
+def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str, object]:
+    """Fills `namespace`, and gives what is `lost` and the `notices`. Raises if none of it can be used."""
     preload()
     from . import loading
 
     return loading.restore(namespace, spool, root)
+
+
+def hold(steps: list[int], present: int, code: str, max_bytes: int) -> list[int]:
+    """Keeps snapshots of these steps, and says of which. `code` is that of the `present` one."""
+    preload()
+    from . import rewinding, snapshots
+
+    rewinding.note_code(present, code)
+    return snapshots.hold(steps, present, max_bytes)
+
+
+def rewind(step: int) -> list[str]:
+    """Goes back to a snapshot, and gives the notices."""
+    from . import rewinding
+
+    return rewinding.rewind(step)

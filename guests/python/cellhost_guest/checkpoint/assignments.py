@@ -1,4 +1,4 @@
-"""What cells assigned to attributes of modules and their classes, as in `config.DEBUG = True` or a monkey patch.
+"""What cells assigned to attributes of libraries and their classes, as in `string.fee = 1` or a monkey patch.
 
 An import brings such an object back as it was at first, and nothing in it tells a cell's change from the module's
 own. So the cells' text suggests where to look, and what is saved is the value that is there now.
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from .. import sources
+from . import baselines
 
 # The cells that made these are from before the restore, and the variable that they began with may be gone.
 _restored: dict[str, object] = {}
@@ -27,7 +28,8 @@ def capture(variables: dict[str, object], is_imported: Callable[[object], bool])
             value = vars(holder)[name] if isinstance(holder, type) else getattr(holder, name)
         except Exception:  # The assignment never ran, or has been taken back.
             continue
-        calls[target] = partial(assign, root, target, value)
+        if id(holder) not in baselines.addresses:  # Or it is among the slots of the workspace's modules.
+            calls[target] = partial(assign, root, target, value)
     return calls
 
 

@@ -5,7 +5,7 @@ import sys
 from types import CellType, CodeType, FunctionType, MethodType
 
 from .reduction import Reduction, Step
-from .references import is_importable, module_globals
+from .references import is_importable, is_installed, module_globals
 
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 
@@ -54,7 +54,8 @@ def make_cell() -> CellType:
 def reduce_method(method: MethodType) -> Reduction:
     """Pickle would look the method up by name, and find another if the class has changed since."""
     owner, function = method.__self__, method.__func__
-    of_library = is_importable(owner if isinstance(owner, type) else type(owner))
+    kind = owner if isinstance(owner, type) else type(owner)
+    of_library = is_importable(kind) and is_installed(kind.__module__)
     if of_library and getattr(owner, getattr(function, "__name__", ""), None) == method:
         return NotImplemented
     return MethodType, (function, owner)

@@ -30,8 +30,10 @@ class Layout:
 
     def is_known(self) -> bool:
         """Whether this module can take an instance apart, and the class has no way of its own."""
-        known = self.base in _BASES or issubclass(self.base, BaseException)
-        return known and bool(self.written) and not any(map(has_hooks, self.written))
+        return self.is_readable() and not any(map(has_hooks, self.written))
+
+    def is_readable(self) -> bool:
+        return (self.base in _BASES or issubclass(self.base, BaseException)) and bool(self.written)
 
     def is_spoiled_by_pickle(self) -> bool:
         """Pickle refills a container through its own methods, and drops the attributes of some. It hands a number,

@@ -1,74 +1,104 @@
 """Loads a checkpoint with the C unpickler. If any value fails, a slower second pass saves all the others."""
 
+import functools
 import io
 import pickle
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from .. import sources
-from . import process
+from . import modules, packages, process
 from .guard import guarded
 from .parts import Stored
-from .reduction import describe_error, live_objects, undisturbed
+from .reduction import Unloadable, describe_error, live_objects, undisturbed
 from .salvage import Salvager
 
 
-def restore(namespace: dict[str, object], spool: str, root: object) -> list[dict[str, str]]:
+def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str, object]:
     stored = Stored(root, spool)
     manifest = stored.manifest
+    notices = process.block_descriptors(manifest.get("descriptors", {}))
     for filename, text in manifest["sources"].items():
         sources.remember(filename, text)
+    sources.IMPORTED.update(manifest.get("packages", ()))
     lost = process.apply(manifest["process"])
     with undisturbed(), guarded(manifest["runs_user_hooks"]):
-        values, reasons = _load_all_that_can_be(stored, namespace)
+        modules.import_needed(manifest.get("modules", {}))
+        values, reasons = load_all_that_can_be(stored.open, manifest["records"], namespace, set(manifest["variables"]))
     # The variables go back in the order in which cells made them.
     for name in manifest["variables"]:
         value = namespace.pop(name, None)
         if name not in reasons:
             namespace[name] = value
-    for label in manifest.get("calls", ()):
+    calls = manifest.get("calls", ())
+    reasons |= make_calls({label: values[label] for label in calls if label not in reasons})
+    notices += modules.check(manifest.get("modules", {}), calls)
+    notices += packages.notices(manifest.get("packages", []), "A checkpoint lacks what calls had set inside")
+    return {
+        "lost": [*lost, *({"name": name, "reason": reason} for name, reason in reasons.items())],
+        "notices": notices,
+    }
+
+
+def make_calls(calls: dict[str, Callable[[], object]]) -> dict[str, str]:
+    """Gives the reason for each that fails."""
+    reasons = {}
+    for label, call in calls.items():
         try:
-            if label not in reasons:
-                values[label]()
-        except Exception as error:
+            call()
+        except Unloadable as error:
+            reasons[label] = str(error)
+        except (Exception, SystemExit) as error:
             reasons[label] = f"setting it raised {describe_error(error)}"
-    return [*lost, *({"name": name, "reason": reason} for name, reason in reasons.items())]
+    return reasons
 
 
-def _load_all_that_can_be(stored: Stored, namespace: dict[str, object]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Gives the values by name, and the reason for each that did not load."""
-    if not stored.manifest["records"]:  # Format 1 has no stream at all then.
+def load_all_that_can_be(
+    open_stream: Callable[[], io.BufferedReader], records: int, namespace: dict[str, object], variables: set[str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Gives the values by name, and the reason for each that did not load. `variables` are bound as they come."""
+    if not records:  # Format 1 has no stream at all then.
         return {}, {}
+
+    def load(kind: type) -> tuple[Salvager, dict[str, object]]:
+        values = {}
+        with open_stream() as file:
+            unpickler = kind(file, _fetcher(live_objects(namespace)))
+            unpickler.load()
+            for _ in range(records):
+                name, _, value = unpickler.load()
+                if name is not None:
+                    values[name] = value
+                    if name in variables:
+                        namespace[name] = value
+        return unpickler, values
+
     try:
-        return _load(_Unpickler, stored, namespace)[1], {}
+        return load(_Unpickler)[1], {}
     except MemoryError:
         raise
     except (Exception, SystemExit):
-        for name in stored.manifest["variables"]:
+        for name in variables:
             namespace.pop(name, None)
-    salvager, values = _load(Salvager, stored, namespace)
+    salvager, values = load(Salvager)
     faults = salvager.blame.spread()
     return values, {name: faults[id(value)] for name, value in values.items() if id(value) in faults}
 
 
-def _load(kind: type, stored: Stored, namespace: dict[str, object]) -> tuple[Salvager, dict[str, object]]:
-    variables = set(stored.manifest["variables"])
-    values = {}
-    with stored.open() as file:
-        unpickler = kind(file, live_objects(namespace))
-        unpickler.load()
-        for _ in range(stored.manifest["records"]):
-            name, _, value = unpickler.load()
-            if name is not None:
-                values[name] = value
-                if name in variables:
-                    namespace[name] = value
-    return unpickler, values
+def _fetcher(live: list[object]) -> Callable[[int | str], object]:
+    """A number is a live object. A text is a NaN: a module's, or one with its sign and a number of its own."""
+
+    @functools.cache
+    def fetch(name: int | str) -> object:
+        if isinstance(name, int):
+            return live[name]
+        return float(f"{name[0]}nan") if name[0] in "+-" else import_module(name).nan
+
+    return fetch
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BufferedReader, live: list[object]) -> None:
+    def __init__(self, file: io.BufferedReader, fetch: Callable[[Any], object]) -> None:
+        self.persistent_load = fetch  # pyright: ignore[reportAttributeAccessIssue]
         super().__init__(file)
-        self._live = live
-
-    def persistent_load(self, pid: int) -> object:
-        return self._live[pid]

@@ -13,8 +13,8 @@ from typing import Any
 
 from .reduction import PROTOCOL, Unloadable
 
-# Format 2 has the same layout as 1, and names functions that the first release lacks.
-VERSION = 2
+# All formats have the same layout. Each names functions, and has fields in its manifest, that the one before lacks.
+VERSION = 3
 
 # The pickler writes frames of about 64 KiB, and hands over each larger buffer by itself, uncopied.
 LARGE_WRITE_BYTES = 128 << 10
@@ -35,6 +35,7 @@ class Stream:
     def __init__(self) -> None:
         self.pieces: list[memoryview] = []
         self._frames = bytearray()
+        self._cut: list[bytearray] = []
 
     def write(self, data: bytes | bytearray | pickle.PickleBuffer) -> None:
         view = pickle.PickleBuffer(data).raw()
@@ -44,7 +45,12 @@ class Stream:
             self.cut()
             self.pieces.append(view)
 
+    def has(self, opcode: bytes) -> bool:
+        """Large buffers are not searched."""
+        return any(opcode in frames for frames in self._cut)
+
     def cut(self) -> None:
+        self._cut.append(self._frames)
         self.pieces.append(memoryview(self._frames))
         self._frames = bytearray()
 

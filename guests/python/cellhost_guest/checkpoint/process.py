@@ -7,7 +7,8 @@ import time
 import warnings
 from contextlib import suppress
 
-from .. import working_folder
+from .. import sources, working_folder
+from ..descriptors import block, numbers
 
 start_locale = ""
 start_filters: list[object] = []
@@ -76,6 +77,32 @@ def apply(changes: dict) -> list[dict[str, str]]:
     with suppress(OSError):  # A resume or an undo may yet bring it back. If not, the next cell says so.
         os.chdir(working_folder.path)
     return []
+
+
+def reset(changes: dict) -> None:
+    """Like `apply`, in a guest that has made further changes since."""
+    now = capture()
+    environment = {name: _start_environment.get(name) for name in now["environment"]} | changes["environment"]
+    apply(
+        {**changes, "environment": environment, "umask": _start_umask if changes["umask"] is None else changes["umask"]}
+    )
+
+
+def descriptors_in(variables: dict[str, object]) -> dict[int, list[str]]:
+    """The open descriptors, with the variables that may hold their numbers, once cells have handled such numbers."""
+    if sources.DESCRIPTORS not in sources.IMPORTED:
+        return {}
+    return {fd: [name for name, value in variables.items() if type(value) is int and value == fd] for fd in numbers()}
+
+
+def block_descriptors(descriptors: dict[int, list[str]]) -> list[str]:
+    """Or the next file that is opened would get such a number, and with it the writes."""
+    for fd in descriptors:
+        sources.IMPORTED.add(sources.DESCRIPTORS)
+        if fd not in numbers():
+            block(fd)
+    names = ", ".join(f"`{name}`" for held in descriptors.values() for name in held)
+    return [f"These may be the numbers of file descriptors, which are now closed: {names}."] if names else []
 
 
 def put_setting(module: str, setter: str, value: object) -> None:

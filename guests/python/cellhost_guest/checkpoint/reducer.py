@@ -22,7 +22,8 @@ Rule = Callable[[Any], Reduction]
 class Reducer:
     """Serves one checkpoint. A rule returns `NotImplemented` to leave a value to pickle."""
 
-    def __init__(self) -> None:
+    def __init__(self, by_reference: Callable[[Any], Reduction | None] = lambda _: None) -> None:
+        self._by_reference = by_reference
         # The cells that saved functions and classes came from.
         self.filenames: set[str] = set()
         # Whether loading will run pickling hooks that the user wrote.
@@ -68,6 +69,8 @@ class Reducer:
 
     def override(self, value: object) -> Reduction:
         kind = type(value)
+        if kind is not object and (reference := self._by_reference(value)):
+            return reference
         try:
             rule = self._rules[id(kind)]
         except KeyError:
@@ -148,4 +151,6 @@ class Reducer:
 
     def _sentinel(self, value: object) -> Reduction:
         self._exports.index_all()
-        return self._exports.reduce(value) if id(value) in self._exports.names else NotImplemented
+        if id(value) in self._exports.names:
+            return self._exports.reduce(value)
+        return self._by_reference(value) or NotImplemented

@@ -5,6 +5,8 @@ import sys
 from importlib import import_module
 from types import FunctionType, ModuleType
 
+from ..imports import PACKAGE_FOLDERS
+from ..workspace_modules import is_loaded
 from .reduction import Reduction, Unloadable, Unsaveable, type_name
 
 _INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
@@ -32,8 +34,10 @@ def is_installed(module_name: str) -> bool:
     """Whether a module is part of Python, cellhost or a package, and so not the user's own code."""
     if module_name == "__main__" or module_name not in sys.modules:
         return False
+    if is_loaded(module_name):
+        return False
     file = getattr(sys.modules[module_name], "__file__", None)
-    return file is None or file.startswith(_INSTALLED) or "site-packages" in file or "dist-packages" in file
+    return file is None or file.startswith(_INSTALLED) or any(f"/{folder}/" in file for folder in PACKAGE_FOLDERS)
 
 
 def reduce_module(module: ModuleType) -> Reduction:
@@ -68,6 +72,9 @@ class Exports:
             return
         self._indexed.add(module_name)
         package = module_name.partition(".")[0]
+        # The workspace's own modules have their objects saved, and put back into them.
+        if is_loaded(module_name):
+            return
         # A lazy module would load itself if asked for its `__dict__`.
         for name, value in list(object.__getattribute__(module, "__dict__").items()):
             kind = type(value)
@@ -87,7 +94,7 @@ class Exports:
         found = (load_export, (module, name, type(value).__qualname__))
         if is_installed(module) or isinstance(value, type) or not type(value).__dictoffset__:
             return found
-        # Cells change the objects of the user's own modules, as in `from config import settings`.
+        # Cells change the objects of the user's modules outside the workspace, as in `from config import settings`.
         return *found, vars(value), None, None, update_export
 
 

@@ -36,10 +36,10 @@ class Salvager(pickle._Unpickler):
     append: Callable[[object], None]
     dispatch: Any
 
-    def __init__(self, file: io.BufferedReader, live: list[object]) -> None:
+    def __init__(self, file: io.BufferedReader, fetch: Callable[[Any], object]) -> None:
         super().__init__(file)
         self.blame = Blame()
-        self.persistent_load = live.__getitem__  # pyright: ignore[reportAttributeAccessIssue]
+        self.persistent_load = fetch  # pyright: ignore[reportAttributeAccessIssue]
         # Blame goes by `id`, so nothing may be freed.
         self._kept: list[object] = []
         self._last_call: tuple[object, tuple] = (self, ())

@@ -42,6 +42,10 @@ def capture() -> tuple[dict[str, Call], dict[str, str]]:
     return calls, skipped
 
 
+def module_of(label: str) -> str | None:
+    return "logging" if "logg" in label and " " in label else next((it[1] for it in _READERS if it[0] == label), None)
+
+
 def call(module: str, path: str, /, *arguments: object, **options: object) -> None:
     operator.attrgetter(path)(import_module(module))(*arguments, **options)
 

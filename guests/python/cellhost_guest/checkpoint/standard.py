@@ -1,5 +1,6 @@
 """Values of the standard library that pickle cannot save, or saves by a name that a fresh session lacks."""
 
+import ast
 import sys
 import weakref
 from collections.abc import Callable
@@ -60,6 +61,13 @@ def _weak_mapping(mapping: Any) -> Reduction:
     return type(mapping), (), None, None, iter(list(mapping.items()))
 
 
+def _count(counter: Any) -> Reduction:
+    """Python 3.14 no longer pickles one, and only its text tells where it is."""
+    if sys.version_info < (3, 14):
+        return NotImplemented
+    return type(counter), ast.literal_eval(f"{repr(counter).removeprefix('count')[:-1]},)")
+
+
 def _mapping_proxy(proxy: MappingProxyType) -> Reduction:
     return MappingProxyType, (mapping_behind(proxy),)
 
@@ -80,6 +88,7 @@ RULES: dict[str, Callable[[Any], Reduction]] = {
     "builtins.weakref": _weak_reference,
     "weakref.WeakKeyDictionary": _weak_mapping,
     "weakref.WeakValueDictionary": _weak_mapping,
+    "itertools.count": _count,
     "builtins.mappingproxy": _mapping_proxy,
     "builtins.dict_keys": _view(dict.keys),
     "builtins.dict_values": _view(dict.values),

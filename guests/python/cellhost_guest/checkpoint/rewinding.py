@@ -1,0 +1,231 @@
+"""Goes back to a snapshot in the living guest. Only what differs is replaced, and what cannot go back is named."""
+
+import re
+import sys
+from _thread import get_ident
+from collections.abc import Iterator
+from traceback import walk_stack
+from types import CodeType, FunctionType
+from typing import Any
+
+from .. import takeover, workspace_modules
+from ..variables import namespace
+from . import packages, process, settings, slots
+from .fingerprints import Fingerprint, Reader, tied
+from .instances import Layout
+from .loading import make_calls
+from .modules import listed
+from .pickling import pickling
+from .reducer import Reducer
+from .snapshots import LOCKS, Snapshot, cache_state, held, read_options, read_slots
+
+_ANY_NAME = {"globals", "locals", "vars", "eval", "exec", "repl_get"}
+# The last step whose code had each word.
+_mentioned: dict[str, int] = {}
+
+
+def note_code(step: int, code: str) -> None:
+    _mentioned.update(dict.fromkeys(re.findall(r"[^\W\d]\w*", code), step))
+
+
+def rewind(step: int) -> list[str]:
+    return _Rewind(held[step], {word for word, last in _mentioned.items() if last > step}).run()
+
+
+class _Rewind:
+    def __init__(self, snapshot: Snapshot, words: set[str]) -> None:
+        self._snapshot = snapshot
+        self._now = {key: read_slots(owner) for key, (owner, *_) in snapshot.owners.items()}
+        self._words = self._reach(words)
+        self._lost: list[str] = []
+        # What is known to have changed and cannot go back: locks that are held, and caches that have been used.
+        self._stuck = [
+            label
+            for key, (owner, label, _) in snapshot.owners.items()
+            if key in snapshot.caches and snapshot.caches[key] != cache_state(owner)
+        ]
+        # The values that stay as they are, by label, and the ids of those that were used or have been replaced.
+        self._staying: list[tuple[str, object]] = []
+        self._used: set[int] = set()
+        # The ids of the copies that other copies hold.
+        self._nested: set[int] = set()
+
+    def run(self) -> list[str]:
+        snapshot = self._snapshot
+        # First, so that nothing which is dropped below can flush into a file that has gone back.
+        notices = takeover.close_changed(snapshot.files)
+        options = read_options(Reducer())
+        workspace_modules.go_back(snapshot.editions)
+        process.reset(snapshot.process)
+        with pickling():
+            copies, reasons = snapshot.load()
+            self._put_slots({name: copy for name, copy in copies.items() if name not in reasons})
+        unsettled = self._put_options(copies, reasons, options)
+        sentences = {
+            "These could not be kept and must be made again: {}.": self._lost,
+            "These cannot go back, and may have changed: {}.": [*self._touched(), *self._stuck, *unsettled],
+        }
+        notices += (sentence.format(listed(names)) for sentence, names in sentences.items() if names)
+        if sys._current_frames().keys() - snapshot.threads:
+            notices.append("Threads that were started since are still running.")
+        used = [name for name in packages.imported() if self._uses(name)]
+        return notices + packages.notices(used, "An undo leaves what calls have set inside")
+
+    def _places(self) -> Iterator[tuple[Any, str, str, tuple[object] | str, dict[str, object]]]:
+        for key, (owner, label, then) in self._snapshot.owners.items():
+            for name, slot in then.items():
+                yield owner, slots.label_of(owner, label, name), name, slot, self._now[key]
+
+    def _put_slots(self, copies: dict[str, Any]) -> None:
+        changed = self._changed(copies)
+        copies = self._refill(copies, changed)
+        by_id = {(id(value), type(value)): value for now in self._now.values() for value in now.values()}
+        for key, (owner, _, then) in self._snapshot.owners.items():
+            for name in self._now[key].keys() - then.keys():
+                slots.put(owner, name)
+        for owner, label, name, slot, now in self._places():
+            if not isinstance(slot, str):
+                value = slot
+            elif slot in copies:
+                value = (copies[slot] if slot in changed else now[name],)
+                if slot in changed:
+                    self._lost += (
+                        f"{part.rpartition(' ')[0]} {label}"
+                        for part in self._snapshot.shortfalls
+                        if part.endswith(f" of {slot}")
+                    )
+            else:
+                value = (by_id[self._snapshot.ids[slot]],) if self._snapshot.ids[slot] in by_id else ()
+                if not value:
+                    self._lost.append(label)
+            if value and _is_locked(value[0]):
+                self._stuck.append(label)
+            if value and isinstance(slot, str) and slot not in copies:
+                self._staying.append((label, value[0]))
+                if self._words & {*_ANY_NAME, label.rpartition(".")[2]}:
+                    self._used.add(id(value[0]))
+            if not value or name not in now or now[name] is not value[0]:
+                slots.put(owner, name, *value)
+        for name in self._snapshot.owners[id(sys.modules["__main__"])][2]:  # In the order in which cells made them.
+            if name in namespace:
+                namespace[name] = namespace.pop(name)
+
+    def _changed(self, copies: dict[str, Any]) -> set[str]:
+        """The records whose copies must take the place of the present values."""
+        before, after = self._readers = Reader(uses_hooks=True), Reader(uses_hooks=True)
+        old_ids, new_ids, changed = {}, {}, set()
+        for _, label, name, slot, now in self._places():
+            if not (isinstance(slot, str) and slot in copies):
+                continue
+            old = before.read(copies[slot], slot)
+            new = after.read(now[name], slot) if name in now else Fingerprint(None, [], [])
+            old_ids[slot], new_ids[slot] = old.ids, new.ids
+            self._stuck += (label for each in old.pinned if _is_locked(each))
+            if not _is_same(old, new) or id(now[name]) != self._snapshot.ids[slot][0]:
+                changed.add(slot)
+        changed |= tied(old_ids, (each for slot in changed for each in old_ids[slot]))
+        self._used.update(each for slot in changed for each in new_ids[slot])
+        for slot in changed:
+            self._nested.update(old_ids[slot][old_ids[slot][:1] == [id(copies[slot])] :])
+        return changed
+
+    def _refill(self, copies: dict[str, Any], changed: set[str]) -> dict[str, Any]:
+        """Gives a value its old contents where it can, for the threads and generators that have it too."""
+        refilled = {}
+        for _, _, name, slot, now in self._places():
+            if (
+                isinstance(slot, str)
+                and slot in changed
+                and (id(now.get(name)), type(now.get(name))) == self._snapshot.ids[slot]
+            ):
+                copy = copies[slot]
+                if id(copy) not in self._nested and id(copy) not in refilled and _take_contents(now[name], copy):
+                    refilled[id(copy)] = now[name]
+                    self._used.discard(id(now[name]))
+        return {slot: refilled.get(id(copy), copy) for slot, copy in copies.items()}
+
+    def _put_options(self, copies: dict[str, Any], reasons: dict[str, str], present: dict[str, Any]) -> list[str]:
+        """Gives the labels of those that are still not as they were."""
+        snapshot = self._snapshot
+        then = {label: copies[label] for label in snapshot.options if label in copies and label not in reasons}
+
+        def differing(now: dict[str, Any]) -> list[str]:
+            return [label for label in then | now if not _is_same(_read(then.get(label)), _read(now.get(label)))]
+
+        make_calls({label: then[label] for label in differing(present) if label in then})
+        now = read_options(Reducer())
+        # An assignment into a module is known by the variable that it began with, which may have gone.
+        now |= {label: call for label, call in present.items() if label not in then}
+        return [label for label in differing(now) if self._may_have_set(label)]
+
+    def _may_have_set(self, label: str) -> bool:
+        """Importing a library gives it settings, which is no change."""
+        module = settings.module_of(label)
+        return module is None or self._uses(module.partition(".")[0])
+
+    def _uses(self, package: str) -> bool:
+        values = (value for now in self._now.values() for name, value in now.items() if name in self._words)
+        return package in self._words or any(_package_of(value) == package for value in values)
+
+    def _touched(self) -> list[str]:
+        used = [value for _, value in self._staying if id(value) in self._used]
+        self._staying += (("a running thread", values) for values in _locals_of_threads())
+        return [
+            label
+            for label, value in self._staying
+            if takeover.reaches(value, lambda each: id(each) in self._used)
+            or any(takeover.reaches(other, lambda each, value=value: each is value) for other in used)
+        ]
+
+    def _reach(self, words: set[str]) -> set[str]:
+        """With the names that the functions use which these words may call."""
+        by_name: dict[str, list[CodeType]] = {}
+        for owner, label, _ in self._snapshot.owners.values():
+            if type(owner) is FunctionType:
+                name = label.rpartition(".")[2]
+                for word in {"" if name.startswith("__") else name, owner.__name__}:  # Any code may call an operator.
+                    by_name.setdefault(word, []).append(owner.__code__)
+        pending = [code for word in ("", *words) for code in by_name.pop(word, ())]
+        for code in pending:
+            pending += (each for each in code.co_consts if isinstance(each, CodeType))
+            pending += (each for word in code.co_names for each in by_name.pop(word, ()))
+            words.update(code.co_names)
+        return words
+
+
+def _take_contents(value: Any, copy: Any) -> bool:
+    kind = type(value)
+    if kind in (list, dict, set):
+        value.clear()
+        value.extend(copy) if kind is list else value.update(copy)
+        return True
+    layout = Layout(kind)
+    if not layout.is_known() or layout.base is not object or layout.slots or not kind.__dictoffset__:
+        return False
+    object.__setattr__(value, "__dict__", vars(copy))
+    return True
+
+
+def _locals_of_threads() -> Iterator[list[object]]:
+    for ident, innermost in sys._current_frames().items():
+        if ident != get_ident():
+            yield [value for frame, _ in walk_stack(innermost) for value in frame.f_locals.values()]
+
+
+def _is_locked(value: object) -> bool:
+    return type(value) in LOCKS and "unlocked" not in repr(value)
+
+
+def _read(value: object) -> Fingerprint:
+    return Reader(uses_hooks=True).read(value, "")
+
+
+def _is_same(old: Fingerprint, new: Fingerprint) -> bool:
+    return new.digest is not None and old.digest == new.digest and [*map(id, old.pinned)] == [*map(id, new.pinned)]
+
+
+def _package_of(value: Any) -> str:
+    kind = type(value)
+    if kind is type(sys):
+        return vars(value).get("__name__", "").partition(".")[0]
+    return str((value if kind is FunctionType or issubclass(kind, type) else kind).__module__).partition(".")[0]

@@ -1,0 +1,85 @@
+"""The places in which code keeps state: a module's globals, a class's attributes, a function's defaults and closure.
+
+Their owners are saved by reference, so what such a slot holds has to be saved and put back by itself.
+"""
+
+import functools
+import gc
+from enum import Enum
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from .classes import is_native
+from .references import is_importable, is_installed
+
+CACHED = functools._lru_cache_wrapper
+_OWNERS = (FunctionType, CellType, type, CACHED)
+_FUNCTION_SLOTS = ("__defaults__", "__kwdefaults__")
+_WRAPPERS = (staticmethod, classmethod, property, functools.cached_property, functools.singledispatchmethod)
+
+
+def slots_of(owner: Any) -> dict[str, object]:
+    """Without Python's own bookkeeping, such as `__doc__` or `__dataclass_fields__`."""
+    if type(owner) is CellType:
+        try:
+            return {"cell_contents": owner.cell_contents}
+        except ValueError:
+            return {}
+    slots = {
+        key: value
+        for key, value in list(vars(owner).items())
+        if type(key) is str and key != "_abc_impl" and (key[:2] != "__" or key[-2:] != "__" or _is_callable(value))
+    }
+    if type(owner) is FunctionType:
+        slots.update((key, value) for key in _FUNCTION_SLOTS if (value := getattr(owner, key)))
+    return slots
+
+
+def put(owner: Any, key: str, *value: object) -> None:
+    """Without a value, empties the slot. No `__setattr__` of the user's runs."""
+    if isinstance(owner, ModuleType):
+        vars(owner).update({key: value[0]}) if value else vars(owner).pop(key, None)
+    elif value:
+        (type if isinstance(owner, type) else object).__setattr__(owner, key, *value)
+    elif key in slots_of(owner):
+        (type if isinstance(owner, type) else object).__delattr__(owner, key)
+
+
+def label_of(owner: object, label: str, key: str) -> str:
+    """What a notice calls a slot. All of a function's go by the function."""
+    return f"{label}.{key}".removeprefix(".") if isinstance(owner, (type, ModuleType)) else label
+
+
+def is_code(kind: type) -> bool:
+    """Whether instances are the same object wherever they are saved, as a function or an enum's member is."""
+    return kind is object or issubclass(kind, (*_OWNERS, ModuleType, Enum))
+
+
+def is_fixed(owner: object, value: object) -> bool:
+    """Whether a slot can change only by getting another value."""
+    kind = type(value)
+    return is_code(kind) or (isinstance(owner, type) and hasattr(kind, "__get__") and is_installed(kind.__module__))
+
+
+def has_slots(value: Any) -> bool:
+    """Whether this is an owner, other than one of those that a library offers."""
+    kind = type(value)
+    if issubclass(kind, type):
+        return not is_native(value) and not is_installed(str(value.__module__))
+    return kind is CellType or (kind in _OWNERS and not (is_importable(value) and is_installed(value.__module__)))
+
+
+def code_in(value: Any) -> list[object]:
+    """The code that a fixed value is or wraps, with the cells of its closure."""
+    found = [value]
+    for each in found:
+        if type(each) is FunctionType and has_slots(each):
+            found += each.__closure__ or ()
+        elif type(each) in _WRAPPERS:
+            parts = [*getattr(each, "__dict__", {}).values(), *gc.get_referents(each)]
+            found += (part for part in parts if type(part) in (FunctionType, CACHED, *_WRAPPERS))
+    return [each for each in found if is_code(type(each))]
+
+
+def _is_callable(value: object) -> bool:
+    return type(value) in (FunctionType, *_WRAPPERS)

@@ -1,0 +1,154 @@
+"""Earlier states in the guest's own memory, for an undo where no standby could take over.
+
+A snapshot is a pickle of all slots, the variables among them. It refers to functions, classes and modules as the living
+objects that they are. What cannot be pickled it knows only by its id, so that a file which a cell drops is closed.
+"""
+
+import io
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .. import descriptors, workspace_modules
+from ..variables import namespace
+from . import assignments, process, settings, slots
+from .loading import load_all_that_can_be
+from .parts import MAX_PART_BYTES
+from .pickling import Pickled, pickle_what_can_be, pickling
+from .reducer import Reducer
+from .reduction import ATOMS, Reduction, Unsaveable, live_objects
+from .saving import variables_in
+
+# By their steps.
+held: dict[int, "Snapshot"] = {}
+_loading: dict[int, object] = {}
+_IMMUTABLE = ATOMS - {bytearray}
+# What holds only a lock can be copied with that same lock.
+LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_DEFAULT_BYTES = 2**30
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.process = process.capture()
+        self.editions = workspace_modules.current_editions()
+        self.modules = set(sys.modules)
+        self.files = descriptors.open_files()
+        self.threads = set(sys._current_frames())
+        # By the id of each owner: itself, its label, and for each slot a value that needs no pickle or else a record.
+        self.owners: dict[int, tuple[Any, str, dict[str, tuple[object] | str]]] = {}
+        # The ids and types of the records' values.
+        self.ids: dict[str, tuple[int, type]] = {}
+        self.caches: dict[int, object] = {}
+        self.pieces: list[bytes] = []
+        self._referred: dict[int, object] = {}
+
+    def take(self, max_bytes: int) -> bool:
+        """Says whether it is within `max_bytes`."""
+        records: dict[str, object] = {}
+        reducer = Reducer(self._refer)
+        self.options = list(options := read_options(reducer))
+        roots = {"": sys.modules["__main__"]} | {name: edition.module for name, edition in self.editions.items()}
+        for label, module in roots.items():
+            self._add(module, label, records)
+        with pickling():
+            while True:
+                pickled = pickle_what_can_be(records | options, live_objects(namespace), reducer)
+                count = len(records)
+                for value in list(self._referred.values()):
+                    if slots.has_slots(value):
+                        self._add(value, getattr(value, "__name__", "a closure"), records)
+                if len(records) == count:
+                    break
+        self.records, self.shortfalls, self.unsaved = pickled.records, pickled.shortfalls, set(pickled.skipped)
+        self.ids = {name: (id(value), type(value)) for name, value in records.items()}
+        if sum(map(len, pickled.stream.pieces)) > max_bytes:
+            return False
+        self._keep(pickled)
+        return True
+
+    def load(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Copies of the records' values, and the reason for each that did not load."""
+        _loading.update(self._referred)
+        try:
+            return load_all_that_can_be(self._open, self.records, namespace, set())
+        finally:
+            _loading.clear()
+
+    def sizes(self) -> dict[int, int]:
+        """Of what it keeps alive, by id."""
+        plain = (each[0] for *_, found in self.owners.values() for each in found.values() if type(each) is tuple)
+        return {id(each): len(each) for each in (*self.pieces, *plain) if type(each) in (bytes, str)}  # pyright: ignore
+
+    def _add(self, root: object, label: str, records: dict[str, object]) -> None:
+        pending = [(root, label)]
+        for owner, label in pending:
+            if id(owner) in self.owners:
+                continue
+            found: dict[str, tuple[object] | str] = {}
+            self.owners[id(owner)] = (owner, label, found)
+            if type(owner) is slots.CACHED:
+                self.caches[id(owner)] = cache_state(owner)
+            for key, value in read_slots(owner).items():
+                if type(value) in _IMMUTABLE or type(value) in LOCKS:
+                    found[key] = (value,)
+                elif slots.is_fixed(owner, value):
+                    found[key] = (value,)
+                    inner = slots.label_of(owner, label, key)
+                    pending += ((each, inner) for each in slots.code_in(value) if slots.has_slots(each))
+                else:
+                    records[found.setdefault(key, f"{len(records)}")] = value  # pyright: ignore[reportArgumentType]
+
+    def _refer(self, value: object) -> Reduction | None:
+        kind = type(value)
+        if kind is threading.Condition:
+            raise Unsaveable("something that threads wait on")
+        if kind not in LOCKS and (not slots.is_code(kind) or (callable(value) and not slots.has_slots(value))):
+            return None
+        self._referred.update((id(each), each) for each in slots.code_in(value) or [value])
+        return referred, (id(value),)
+
+    def _keep(self, pickled: Pickled) -> None:
+        """A piece that an earlier snapshot has too is not copied again."""
+        earlier = {(len(piece), piece[:64], piece[-64:]): piece for each in held.values() for piece in each.pieces}
+        for view in pickled.stream.pieces:
+            for start in range(0, len(view), MAX_PART_BYTES):
+                part = view[start : start + MAX_PART_BYTES]
+                like = earlier.get((len(part), bytes(part[:64]), bytes(part[-64:])))
+                self.pieces.append(like if like and like.startswith(part) else bytes(part))
+
+    def _open(self) -> io.BufferedReader:
+        return io.BufferedReader(io.BytesIO(b"".join(self.pieces)))  # pyright: ignore[reportArgumentType]
+
+
+def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
+    """Keeps the snapshots of these steps, the last ones first, and takes that of the `present` one if it is listed."""
+    max_bytes = max_bytes or _DEFAULT_BYTES
+    if present in steps and present not in held and (snapshot := Snapshot()).take(max_bytes):
+        held[present] = snapshot
+    sizes: dict[int, int] = {}
+    kept = {}
+    for step in reversed(steps):
+        if step in held and (sizes.update(held[step].sizes()) or sum(sizes.values()) <= max_bytes or step == present):
+            kept[step] = held[step]
+    held.clear()
+    held.update(kept)
+    return list(held)
+
+
+def cache_state(cached: Any) -> object:
+    info = cached.cache_info()
+    return info.currsize and info
+
+
+def referred(key: int) -> object:
+    return _loading[key]
+
+
+def read_slots(owner: object) -> dict[str, object]:
+    return variables_in(namespace) if owner is sys.modules["__main__"] else slots.slots_of(owner)
+
+
+def read_options(reducer: Reducer) -> dict[str, Callable[[], object]]:
+    return assignments.capture(variables_in(namespace), reducer.is_imported) | settings.capture()[0]

@@ -1,0 +1,134 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { packagesFolder } from "../../src/files/paths.ts";
+import { byHand, ok, project, put } from "../history/support.ts";
+import { dataPython } from "../support/machine.ts";
+import { namedSession } from "./support.ts";
+
+const H = "RATE = 0\nCONFIG = {'dry_run': False}\nROWS = open('rows').read().split()\nOTHER = [0]";
+
+test("a module whose file has changed loses its state and says which, and a variable keeps its data", async () => {
+  const session = await namedSession();
+  put(session.workspace, { "h.py": H, rows: "a b" });
+  await session.run("import h\nfrom h import CONFIG, OTHER\nh.RATE = 2; CONFIG['dry_run'] = True");
+  await session.restart(() => put(session.workspace, { "h.py": `${H}\nRATE = 1` }));
+  const { repr, notices } = await session.run("h.RATE, h.CONFIG, CONFIG, OTHER");
+  expect(repr).toBe("(1, {'dry_run': False}, {'dry_run': True}, [0])");
+  expect(notices.join("\n")).toMatch(
+    /: `h\.RATE` \(h\.py has changed since\), `h\.CONFIG` \(h\.py has changed since\)\./,
+  );
+  expect(notices.at(-1)).toContain("after an edit: `h.py`");
+});
+
+test("what an import reads anew is named, unless a variable holds a part of it, which keeps it as it was", async () => {
+  for (const [code, rows, isNamed] of [
+    ["import h", "['c']", true],
+    ["import h; some = [h.ROWS]", "['a', 'b']", false],
+  ] as const) {
+    const session = await namedSession();
+    put(session.workspace, { "h.py": H, rows: "a b" });
+    await session.run(code);
+    await session.restart(() => put(session.workspace, { rows: "c" }));
+    const { repr, notices } = await session.run("h.ROWS");
+    expect([repr, notices.slice(1)]).toEqual([
+      rows,
+      isNamed ? [expect.stringMatching(/another value.*: `h\.ROWS`\.$/)] : [],
+    ]);
+  }
+});
+
+test("a package that cells imported is named, and not those that it imported", async () => {
+  const session = await namedSession();
+  const version = (await session.run("import sys; result = 'python3.%d' % sys.version_info.minor")).result;
+  put(join(packagesFolder(session.workspace), `${version}`), { "billing.py": "import ledger", "ledger.py": "" });
+  await session.run("import billing, json");
+  await session.restart();
+  expect((await session.run("1")).notices.slice(1)).toEqual([
+    "A checkpoint lacks what calls had set inside `billing`.",
+  ]);
+});
+
+test("a descriptor's number never comes to mean another file", async () => {
+  const session = await namedSession();
+  await session.run("import os\nfd = os.open('a', os.O_WRONLY | os.O_CREAT)");
+  for (const _ of [1, 2]) {
+    await session.restart();
+    const { notices } = await session.run(`others = [open(f"b{n}", "w") for n in range(5)]
+try: os.write(fd, b"x")
+except OSError: others = None
+assert others is None`);
+    expect(notices.join()).toContain("descriptors, which are now closed: `fd`");
+  }
+});
+
+describe("an undo with no standby to take over", () => {
+  const THREAD = "import threading, time\nthreading.Thread(target=time.sleep, args=[600], daemon=True).start()";
+  async function afterCells(...cells: string[]) {
+    const here = await project({}, { python: dataPython });
+    for (const cell of [THREAD, ...cells]) await ok(here.session, cell);
+    return { ...here, undo: await here.session.undo() };
+  }
+
+  test("costs nothing that the cell never touched", async () => {
+    const { session, undo } = await afterCells(
+      `import pandas, sqlite3
+rows = [{"n": n} for n in range(100_000)]; frame = pandas.DataFrame(rows); lazy = (row for row in rows)
+db = sqlite3.connect(":memory:"); log = open("log", "a"); ids = [id(rows), id(rows[0]), id(frame)]`,
+      "write('plain', 'x'); added = 1",
+    );
+    expect(undo.notices[0]).toContain("the variables and 1 file are back as they were");
+    const check =
+      "ids == [id(rows), id(rows[0]), id(frame)], next(lazy), db.execute('select 1').fetchone(), log.write('x')";
+    expect((await ok(session, `${check}, 'added' in globals()`)).repr).toBe("(True, {'n': 0}, (1,), 1, False)");
+  });
+
+  test("puts back frames and options, keeps a thread's list, and names a generator that a function has used", async () => {
+    const { session, undo } = await afterCells(
+      `import pandas
+frame, seen, go = pandas.DataFrame({"a": [1]}), [], threading.Event()
+pandas.set_option("display.precision", 2)
+def work(into): go.wait(); into.append("thread")
+worker = threading.Thread(target=work, args=[seen]); worker.start()
+lazy, other = iter(n for n in [1, 2]), (n for n in [1])
+def step(): next(lazy)`,
+      "frame.loc[0, 'a'] = 2; seen.append('undone'); pandas.set_option('display.precision', 3); step()",
+    );
+    expect(undo.notices).toContain("These cannot go back, and may have changed: `lazy`.");
+    const check = "go.set(); worker.join(); int(frame.a[0]), seen, pandas.get_option('display.precision')";
+    expect((await ok(session, check)).repr).toBe("(1, ['thread'], 2)");
+  });
+
+  test("does not keep a file open that a cell drops", async () => {
+    const { session } = await afterCells("files = {'f': open('a', 'w')}; files['f'].write('x')", "1");
+    expect((await ok(session, "del files; open('a').read()")).repr).toBe("'x'");
+  });
+
+  test.each(["wal", "delete"])(
+    "never leaves a connection (%s) or a file writing into what it has replaced",
+    async (mode) => {
+      const { session, undo, workspace, read } = await afterCells(
+        `import sqlite3
+db = sqlite3.connect("a.db", isolation_level=None); db.execute("pragma journal_mode = ${mode}")
+db.execute("create table t (n)"); out = open("out", "w"); out.write("1"); out.flush()`,
+        "db.execute('insert into t values (2)'); out.write('2'); out.flush(); late = open('out', 'a'); late.write('unflushed')",
+      );
+      const closed = undo.notices.find((notice) => notice.includes("They are closed")) ?? "";
+      expect(closed).toMatch(/`out`.*`db`/);
+      for (const code of ["db.execute('insert into t values (3)')", "out.write('3')"])
+        expect((await session.run(code)).status).toBe("error");
+      await session.close();
+      const rows = "import sqlite3; print(sqlite3.connect('a.db').execute('select n from t').fetchall())";
+      writeFileSync(join(workspace, "rows.py"), rows);
+      expect([byHand(workspace, "python3 rows.py"), read("out")]).toEqual(["[]", "1"]);
+    },
+  );
+
+  test("gives a module its old code and state, and one that only the undone cell imported a fresh start", async () => {
+    const { session } = await afterCells(
+      "write('a.py', 'n = 1'); write('b.py', 'seen = []'); import a; a.n += 1",
+      "write('a.py', 'n = 10'); import a, b; b.seen.append(1)",
+    );
+    expect((await ok(session, "import a, b; a.n, b.seen")).repr).toBe("(2, [])");
+  });
+});

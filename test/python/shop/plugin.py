@@ -1,0 +1,8 @@
+import h
+
+h.recent.append("plugin")
+
+
+@h.register
+def export():
+    return "exported"
