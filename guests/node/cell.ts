@@ -5,6 +5,7 @@ import { abandonCalls } from "./calls.ts";
 import { send } from "./channel.ts";
 import { execute } from "./execute.ts";
 import type { Hello, Request } from "./frames.ts";
+import { addCell } from "./history.ts";
 import { uninterrupted } from "./interrupts.ts";
 import { toJson } from "./json.ts";
 import { describeValue } from "./last-value.ts";
@@ -14,6 +15,7 @@ import { beginValues, endValues } from "./recorded.ts";
 import { afterAgentCell, beforeAgentCell } from "./rlm.ts";
 import { asNewWork, disownEarlierWork, type Ending, type RunningCell, running } from "./running.ts";
 import { stopCommands } from "./shell.ts";
+import { asWorkOf } from "./state/started.ts";
 import { describeError, describeStop } from "./traceback.ts";
 import { variableNames, variables } from "./variables.ts";
 import { enterFolder, noteFolder } from "./working-folder.ts";
@@ -41,19 +43,21 @@ export function startCell({ id, step, code, language, recorded }: Extract<Reques
   beginValues(recorded);
   beforeAgentCell();
   watchResult();
-  asNewWork(async () => {
+  const past = addCell();
+  const run = async () => {
     // Leaves the channel's callback, which an interrupt must not cut short.
     await undefined;
     if (cell.ending) return;
     try {
       const typescript = (language ?? hello.language) === "typescript";
       const hasEnded = () => cell.ending !== undefined;
-      const { value } = await execute({ file: `<cell ${step}>`, code, typescript, hasEnded, cleanUps });
+      const { value } = await execute({ file: `<cell ${step}>`, code, typescript, hasEnded, cleanUps, past });
       cell.end(value === undefined ? {} : { repr: describeValue(value) });
     } catch (error) {
       cell.end({ error: describeError(error) });
     }
-  });
+  };
+  asWorkOf(past, () => asNewWork(run));
 }
 
 /** Ends the cell if it is the one running, and says whether it has yet to be reported. */

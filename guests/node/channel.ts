@@ -1,5 +1,5 @@
-import { openSync, readSync } from "node:fs";
-import { Buffer, stringifyJson } from "./builtins.ts";
+import { readSync } from "node:fs";
+import { Buffer, openSync, stringifyJson } from "./builtins.ts";
 import { uninterrupted } from "./interrupts.ts";
 import { writeAll } from "./output.ts";
 

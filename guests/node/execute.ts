@@ -3,9 +3,11 @@ import { codeOf } from "../../src/core/errors.ts";
 import { never } from "./builtins.ts";
 import { type CompiledCell, compileCell } from "./compile/cell.ts";
 import { evaluate } from "./evaluate.ts";
+import type { PastCell } from "./history.ts";
 import { importBindings } from "./modules.ts";
 import { define, expectDeclaration, hoist } from "./namespace.ts";
 import { notify } from "./notices.ts";
+import { watchBuiltins } from "./state/patches.ts";
 import { locate, remember } from "./traceback.ts";
 
 const IMPORTS_FIRST =
@@ -20,12 +22,22 @@ export interface Execution {
   hasEnded(): boolean;
   /** Receives what must be undone at the end, even if the code is stopped where it stands. */
   cleanUps: (() => void)[];
+  /** Receives what an undo must know of the code. */
+  past: PastCell;
 }
 
 /** Runs code among the session's variables. The last value comes in a box, so that a thenable is left alone. */
-export async function execute({ file, code, typescript, hasEnded, cleanUps }: Execution): Promise<{ value: unknown }> {
+export async function execute({
+  file,
+  code,
+  typescript,
+  hasEnded,
+  cleanUps,
+  past,
+}: Execution): Promise<{ value: unknown }> {
   remember(file, code);
-  const { body, strict, imports, functions, lexicals, vars } = compile(file, code, typescript);
+  const { body, strict, imports, functions, lexicals, vars, names, assigned } = compile(file, code, typescript);
+  past.names = names;
   if (functions.length === 1 && functions[0]?.name === "main" && /^[\s;]*$/.test(body)) {
     notify("`main` was defined but not called. Run it with `await main()`.");
   }
@@ -45,6 +57,7 @@ export async function execute({ file, code, typescript, hasEnded, cleanUps }: Ex
     for (const [name, value] of (await wait(loading)) as [string, unknown][]) define(name, value, true);
   };
   for (const entry of imports) if (!entry.late) await link(entry);
+  watchBuiltins(names, assigned);
   for (const name of vars) hoist(name);
   for (const { name, constant } of lexicals) cleanUps.push(expectDeclaration(name, constant));
   for (const { name } of functions) hoist(name);

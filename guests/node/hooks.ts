@@ -1,10 +1,12 @@
 // Hooks for Node's module loader, which runs them on a thread of its own.
 import { existsSync, readFileSync } from "node:fs";
-import type { LoadHook, ResolveHook } from "node:module";
+import type { LoadFnOutput, LoadHook, ResolveHook } from "node:module";
+import { dirname, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { MessagePort } from "node:worker_threads";
+import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 import { codeOf } from "../../src/core/errors.ts";
-import { takeStale, watch } from "./editions.ts";
+import { SELF } from "./compile/marks.ts";
+import { files, setFiles, takeStale, type Watched, watch } from "./editions.ts";
 import { alternativesTo, installedBase, isWithinReach, packageOf } from "./packages.ts";
 
 /** Begins a specifier that carries the file to resolve from, which `import()` has no other way to be told. */
@@ -12,41 +14,71 @@ const FROM = "cellhost:";
 /** A TypeScript file may be written for CommonJS. It is loaded as an ES module, which has no `module`. */
 const MAIN_GUARD = /^if \(require\.main === module\)/m;
 
-/** Node keeps a module for good under its URL, so each edition of a file needs another. */
+/** What the hooks tell the guest: how a file is now held, if at all, and whether it is loaded again after an edit. */
+export type News = [path: string, file?: Watched, isReloaded?: boolean];
+
+/** Node keeps a module for good under its URL, so each edition of a file needs another. This counts them. */
 const editions = new Map<string, number>();
 const awaited = new Set<string>();
 let packages = "";
-/** Is told of each file that is loaded again. */
-let reloads: MessagePort;
+/** After an undo, the guest sends the files that were held in that state. */
+let guest: MessagePort;
 
-export function initialize(data: { packages: string; reloads: MessagePort }): void {
-  ({ packages, reloads } = data);
+export function initialize(data: { packages: string; port: MessagePort }): void {
+  ({ packages, port: guest } = data);
 }
 
 export const resolve: ResolveHook = async (request, context, next) => {
+  if (request === SELF) return { url: String(context.parentURL), shortCircuit: true };
+  for (let sent = receiveMessageOnPort(guest); sent; sent = receiveMessageOnPort(guest)) {
+    setFiles(sent.message);
+    awaited.clear();
+  }
   const direct = request.startsWith(FROM);
   const [specifier, parentURL, staleInRequire] = direct
     ? JSON.parse(request.slice(FROM.length))
     : [request, context.parentURL];
   for (const path of direct ? takeStale(staleInRequire) : []) {
-    editions.set(path, (editions.get(path) ?? 0) + 1);
     awaited.add(path);
+    tell([path]);
   }
   const resolved = await find(specifier, { ...context, parentURL }, next);
   if (!resolved.url.startsWith("file:")) return resolved;
   const path = fileURLToPath(resolved.url);
-  watch(path, !direct && parentURL?.startsWith("file:") ? fileURLToPath(parentURL) : undefined);
-  if (awaited.delete(path)) reloads.postMessage(path);
-  const url = editions.has(path) ? `${resolved.url}#${editions.get(path)}` : resolved.url;
+  if (path.startsWith(dirname(fileURLToPath(import.meta.url)) + sep)) return resolved;
+  const before = files.get(path);
+  const file = watch(path, !direct && parentURL?.startsWith("file:") ? fileURLToPath(parentURL) : undefined);
+  if (file && !before) {
+    file.edition = editions.get(path) ?? 0;
+    editions.set(path, file.edition + 1);
+  }
+  if (file !== before) tell([path, file, awaited.delete(path)]);
+  const url = file?.edition ? `${resolved.url}#${file.edition}` : resolved.url;
   return path.endsWith(".json") ? { ...resolved, url, importAttributes: { type: "json" } } : { ...resolved, url };
 };
 
 export const load: LoadHook = async (url, context, next) => {
-  if (!url.startsWith("file:") || !/\.m?ts$/.test(fileURLToPath(url))) return next(url, context);
-  const { stripTypes } = await import("./typescript.ts");
-  const source = stripTypes(readFileSync(new URL(url), "utf8"), "module").replace(MAIN_GUARD, "if (false)");
-  return { format: "module", source, shortCircuit: true };
+  if (!url.startsWith("file:")) return next(url, context);
+  const path = fileURLToPath(url);
+  const file = files.get(path);
+  // The guest follows what `require` loads, and both loaders then give the same object.
+  if (file && path.endsWith(".json")) return { format: "commonjs", shortCircuit: true };
+  const loaded = /\.m?ts$/.test(path) ? await loadTypeScript(path) : await next(url, context);
+  if (!file || loaded.format !== "module") return loaded;
+  const { compileModule } = await import("./compile/module.ts");
+  const source = typeof loaded.source === "string" ? loaded.source : new TextDecoder().decode(loaded.source);
+  return { ...loaded, source: compileModule(source, "import", path, file.digest) };
 };
+
+async function loadTypeScript(path: string): Promise<LoadFnOutput> {
+  const { stripTypes } = await import("./typescript.ts");
+  const source = stripTypes(readFileSync(path, "utf8"), "module").replace(MAIN_GUARD, "if (false)");
+  return { format: "module", source, shortCircuit: true };
+}
+
+function tell(news: News): void {
+  guest.postMessage(news);
+}
 
 const find: ResolveHook = async (specifier, context, next) => {
   const name = packageOf(specifier);

@@ -31,7 +31,7 @@ export function uninterrupted(work: () => void): void {
   }
 }
 
-export function startWatchdog(target: Interruptible): void {
+export function startWatchdog(target: Interruptible): Worker {
   const hook = `${MARK}interrupt`;
   let cpuAtFirst = process.cpuUsage();
   // This runs on top of whatever the thread was doing, so nothing changes between the look and the stop.
@@ -54,6 +54,7 @@ export function startWatchdog(target: Interruptible): void {
   const worker = new Worker(guestFile("watchdog"), { workerData: { hook }, stdout: true, stderr: true });
   worker.on("message", target.wake);
   worker.on("error", (error) => writeAll(2, `Cells can no longer be interrupted: ${error.message}\n`));
+  return worker;
 }
 
 /** Node's bookkeeping between callbacks does not survive a stop. The stack's first frame is the watchdog's call. */

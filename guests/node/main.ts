@@ -1,4 +1,5 @@
 // The Node guest. docs/protocol.md describes what it speaks.
+import { syncBuiltinESMExports } from "node:module";
 import { messageOf } from "../../src/core/errors.ts";
 import { Buffer, process } from "./builtins.ts";
 import { receive, useReader } from "./calls.ts";
@@ -18,13 +19,19 @@ import { installToolbox, listToolbox } from "./given/user-toolbox.ts";
 import { closeInspector } from "./inspector.ts";
 import { startWatchdog } from "./interrupts.ts";
 import { toJson } from "./json.ts";
-import { importFrom, installModules } from "./modules.ts";
+import { importFrom, installModules, usedPackages } from "./modules.ts";
 import { assign, lookUp } from "./namespace.ts";
 import { installOutput, writeAll } from "./output.ts";
 import { installRandom } from "./random.ts";
 import { takeFile } from "./rlm.ts";
 import { Unwind } from "./running.ts";
+import { installRegister } from "./state/baseline.ts";
+import { installDescriptors } from "./state/descriptors.ts";
+import { watchModule } from "./state/patches.ts";
+import { installStarted, untrack } from "./state/started.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
+import { rewind } from "./undo/rewind.ts";
+import { hold } from "./undo/snapshots.ts";
 import { installUuids } from "./uuids.ts";
 import { complete, variables } from "./variables.ts";
 import { installWorkingFolder } from "./working-folder.ts";
@@ -60,11 +67,15 @@ async function start(frame: Hello): Promise<void> {
   hideOwnFrames();
   installToString();
   installRandom(hello.seed);
+  installStarted();
+  installDescriptors();
+  installRegister();
   installUuids();
   installGitDates();
   installWorkingFolder();
-  installModules(hello.packages);
+  installModules(hello.packages, watchModule);
   installGiven(hello);
+  syncBuiltinESMExports();
   const { NODE_USE_ENV_PROXY, HTTPS_PROXY } = process.env;
   if (NODE_USE_ENV_PROXY && HTTPS_PROXY && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) {
     (await import("./proxy-fetch.ts")).proxyFetch(HTTPS_PROXY);
@@ -74,11 +85,13 @@ async function start(frame: Hello): Promise<void> {
     await importFrom(name).catch((error) => warnings.push(`Could not preload ${name}: ${messageOf(error)}`));
   }
   markEnvironment();
+  usedPackages.clear();
   send({ t: "ready", pid: process.pid, warnings });
-  startWatchdog({
+  const watchdog = startWatchdog({
     isPending: ({ t, id }, stack) => lastStarted < id || (t === "interrupt" && interruptCell(id, stack)),
     wake: reportCell,
   });
+  untrack(watchdog);
 }
 
 async function serve(request: Request): Promise<void> {
@@ -119,8 +132,9 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
     case "save":
       return { step, ...save(hello.spool, request.known) };
     case "hold":
+      return hold(request.steps, step, hello.memoryMb);
     case "rewind":
-      return [];
+      return rewind(request.from);
     case "restore":
       return restore(hello.spool, request.root);
   }

@@ -1,16 +1,24 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import Module, { createRequire, isBuiltin, register } from "node:module";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { types } from "node:util";
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 import { codeOf } from "../../src/core/errors.ts";
 import { listWithin } from "../../src/core/text.ts";
 import { process, stringifyJson } from "./builtins.ts";
+import { REGISTER } from "./compile/marks.ts";
+import { compileModule, MAX_MODULE_LENGTH } from "./compile/module.ts";
 import type { Import } from "./compile/module-syntax.ts";
-import { takeStale, watch } from "./editions.ts";
+import { files, setFiles, takeStale, type Watched, watch } from "./editions.ts";
+import { history } from "./history.ts";
+import type { News } from "./hooks.ts";
+import { watchPackageGlobals } from "./namespace.ts";
 import { notify } from "./notices.ts";
 import { GUEST_DIR, guestFile } from "./own-files.ts";
 import { alternativesTo, installedBase, isWithinReach, packageOf } from "./packages.ts";
+import { keyOf, moduleOf, type WorkspaceModule, workspaceModules } from "./workspace-modules.ts";
+import { wrap } from "./wrap.ts";
 
 export interface ModuleName {
   how: "import" | "require";
@@ -19,8 +27,18 @@ export interface ModuleName {
 
 type Namespace = Record<string, unknown>;
 
-/** The modules that cells have loaded, in order. JSON files count as data, not as modules. */
+/** What both loaders hold of the user's files. */
+export interface Loaders {
+  modules: Map<string, WorkspaceModule>;
+  required: Map<string, Watched>;
+  cached: [path: string, module: NodeJS.Module | undefined][];
+  imported: Map<string, Watched>;
+}
+
+/** What cells have loaded, and the packages that the workspace's modules have, in order. */
 export const loaded = new Map<unknown, ModuleName>();
+/** Those of them whose inner state the guest cannot follow. */
+export const usedPackages = new Set<string>();
 export const WORKSPACE = process.cwd();
 /** The file that a cell passes for when a module is resolved. */
 export const CELL_FILE = join(WORKSPACE, "cell.js");
@@ -34,11 +52,16 @@ const untold = new Set<string>();
 /** The files loaded again since the last notice. */
 const reloaded = new Set<string>();
 let packages = "";
-/** Tells which files the hooks load again. There is none until they are registered. */
-let hookReloads: MessagePort | undefined;
+/** Is shown each of Node's own modules before a cell gets it. */
+let onBuiltin: (exported: unknown, specifier: string) => void;
+/** There is none until the hooks are registered. */
+let hooks: MessagePort | undefined;
+/** The files that the hooks hold, as far as they have told. */
+let imported = new Map<string, Watched>();
 
 /** Teaches `require` about TypeScript and installed packages, in cells and in the files that they load. */
-export function installModules(packagesDir: string): void {
+export function installModules(packagesDir: string, watcher: typeof onBuiltin): void {
+  onBuiltin = watcher;
   packages = packagesDir;
   process.argv[1] = CELL_FILE;
   const loader = Module as unknown as {
@@ -80,6 +103,89 @@ export function installModules(packagesDir: string): void {
       "commonjs",
     );
   };
+  followRequiredFiles();
+}
+
+export function noteLoaders(): Loaders {
+  hearHooks();
+  const cached = [...files.keys(), ...imported.keys()].map((path): Loaders["cached"][0] => [
+    path,
+    ownRequire.cache[path],
+  ]);
+  return { modules: new Map(workspaceModules), required: new Map(files), cached, imported: new Map(imported) };
+}
+
+/** A file that has been loaded since will be loaded afresh, and one that has been loaded again gives its old module. */
+export function rewindLoaders(wanted: Loaders): void {
+  for (const [path] of noteLoaders().cached) delete ownRequire.cache[path];
+  for (const [path, module] of wanted.cached) if (module) ownRequire.cache[path] = module;
+  for (const each of [workspaceModules, forgotten, untold, reloaded]) each.clear();
+  for (const [key, module] of wanted.modules) workspaceModules.set(key, module);
+  setFiles(wanted.required);
+  imported = new Map(wanted.imported);
+  hooks?.postMessage(imported);
+}
+
+/** The user's files that are loaded, and whose state the guest cannot follow. */
+export function unfollowedFiles(): string[] {
+  const { cached } = noteLoaders();
+  const paths = cached.flatMap(([path, module]) => (module || imported.has(path) ? path : []));
+  const isFollowed = (path: string) =>
+    (["import", "require"] as const).some((how) => workspaceModules.has(keyOf({ how, path })));
+  return paths.filter((path) => !isFollowed(path)).map(inWorkspace);
+}
+
+/** From the workspace, if the path lies in it. */
+export function inWorkspace(path: string): string {
+  return path.startsWith(`${WORKSPACE}/`) ? path.slice(WORKSPACE.length + 1) : path;
+}
+
+export function packageName(specifier: string): string {
+  return packageOf(specifier) ?? specifier.replace(/^\.\//, "");
+}
+
+export function noteLoaded<Value>(value: Value, name: ModuleName): Value {
+  history.last?.modules.add(value);
+  if (packageOf(name.specifier) && !moduleOf(value)) usedPackages.add(packageName(name.specifier));
+  // JSON that is no module of the workspace counts as data.
+  if (!name.specifier.endsWith(".json") && !loaded.has(value)) loaded.set(value, name);
+  return value;
+}
+
+function followRequiredFiles(): void {
+  wrap(Module.prototype, "_compile", (call, args, self) => {
+    const [source, path, format] = args as [string, string, string?];
+    const file = path.startsWith(GUEST_DIR) || format === "module" ? undefined : watch(path);
+    if (!file) return call();
+    args[0] = compileModule(source, "require", path, file.digest);
+    const require = (specifier: string) => {
+      const exported = loadingPackage(specifier, () => Module.prototype.require.call(self, specifier));
+      history.last?.modules.add(exported);
+      return isBuiltin(specifier) || packageOf(specifier)
+        ? noteLoaded(exported, { how: "require", specifier })
+        : exported;
+    };
+    Object.defineProperty(self, "require", { value: require, writable: true, configurable: true });
+    return call();
+  });
+  wrap(ownRequire.extensions, ".json", (call, args) => {
+    const [module, path] = args as [Module, string];
+    const { digest } = watch(path) ?? {};
+    call();
+    if (!digest || statSync(path).size > MAX_MODULE_LENGTH) return;
+    const facts = { how: "require", path, digest, text: "", variables: [], imports: [] };
+    Reflect.get(globalThis, REGISTER)(module, () => facts).finish();
+  });
+}
+
+/** Notes the globals that a package makes as it loads. */
+function loadingPackage<Loading>(specifier: string, load: () => Loading): Loading {
+  if (!packageOf(specifier) || usedPackages.has(specifier)) return load();
+  const done = watchPackageGlobals();
+  const loading = load();
+  if (types.isPromise(loading)) loading.then(done, done);
+  else done();
+  return loading;
 }
 
 export function toJavaScript(source: string, target: "cell" | "module" | "commonjs" = "cell"): string {
@@ -90,9 +196,10 @@ export function toJavaScript(source: string, target: "cell" | "module" | "common
 export const cellRequire = Object.assign(
   (specifier: string) => {
     if (!isBuiltin(specifier)) forgetEdited();
-    const exported = ownRequire(specifier);
+    const exported = loadingPackage(specifier, () => ownRequire(specifier));
     noticeReloads();
-    return noted(exported, { how: "require", specifier });
+    if (isBuiltin(specifier)) onBuiltin(exported, specifier);
+    return noteLoaded(exported, { how: "require", specifier });
   },
   ownRequire,
   { main: cellModule },
@@ -106,9 +213,13 @@ export function importer(file = CELL_FILE) {
 }
 
 export async function importFrom(specifier: string, file = CELL_FILE): Promise<Namespace> {
-  const namespace = await import(isBuiltin(specifier) ? specifier : requestFor(specifier, file));
+  const namespace = await loadingPackage(
+    specifier,
+    () => import(isBuiltin(specifier) ? specifier : requestFor(specifier, file)),
+  );
   noticeReloads();
-  return file === CELL_FILE ? noted(namespace, { how: "import", specifier }) : namespace;
+  if (isBuiltin(specifier)) onBuiltin(namespace, specifier);
+  return file === CELL_FILE ? noteLoaded(namespace, { how: "import", specifier }) : namespace;
 }
 
 /** The variables that an import statement declares. */
@@ -131,10 +242,10 @@ export async function importBindings(
 
 /** The hooks cost a thread, which a session that uses only Node's own modules never starts. */
 function requestFor(specifier: string, file: string): string {
-  if (!hookReloads) {
+  if (!hooks) {
     const { port1, port2 } = new MessageChannel();
-    register(pathToFileURL(guestFile("hooks")), { data: { packages, reloads: port2 }, transferList: [port2] });
-    hookReloads = port1;
+    register(pathToFileURL(guestFile("hooks")), { data: { packages, port: port2 }, transferList: [port2] });
+    hooks = port1;
   }
   forgetEdited();
   const request = stringifyJson([specifier, pathToFileURL(file).href, [...untold]]);
@@ -157,15 +268,19 @@ function forgetEdited(): void {
 }
 
 function noticeReloads(): void {
-  const next = () => hookReloads && receiveMessageOnPort(hookReloads);
-  for (let received = next(); received; received = next()) reloaded.add(received.message);
+  hearHooks();
   if (reloaded.size === 0) return;
   const paths = [...reloaded].map((path) => relative(WORKSPACE, path));
   reloaded.clear();
   notify(`Loaded again after an edit: ${listWithin(paths, 300)}. Names and objects taken earlier keep the old code.`);
 }
 
-function noted<Value>(value: Value, name: ModuleName): Value {
-  if (!name.specifier.endsWith(".json") && !loaded.has(value)) loaded.set(value, name);
-  return value;
+function hearHooks(): void {
+  const next = () => hooks && receiveMessageOnPort(hooks);
+  for (let received = next(); received; received = next()) {
+    const [path, file, isReloaded]: News = received.message;
+    if (file) imported.set(path, file);
+    else imported.delete(path);
+    if (isReloaded) reloaded.add(path);
+  }
 }

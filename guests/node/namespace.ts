@@ -1,6 +1,7 @@
 // Variables are properties of the global object, so that functions of every cell see the live value at full speed.
 // Those that would hide one of Node's globals from libraries, or make them take Node for a browser, are kept apart.
 import { MARK } from "./compile/marks.ts";
+import { history } from "./history.ts";
 
 type Holder = Record<string, unknown>;
 
@@ -17,6 +18,7 @@ const reserved = new Set([...nodeGlobals, ...BROWSER_GLOBALS, "module", "exports
 const inherent = new Set(Object.keys(globalThis));
 /** The getters that stand for variables, and whether the variable is a constant. */
 const accessors = new WeakMap<object, boolean>();
+const packageGlobals = new Set<string>();
 let resultAssigned = false;
 
 /** A function may also be written before the variable that it uses, which is likely only for these few names. */
@@ -49,6 +51,7 @@ export function lend(name: string, value: unknown): () => void {
 
 /** Creates or replaces a variable, whatever it was before. */
 export function define(name: string, value: unknown, constant = false): void {
+  packageGlobals.delete(name);
   if (name === "result") resultAssigned = true;
   if (!constant && name !== "result") {
     place(name, { value, writable: true, enumerable: true });
@@ -112,7 +115,38 @@ export interface Binding {
   value: unknown;
   constant: boolean;
   /** The code defined it with a getter of its own, which was not called. */
-  computed?: true;
+  computed?: PropertyDescriptor;
+}
+
+export type Bindings = Map<string, Binding>;
+
+/** The variables, without the globals that packages have made for themselves. */
+export function bindings(): Bindings {
+  const own = names().filter((name) => !packageGlobals.has(name));
+  return new Map(own.map((name) => [name, lookUp(name) ?? { value: undefined, constant: false }]));
+}
+
+/** Makes these the only variables. */
+export function setBindings(wanted: Bindings): void {
+  for (const name of bindings().keys()) {
+    if (wanted.has(name)) continue;
+    if (given.has(name)) give(name, given.get(name));
+    else Reflect.deleteProperty(holderOf(name), name);
+  }
+  for (const [name, { value, constant, computed }] of wanted) {
+    if (Object.getOwnPropertyDescriptor(holderOf(name), name)?.configurable === false)
+      Reflect.set(globalThis, name, value);
+    else if (computed) place(name, computed);
+    else define(name, value, constant);
+  }
+}
+
+/** The function returned takes the globals that have appeared meanwhile for a package's, but for those that the cell names. */
+export function watchPackageGlobals(): () => void {
+  const before = new Set([...Object.getOwnPropertyNames(globalThis), ...(history.last?.names ?? [])]);
+  return () => {
+    for (const name of Object.keys(globalThis)) if (!before.has(name)) packageGlobals.add(name);
+  };
 }
 
 export function lookUp(name: string): Binding | undefined {
@@ -123,7 +157,7 @@ export function lookUp(name: string): Binding | undefined {
   if (!found.get) return { value: found.value, constant: false };
   const constant = accessors.get(found.get);
   return constant === undefined
-    ? { value: undefined, constant: false, computed: true }
+    ? { value: undefined, constant: false, computed: found }
     : { value: found.get(), constant };
 }
 

@@ -1,5 +1,4 @@
 import nodeCrypto from "node:crypto";
-import { syncBuiltinESMExports } from "node:module";
 import { basename } from "node:path";
 import { journal, siteName } from "./recorded.ts";
 
@@ -15,7 +14,6 @@ export function installUuids(): void {
       return place ? journal?.uuid(siteName("u", place), fresh) : fresh;
     };
   }
-  syncBuiltinESMExports();
 }
 
 /** Leaves out what differs between attempts: a cell's number, a file's folder, and columns, which a checkpoint moves. */

@@ -131,9 +131,12 @@ test("instances of a library's classes come back, with the settings on the class
   );
 });
 
-test("an instance of a library's class is named if its properties are not all of its state", async () => {
+test.each([
+  ["a package's", "./node_modules/lib", []],
+  ["the workspace's", ".", ["Keyed", "Closed"]],
+])("an instance of %s class is named if not all of its state can be kept", async (_, folder, kept: string[]) => {
   const { workspace, stateDir } = scratch();
-  writeFiles(workspace, {
+  writeFiles(join(workspace, folder), {
     "lib.mjs": `import { EventEmitter } from "node:events"
       const secrets = new WeakMap(), key = Symbol()
       export class Private { #n = 1; get n() { return this.#n } }
@@ -151,11 +154,11 @@ test("an instance of a library's class is named if its properties are not all of
   const instances = [...hidden, "Plain"].map((name) => `const a${name} = new lib.${name}()`);
   await reprOf(
     session,
-    `const lib = { ...await import("./lib.mjs"), ...await import("./wasm.mjs") }\n${instances.join("\n")}`,
+    `const lib = { ...await import("${folder}/lib.mjs"), ...await import("${folder}/wasm.mjs") }\n${instances.join("\n")}`,
   );
   const cell = await (await session.fork()).run("[aPlain.n, aPlain instanceof lib.Plain]");
   expect(cell.repr).toBe("[ 1, true ]");
-  for (const name of hidden) expect(cell.notices.join()).toContain(`\`a${name}\``);
+  expect(hidden.filter((name) => !cell.notices.join().includes(`\`a${name}\``))).toEqual(kept);
 });
 
 test("changes to the environment are kept, and the rest of it is the new guest's own", () =>

@@ -32,8 +32,8 @@ function startGuest(files: Record<string, string> = {}) {
 test("a version 1 checkpoint of a Node session opens, and a newer one is refused", async () => {
   const ask = startGuest();
   await ask({ t: "hello", nonce: "", seed: 1, maxReprBytes: 999, functions: {}, preload: [], toolbox: [] });
-  expect((await ask({ t: "restore", root: { ...saved, version: 3 } })).refused).toMatch(/format 3.*Upgrade/);
-  expect((await ask({ t: "restore", root: saved })).value).toEqual({ lost: [] });
+  expect((await ask({ t: "restore", root: { ...saved, version: 4 } })).refused).toMatch(/format 4.*Upgrade/);
+  expect((await ask({ t: "restore", root: saved })).value).toEqual({ lost: [], notices: [] });
   const code =
     "result = [basename('x/y'), byName.get('list') === list, typeof list[2], bytes, +when, next(), b.label()]";
   expect((await ask({ t: "run", code })).value.result).toEqual(["y", true, "bigint", [7], 0, 42, "ab"]);
@@ -45,6 +45,19 @@ test("a version 2 checkpoint opens, with a library's instance and setting", asyn
   );
   const ask = startGuest(files);
   await ask({ t: "hello", nonce: "", seed: 1, maxReprBytes: 999, functions: {}, preload: [], toolbox: [] });
-  expect((await ask({ t: "restore", root: stored })).value).toEqual({ lost: [] });
+  expect((await ask({ t: "restore", root: stored })).value).toEqual({ lost: [], notices: [] });
   expect((await ask({ t: "run", code: "result = price.text()" })).value.result).toBe("1.500");
+});
+
+test("a version 3 checkpoint opens, with a module's state and a descriptor that must fail", async () => {
+  const { root: stored, files } = JSON.parse(
+    readFileSync(join(root, "test/fixtures/formats/node-checkpoint-v3.json"), "utf8"),
+  );
+  const ask = startGuest(files);
+  await ask({ t: "hello", nonce: "", seed: 1, maxReprBytes: 999, functions: {}, preload: [], toolbox: [] });
+  const notices = [expect.stringContaining("shop.cjs (`fd`)")];
+  expect((await ask({ t: "restore", root: stored })).value).toEqual({ lost: [], notices });
+  const code = "result = [shop.next(), shop.Order.made, prices === shop.prices, prices.get('b')]";
+  expect((await ask({ t: "run", code })).value.result).toEqual([2, 5, true, 2]);
+  expect((await ask({ t: "run", code: "require('fs').readFileSync(fd)" })).value.error.message).toContain("EBADF");
 });

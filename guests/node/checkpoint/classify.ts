@@ -3,7 +3,6 @@ import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
 import { typeOf } from "../variables.ts";
 import { describeFunction, hasPrivateState } from "./describe-function.ts";
-import { Unsaveable } from "./format.ts";
 import { addressOf } from "./known.ts";
 import { hidesState, isFromLibrary } from "./library-class.ts";
 
@@ -20,25 +19,24 @@ const shapes = new Map<unknown, Shape>([
   [Buffer.prototype, "Uint8Array"],
 ]);
 
-/** Which built-in kind of object this is. Throws if it may have state that its properties do not show. */
-export function shapeOf(value: object): Shape {
-  if (types.isProxy(value)) throw new Unsaveable("a Proxy");
-  if (types.isArgumentsObject(value)) throw new Unsaveable("an arguments object");
+/** Which built-in kind of object this is, or what it is if it may have state that its properties do not show. */
+export function shapeOf(value: object): Shape | { hidden: string } {
+  if (types.isProxy(value)) return { hidden: "a Proxy" };
+  if (types.isArgumentsObject(value)) return { hidden: "an arguments object" };
   const prototype = Object.getPrototypeOf(value);
   const actual = actualShape(value, prototype);
   if (shapes.get(prototype) === actual) return actual;
-  if (types.isGeneratorObject(value)) throw new Unsaveable("a generator");
-  if (types.isPromise(value)) throw new Unsaveable("a promise");
-  const hiddenState = () => new Unsaveable(`an instance of ${typeOf(value)}, whose inner state cannot be read`);
+  if (types.isGeneratorObject(value)) return { hidden: "a generator" };
+  if (types.isPromise(value)) return { hidden: "a promise" };
+  const hiddenState = () => ({ hidden: `an instance of ${typeOf(value)}, whose inner state cannot be read` });
   let link = prototype;
   for (; link && !shapes.has(link) && !addressOf(link); link = Object.getPrototypeOf(link)) {
-    if (types.isProxy(link)) throw new Unsaveable("a Proxy");
+    if (types.isProxy(link)) return { hidden: "a Proxy" };
     const maker = Object.getOwnPropertyDescriptor(link, "constructor")?.value;
     if (typeof maker !== "function" || types.isProxy(maker)) continue;
     const description = describeFunction(maker);
-    if (description.kind !== "written") throw hiddenState();
-    if (hasPrivateState(description))
-      throw new Unsaveable(`an instance of ${typeOf(value)}, which has #private members`);
+    if (description.kind !== "written") return hiddenState();
+    if (hasPrivateState(description)) return { hidden: `an instance of ${typeOf(value)}, which has #private members` };
   }
   // The `prototype` of a generator function.
   if (addressOf(link)?.[0] === "hidden") return actual;
@@ -46,13 +44,13 @@ export function shapeOf(value: object): Shape {
   if (actual === "Error") return actual;
   if (link && isFromLibrary(addressOf(link))) {
     for (; link && !shapes.has(link); link = Object.getPrototypeOf(link)) {
-      if (types.isProxy(link) || hidesState(link, value)) throw hiddenState();
+      if (types.isProxy(link) || hidesState(link, value)) return hiddenState();
     }
   }
   // `Object.create(Error.prototype)` has only properties too.
   const base = shapes.get(link);
   if (link === null || base === actual || (actual === "Object" && base === "Error")) return actual;
-  throw hiddenState();
+  return hiddenState();
 }
 
 function actualShape(value: object, prototype: unknown): Shape {

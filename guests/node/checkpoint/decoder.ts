@@ -1,25 +1,45 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { types } from "node:util";
 import { messageOf } from "../../../src/core/errors.ts";
 import { Buffer } from "../builtins.ts";
+import type { Accessor } from "../compile/accessors.ts";
 import { compiledSource, unmarked } from "../compile/marks.ts";
 import { toolsAt } from "../given/tools.ts";
+import { bytesOf, KIND, type Kind, note, OBJECT, propertyOf, putBack } from "../state/contents.ts";
+import type { Home } from "../workspace-modules.ts";
 import { CONTAINERS, VIEWS } from "./classify.ts";
 import type { Form } from "./describe-function.ts";
-import { ACCESSOR, CONFIGURABLE, ENUMERABLE, type Entry, type Value, WRITABLE } from "./format.ts";
+import { ACCESSOR, type Entry, type SavedHome, type Value } from "./format.ts";
 import { openSource, type Source } from "./known.ts";
-import { functionsOf, reviveFunction, SharedVariable } from "./revive-function.ts";
+import { functionsOf, newVariable, reviveFunction } from "./revive-function.ts";
+
+/** The workspace's modules, as they have been loaded again. */
+export interface Homes {
+  /** What the import has made at this address. Throws if it has made nothing. */
+  find(module: number, address: string): unknown;
+  /** The same, but only if it may take the contents that were saved for it. */
+  claim(module: number, address: string, suits: (home: Home) => boolean): Home | undefined;
+}
 
 /** Turns entries back into values. All are made first and filled afterwards, which is what closes cycles. */
 export class Decoder {
+  /** The modules' objects that did not take their contents. */
+  readonly stuck: Home[] = [];
   readonly #entries: Entry[];
+  readonly #modules: Homes;
+  readonly #homes: Map<number, SavedHome>;
+  /** The modules' objects, each with the copy from which it takes its contents once nothing in them has failed. */
+  readonly #claimed = new Map<number, { home: Home; copy: object }>();
   readonly #spool: string;
   readonly #values = new Map<number, unknown>();
   readonly #sources = new Map<number, unknown>();
   readonly #failures = new Map<number, string>();
   readonly #finishers: (() => void)[] = [];
 
-  constructor(entries: Entry[], spool: string) {
+  constructor(entries: Entry[], spool: string, modules: Homes, homes: SavedHome[]) {
+    this.#modules = modules;
+    this.#homes = new Map(homes.map((home) => [home[0], home]));
     this.#entries = entries;
     this.#spool = spool;
   }
@@ -33,9 +53,17 @@ export class Decoder {
       );
     }
     this.#attemptEach((_, position) => this.read([position]));
-    this.#attemptEach((entry, position) => this.#fill(this.#values.get(position), entry));
+    this.#attemptEach((entry, position) =>
+      this.#fill(this.#claimed.get(position)?.copy ?? this.#values.get(position), entry),
+    );
     for (const finish of this.#finishers) finish();
     if (this.#failures.size > 0) this.#spreadFailures();
+    for (const [position, { home, copy }] of this.#claimed) {
+      if (this.#failures.has(position)) continue;
+      const noted = note(copy, home.contents?.[KIND] as Kind);
+      noted[OBJECT] = home.value;
+      if (!putBack(noted)) this.stuck.push(home);
+    }
   }
 
   /** Why the value, or something in it, could not be made. */
@@ -49,9 +77,29 @@ export class Decoder {
     const made = this.#values.get(position);
     if (made !== undefined) return made;
     if (this.#failures.has(position)) throw new Error(this.#failures.get(position));
-    this.#values.set(position, this.#make(this.#entries[position] as Entry, position));
+    const entry = this.#entries[position] as Entry;
+    const copy = this.#make(entry, position);
+    this.#values.set(position, this.#claim(entry, position, copy as object) ?? copy);
     return this.#values.get(position);
   };
+
+  /** The module's own object, if the entry stands for one. */
+  #claim([kind, data]: Entry, position: number, copy: object): object | undefined {
+    const [module, address] = kind === "contents" ? data.map(this.read) : (this.#homes.get(position)?.slice(1) ?? []);
+    if (address === undefined) return undefined;
+    const suits = ({ value, contents }: Home) => {
+      const actual = contents?.[KIND];
+      if (kind === "contents") return actual === "Object" || actual === "function";
+      if (!ArrayBuffer.isView(copy) && !types.isArrayBuffer(copy)) return actual === kind;
+      return (
+        actual === (ArrayBuffer.isView(copy) && actual !== "bytes" ? data[0] : "bytes") &&
+        bytesOf(value).length === bytesOf(copy).length
+      );
+    };
+    const home = this.#modules.claim(module as number, address as string, suits);
+    if (home) this.#claimed.set(position, { home, copy });
+    return home?.value;
+  }
 
   #attemptEach(step: (entry: Entry, position: number) => void): void {
     this.#entries.forEach((entry, position) => {
@@ -64,10 +112,10 @@ export class Decoder {
   }
 
   #make([kind, data]: Entry, position: number): unknown {
-    if (kind === "Object") return {};
+    if (kind === "Object" || kind === "contents") return {};
     if (kind === "Array" || kind === "Map" || kind === "Set" || kind === "Error")
       return Reflect.construct(CONTAINERS[kind], []);
-    if (kind === "variable") return new SharedVariable();
+    if (kind === "variable") return newVariable();
     if (kind === "function") return this.#makeFunction(data);
     const args = data.map(this.read);
     const [first, second] = args as [string, string];
@@ -92,6 +140,8 @@ export class Decoder {
         if (value === undefined) throw new Error(`${[second, ...keys.map(String)].join(".")} no longer exists`);
         return value;
       }
+      case "imported":
+        return this.#modules.find(Number(first), second);
       case "tool":
         return toolsAt(args as string[]);
       case "boundFunction":
@@ -125,11 +175,11 @@ export class Decoder {
       boolean,
     ];
     const constants = new Map<string, Value>();
-    const shared: [string, SharedVariable][] = [];
+    const shared: [string, Accessor][] = [];
     for (let at = 6; at < data.length; at += 2) {
       const [name, value] = [this.read(data[at]) as string, data[at + 1] as Value];
       const isShared = Array.isArray(value) && this.#entries[value[0]]?.[0] === "variable";
-      if (isShared) shared.push([name, this.read(value) as SharedVariable]);
+      if (isShared) shared.push([name, this.read(value) as Accessor]);
       else constants.set(name, value);
     }
     const { fn, setConstants } = reviveFunction({
@@ -149,7 +199,7 @@ export class Decoder {
   }
 
   #fill(target: unknown, [kind, data, properties, prototype, extensible]: Entry): void {
-    if (kind === "variable") (target as SharedVariable).value = this.read(data[0]);
+    if (kind === "variable") (target as Accessor)(this.read(data[0]));
     if (!properties) return;
     const object = target as object;
     if (kind === "known") {
@@ -170,12 +220,7 @@ export class Decoder {
       const key = this.read(properties[at++]) as PropertyKey;
       const flags = properties[at++] as number;
       const value = this.read(properties[at++]);
-      const [enumerable, configurable] = [Boolean(flags & ENUMERABLE), Boolean(flags & CONFIGURABLE)];
-      const property =
-        flags & ACCESSOR
-          ? { get: value, set: this.read(properties[at++]), enumerable, configurable }
-          : { value, writable: Boolean(flags & WRITABLE), enumerable, configurable };
-      Object.defineProperty(object, key, property as PropertyDescriptor);
+      Object.defineProperty(object, key, propertyOf(flags, value, flags & ACCESSOR && this.read(properties[at++])));
     }
     if (prototype !== undefined) Object.setPrototypeOf(object, this.read(prototype) as object | null);
     if (extensible === false) Object.preventExtensions(object);

@@ -1,16 +1,18 @@
-import { type Reader, readerName } from "../compile/instrument.ts";
+import { types } from "node:util";
+import { type Accessor, accessorName } from "../compile/accessors.ts";
 import { compiledSource, MARK, unmarked } from "../compile/marks.ts";
 import { lineIndex, parse } from "../compile/parse.ts";
-import { analyse, type Scope } from "../compile/scopes.ts";
+import { analyse, boundNames, type Scope } from "../compile/scopes.ts";
 import { Origin } from "../evaluate.ts";
 import { shadows } from "../namespace.ts";
+import type { WorkspaceModule } from "../workspace-modules.ts";
 import { type Internals, internalsOf, ownValue } from "./internals.ts";
 
 /** A `declaration` does not bind its own name, and a `method` is not an expression by itself. */
 export type Form = "expression" | "declaration" | "method";
 
-/** A variable of an enclosing function or block. One that can change comes with its reader. */
-export type Capture = { name: string; value: unknown; reader?: Reader };
+/** A variable of an enclosing function or block. One that can change comes with its accessor. */
+export type Capture = { name: string; value: unknown; accessor?: Accessor };
 
 export interface Written {
   kind: "written";
@@ -21,37 +23,47 @@ export interface Written {
   column: number;
   scope: Scope;
   captures: Capture[];
+  /** The module of the workspace in which it is written, unless a cell wrote it. */
+  module?: WorkspaceModule;
 }
 
 export type Description = Written | ({ kind: "bound" } & NonNullable<Internals["bound"]>) | { kind: "foreign" };
 
+/** The accessors that have been met. */
+export const accessors = new WeakSet<object>();
 const descriptions = new WeakMap<object, Description>();
-const outlines = new WeakMap<Origin, ReturnType<typeof outline>>();
+const outlines = new WeakMap<object, ReturnType<typeof outline>>();
 
-/** Finds out whether a cell wrote the function and, if so, where, and which variables it closes over. */
+/** Finds out whether a cell or a module of the workspace wrote the function and, if so, where, and which variables it closes over. */
 export function describeFunction(fn: object): Description {
-  const description = descriptions.get(fn) ?? examine(fn);
+  const known = descriptions.get(fn);
+  if (known) return known;
+  const description = examine(fn);
   // A constant reads as undefined until the function that declares it gets that far.
   const mayChange =
-    description.kind === "written" && description.captures.some(({ value, reader }) => !reader && value === undefined);
+    description.kind === "written" &&
+    description.captures.some(
+      ({ name, value, accessor }) => !accessor && value === undefined && isLexical(name, description.scope),
+    );
   if (!mayChange) descriptions.set(fn, description);
   return description;
 }
 
 /** Why the function cannot be made again from its text and its captures, if it cannot. */
-export function obstacle({ scope, captures }: Written): string | undefined {
-  const { free, node } = scope;
+export function obstacle(written: Written): string | undefined {
+  const isComputed = fieldsOf(written.scope).some((field) => !field.static && field.computed);
+  return unseenState(written) ?? (isComputed ? "has a field with a computed name" : undefined);
+}
+
+/** How the function may hold state that neither its captures nor its properties show, if it may. */
+export function unseenState({ scope, captures }: Written): string | undefined {
+  const { free, kind } = scope;
   if (free.has("eval")) return "uses eval";
-  if (node.type !== "ClassDeclaration" && node.type !== "ClassExpression") {
-    if (free.has("this") || free.has("arguments")) return "takes `this` or `arguments` from the code around it";
-  } else {
-    for (const member of node.body.body) {
-      if (member.type !== "PropertyDefinition") continue;
-      if (member.static && member.key.type === "PrivateIdentifier") return "has a static #private field";
-      if (!member.static && member.computed) return "has a field with a computed name";
-    }
-  }
-  const untracked = captures.find(({ name, reader }) => !reader && free.get(name));
+  if (kind !== "class" && (free.has("this") || free.has("arguments")))
+    return "takes `this` or `arguments` from the code around it";
+  if (fieldsOf(scope).some((field) => field.static && field.key.type === "PrivateIdentifier"))
+    return "has a static #private field";
+  const untracked = captures.find(({ name, accessor }) => !accessor && free.get(name));
   return untracked && `assigns to ${untracked.name}, which it may share with other functions`;
 }
 
@@ -65,17 +77,36 @@ export function hasPrivateState({ scope: { node } }: Written): boolean {
   return node.body.body.some((member) => "key" in member && !member.static && member.key.type === "PrivateIdentifier");
 }
 
+/** The class whose prototype this is, if a cell or a module of the workspace wrote it. */
+export function classOf(value: object): object | undefined {
+  const maker = Object.getOwnPropertyDescriptor(value, "constructor")?.value;
+  if (typeof maker !== "function" || types.isProxy(maker)) return undefined;
+  if (Object.getOwnPropertyDescriptor(maker, "prototype")?.value !== value) return undefined;
+  const description = describeFunction(maker);
+  return description.kind === "written" && description.scope.kind === "class" ? maker : undefined;
+}
+
+function fieldsOf({ node }: Scope) {
+  if (node.type !== "ClassDeclaration" && node.type !== "ClassExpression") return [];
+  return node.body.body.filter((member) => member.type === "PropertyDefinition");
+}
+
 function examine(fn: object): Description {
   const { location, scopes, bound } = internalsOf(fn);
   if (bound) return { kind: "bound", ...bound };
   const holders = scopes
     .filter(({ description, object }) => description !== "Global" && description !== "Script" && object !== shadows)
     .map(({ object }) => object);
-  const origin = holders.map((holder) => ownValue(holder, MARK)).find((value) => value instanceof Origin);
+  const marks = holders.map((holder) => ownValue(holder, MARK));
+  const register = marks.find((mark) => typeof mark === "function") as (() => WorkspaceModule) | undefined;
+  const module = register?.();
+  const origin = module
+    ? { file: module.path, text: module.text, firstLine: 1 }
+    : marks.find((mark) => mark instanceof Origin);
   if (!origin || !location) return { kind: "foreign" };
 
-  const { lines, byEnd } = outlines.get(origin) ?? outline(origin);
-  outlines.set(origin, { lines, byEnd });
+  const { lines, byEnd } = outlines.get(module ?? origin) ?? outline(origin.text);
+  outlines.set(module ?? origin, { lines, byEnd });
   const compiled = compiledSource(fn);
   const offset = lines.offsetOf(location.lineNumber + 2 - origin.firstLine, location.columnNumber);
   const start = origin.text.lastIndexOf(compiled, offset);
@@ -86,10 +117,16 @@ function examine(fn: object): Description {
   const names = [...scope.free.keys()].filter((name) => !name.includes(MARK));
   const captures = names.flatMap((name) => capture(name, holders));
   const place = { file: origin.file, line: line + origin.firstLine - 1, column };
-  return { kind: "written", source: unmarked(compiled), form: formOf(scope, start), ...place, scope, captures };
+  return { kind: "written", source: unmarked(compiled), form: formOf(scope, start), ...place, scope, captures, module };
 }
 
-function outline({ text }: Origin) {
+/** A parameter has its value from the start. */
+function isLexical(name: string, { parent }: Scope): boolean {
+  if (!parent?.declared.has(name)) return parent !== undefined && isLexical(name, parent);
+  return !("params" in parent.node && parent.node.params.flatMap(boundNames).includes(name));
+}
+
+function outline(text: string) {
   const byEnd = new Map<number, Scope[]>();
   for (const scope of analyse(parse(text)).scopes) {
     if (scope.kind !== "class" && !("params" in scope.node)) continue;
@@ -105,12 +142,13 @@ function formOf({ node }: Scope, start: number): Form {
     : "expression";
 }
 
-/** A reader is declared beside its variable, or one scope further in. */
+/** An accessor is declared beside its variable, or one scope further in. */
 function capture(name: string, holders: object[]): Capture[] {
-  let reader: Reader | undefined;
+  let accessor: Accessor | undefined;
   for (const holder of holders) {
-    reader ??= ownValue(holder, readerName(name)) as Reader | undefined;
-    if (Object.hasOwn(holder, name)) return [{ name, value: reader ? undefined : ownValue(holder, name), reader }];
+    accessor ??= ownValue(holder, accessorName(name)) as Accessor | undefined;
+    if (accessor) accessors.add(accessor);
+    if (Object.hasOwn(holder, name)) return [{ name, value: accessor ? undefined : ownValue(holder, name), accessor }];
   }
   return [];
 }

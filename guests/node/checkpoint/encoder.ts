@@ -1,19 +1,20 @@
-import { inspect, isDeepStrictEqual, types } from "node:util";
+import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
-import type { Reader } from "../compile/instrument.ts";
+import type { Accessor } from "../compile/accessors.ts";
 import { toolsPath } from "../given/tools.ts";
+import { flagsOf, KIND, keysOf, PROTOTYPE, readVariable } from "../state/contents.ts";
+import { type Home, homes, type WorkspaceModule } from "../workspace-modules.ts";
 import { CONTAINERS, type Shape, shapeOf, VIEWS } from "./classify.ts";
-import { describeFunction, needsClass, obstacle, type Written } from "./describe-function.ts";
 import {
-  ACCESSOR,
-  CONFIGURABLE,
-  ENUMERABLE,
-  type Entry,
-  type Kind,
-  Unsaveable,
-  type Value,
-  WRITABLE,
-} from "./format.ts";
+  accessors,
+  type Capture,
+  classOf,
+  describeFunction,
+  needsClass,
+  obstacle,
+  type Written,
+} from "./describe-function.ts";
+import { ACCESSOR, type Entry, type Kind, type SavedHome, Unsaveable, type Value } from "./format.ts";
 import { type Address, addressOf } from "./known.ts";
 import { isFromLibrary } from "./library-class.ts";
 import { bytesPart, PART_LENGTH, type Part, stringPart } from "./parts.ts";
@@ -33,13 +34,17 @@ const owners = new WeakMap<object, { owner: object; isStatic: boolean }>();
 export class Encoder {
   readonly entries: Entry[] = [];
   readonly parts: Part[] = [];
+  readonly homes: SavedHome[] = [];
+  /** The workspace's modules that entries refer to, with their ids. */
+  readonly modules = new Map<WorkspaceModule, number>();
   readonly #queue: unknown[] = [];
   readonly #positions = new Map<unknown, [number]>();
-  readonly #readers = new Set<unknown>();
+  /** The stand-ins by which the contents of imported objects are asked for. */
+  readonly #contentsWanted = new Map<unknown, Home>();
 
   /** Adds a value with all that it refers to, or throws and adds nothing. */
   add(value: unknown): Value {
-    const [entryCount, partCount] = [this.entries.length, this.parts.length];
+    const [entryCount, partCount, homeCount] = [this.entries.length, this.parts.length, this.homes.length];
     try {
       const encoded = this.#refer(value);
       while (this.entries.length < this.#queue.length)
@@ -49,8 +54,25 @@ export class Encoder {
       for (const dropped of this.#queue.splice(entryCount)) this.#positions.delete(dropped);
       this.entries.length = entryCount;
       this.parts.length = partCount;
+      this.homes.length = homeCount;
       throw error;
     }
+  }
+
+  /** Adds a list of what these objects of a module hold now. */
+  addContents(objects: Home[]): Value {
+    const standIn = (home: Home) => {
+      const key = {};
+      this.#contentsWanted.set(key, home);
+      return key;
+    };
+    return this.add(objects.map((home) => (isSavedByValue(home) ? home.value : standIn(home))));
+  }
+
+  /** Whether this is a module's object, and saved by value. */
+  hasContentsOf(value: unknown): boolean {
+    const home = homes.get(value as object);
+    return home !== undefined && this.#positions.has(value) && isSavedByValue(home);
   }
 
   readonly #refer = (value: unknown): Value => {
@@ -79,6 +101,17 @@ export class Encoder {
       const part = stringPart(value);
       return ["stringPart", [this.#keep(part), part.encoding]];
     }
+    const wanted = this.#contentsWanted.get(value);
+    if (wanted) {
+      const entry = this.#entry("contents", this.#idOf(wanted), wanted.address);
+      return this.#withProperties(wanted.value, entry, undefined, Reflect.ownKeys(wanted.value));
+    }
+    const home = homes.get(value as object);
+    if (home) {
+      if (!isSavedByValue(home)) return this.#entry("imported", this.#idOf(home), home.address);
+      this.homes.push([this.entries.length, this.#idOf(home), home.address]);
+      return typeof value === "function" ? this.#encodeFunction(value) : this.#encodeObject(value as object);
+    }
     if (typeof value === "symbol") {
       const key = Symbol.keyFor(value);
       if (key !== undefined) return this.#entry("registeredSymbol", key);
@@ -94,17 +127,11 @@ export class Encoder {
     const owner = types.isProxy(value) ? undefined : classOf(value);
     if (owner) return this.#withProperties(value, this.#entry("prototype", owner), undefined, Reflect.ownKeys(value));
     const shape = shapeOf(value);
+    if (typeof shape !== "string") throw new Unsaveable(shape.hidden);
     if (shape in VIEWS) return this.#encodeView(value as ArrayBufferView, shape as keyof typeof VIEWS);
     const usual = CONTAINERS[shape as keyof typeof CONTAINERS].prototype;
     const entry = this.#contents(value, shape);
-    const isComplete =
-      shape === "Array" && entry[1].length === (value as unknown[]).length && hasOnlyElements(value as unknown[]);
-    return this.#withProperties(
-      value,
-      entry,
-      usual,
-      isComplete ? ["length"] : Reflect.ownKeys(value).slice(shape === "Array" ? entry[1].length : 0),
-    );
+    return this.#withProperties(value, entry, usual, keysOf(value, shape, entry[1].length));
   }
 
   #contents(value: object, shape: Shape): Entry {
@@ -143,14 +170,12 @@ export class Encoder {
     const View = VIEWS[shape] as Uint8ArrayConstructor;
     const slots = ["buffer", "byteOffset", shape === "DataView" ? "byteLength" : "length"];
     const [buffer, offset, length] = slots.map((name) => Reflect.get(View.prototype, name, view));
-    // Listing the keys would list every index, so first find out whether there is any other.
-    const bare = Object.setPrototypeOf(new View(buffer, offset, length), Object.getPrototypeOf(view));
-    const keys = isDeepStrictEqual(view, bare) ? [] : Reflect.ownKeys(view).slice(shape === "DataView" ? 0 : length);
+    const keys = keysOf(view, shape, 0);
     return this.#withProperties(view, this.#entry("view", shape, buffer, offset, length), View.prototype, keys);
   }
 
   #encodeFunction(fn: object): Entry {
-    if (this.#readers.has(fn)) return this.#entry("variable", (fn as Reader)()[0]);
+    if (accessors.has(fn)) return this.#entry("variable", readVariable(fn as Accessor));
     const path = toolsPath(fn);
     if (path) return this.#entry("tool", ...path);
     const description = types.isProxy(fn) ? undefined : describeFunction(fn);
@@ -187,7 +212,7 @@ export class Encoder {
 
   #encodeWritten(fn: object, written: Written): Entry {
     const { source, form, file, line, column, scope, captures } = written;
-    const problem = obstacle(written);
+    const problem = obstacle(written) ?? tieToModule(written);
     if (problem) throw new Unsaveable(`a ${scope.kind} that ${problem} (${file}:${line})`);
     if (needsClass(written)) {
       const { owner, isStatic } = owners.get(fn) ?? {};
@@ -203,9 +228,9 @@ export class Encoder {
         }
       }
     }
-    for (const { reader } of captures) if (reader) this.#readers.add(reader);
-    const captured = captures.flatMap(({ name, value, reader }) => [name, reader ?? value]);
-    return this.#entry("function", source, form, file, line, column, scope.strict, ...captured);
+    const captured = captures.flatMap(({ name, value, accessor }) => [name, accessor ?? value]);
+    const strict = scope.strict || written.module?.how === "import";
+    return this.#entry("function", source, form, file, line, column, strict, ...captured);
   }
 
   #withProperties(
@@ -224,12 +249,9 @@ export class Encoder {
           configurable: property.configurable,
         };
       }
-      const flags =
-        (property.writable ? WRITABLE : 0) |
-        (property.enumerable ? ENUMERABLE : 0) |
-        (property.configurable ? CONFIGURABLE : 0);
-      if (!("value" in property)) {
-        properties.push(this.#refer(key), flags | ACCESSOR, this.#refer(property.get), this.#refer(property.set));
+      const flags = flagsOf(property);
+      if (flags & ACCESSOR) {
+        properties.push(this.#refer(key), flags, this.#refer(property.get), this.#refer(property.set));
       } else {
         properties.push(this.#refer(key), flags, this.#refer(property.value));
       }
@@ -239,31 +261,34 @@ export class Encoder {
     return [kind, data, properties, this.#refer(prototype), extensible];
   }
 
+  #idOf({ module }: Home): number {
+    if (!this.modules.has(module)) this.modules.set(module, this.modules.size);
+    return this.modules.get(module) as number;
+  }
+
   #keep(part: Part): string {
     this.parts.push(part);
     return part.digest;
   }
 }
 
-/** Listing a long array's keys makes a string of every index. `inspect` can list the others alone. */
-function hasOnlyElements(array: unknown[]): boolean {
-  if (array.length < 1000 || Object.getPrototypeOf(array) !== Array.prototype) return false;
-  if (Object.hasOwn(array, Symbol.toStringTag)) return false;
-  const listing = inspect(array, {
-    showHidden: true,
-    maxArrayLength: 0,
-    depth: 0,
-    customInspect: false,
-    colors: false,
-  });
-  return /^\[ \.{3} \d+ more items, \[length\]: \d+ \]$/.test(listing);
+/** Data is, so that it outlives an edit of its module. Code, and an object that is a module's face, are found again. */
+function isSavedByValue({ value, contents }: Home): boolean {
+  if (!contents || contents[KIND] === "function") return false;
+  if (contents[KIND] !== "Object") return true;
+  const prototype = contents[PROTOTYPE];
+  const isInstance = prototype !== Object.prototype && prototype !== null && !Object.hasOwn(value, "constructor");
+  return isInstance || !contents.some((each) => typeof each === "function");
 }
 
-/** The class of a cell's whose prototype this is. */
-function classOf(value: object): object | undefined {
-  const maker = Object.getOwnPropertyDescriptor(value, "constructor")?.value;
-  if (typeof maker !== "function" || types.isProxy(maker)) return undefined;
-  if (Object.getOwnPropertyDescriptor(maker, "prototype")?.value !== value) return undefined;
-  const description = describeFunction(maker);
-  return description.kind === "written" && description.scope.kind === "class" ? maker : undefined;
+/** Why a closure that a module made after its import would not work when it is compiled alone, if it would not. */
+function tieToModule({ module, source, captures, scope }: Written): string | undefined {
+  if (!module) return undefined;
+  if (/\bimport\s*[.(]/.test(source)) return "uses its module's `import`";
+  const isLocal = (name: string, outer = scope.parent): boolean =>
+    outer !== undefined && (outer.declared.has(name) || (outer.parent !== undefined && isLocal(name, outer.parent)));
+  // An import follows its variable, and a copy would not.
+  const mayChange = ({ name, value }: Capture) => module.how === "import" && Object(value) !== value && !isLocal(name);
+  const imported = captures.find(mayChange);
+  return imported && `uses the imported ${imported.name}`;
 }

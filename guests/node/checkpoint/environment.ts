@@ -11,12 +11,16 @@ export function markEnvironment(): void {
 }
 
 export function environmentChanges(): EnvironmentChanges {
-  const changed = Object.keys({ ...atStart, ...process.env }).filter((name) => process.env[name] !== atStart[name]);
-  return Object.fromEntries(changed.map((name) => [name, process.env[name] ?? null]));
+  // Each reading of `process.env` is slow.
+  const now = { ...process.env };
+  const changed = Object.keys({ ...atStart, ...now }).filter((name) => now[name] !== atStart[name]);
+  return Object.fromEntries(changed.map((name) => [name, now[name] ?? null]));
 }
 
-export function changeEnvironment(changes: EnvironmentChanges): void {
-  for (const [name, value] of Object.entries(changes)) {
+/** Makes these the only changes. */
+export function setEnvironment(changes: EnvironmentChanges): void {
+  const undone = Object.keys(environmentChanges()).map((name) => [name, atStart[name] ?? null] as const);
+  for (const [name, value] of [...undone, ...Object.entries(changes)]) {
     if (value === null) delete process.env[name];
     else process.env[name] = value;
   }

@@ -1,9 +1,10 @@
 // A checkpoint is a flat list of entries that refer to each other by position, so neither depth nor cycles matter.
+import { messageOf } from "../../../src/core/errors.ts";
 import type { RandomState } from "../random.ts";
 import type { EnvironmentChanges } from "./environment.ts";
 
-/** Format 2 added the settings of `known` entries. */
-export const VERSION = 2;
+/** Format 2 added the settings of `known` entries, and format 3 the workspace's modules, `retired` and `notices`. */
+export const VERSION = 3;
 
 /** What JSON holds exactly stands for itself. Everything else is the position of an entry, in brackets. */
 export type Value = string | number | boolean | null | [position: number];
@@ -18,6 +19,10 @@ export type Kind =
   | "registeredSymbol"
   /** Part of Node, of the guest or of a module: where it is found. */
   | "known"
+  /** What a module of the workspace made, and only its import can make again: the module's id and an address. */
+  | "imported"
+  /** What such an object is to hold now: the same, with properties. */
+  | "contents"
   | "tool"
   | "function"
   | "boundFunction"
@@ -45,6 +50,23 @@ export type Kind =
  */
 export type Entry = [kind: Kind, data: Value[], properties?: Value[], prototype?: Value, extensible?: boolean];
 
+/** An entry whose value a module made. If the module makes it again, that object takes the entry's contents. */
+export type SavedHome = [position: number, module: number, address: string];
+
+export interface SavedModule {
+  how: "import" | "require";
+  path: string;
+  /** Of the file. It is empty if the file had been loaded again. */
+  digest: string;
+  /** Only a module that must be loaded has one. */
+  id?: number;
+  /** Of what its import put in each variable. */
+  digests: [variable: string, digest: string][];
+  unreadable: string[];
+  /** The variables that are saved, each with a list of its objects. */
+  state: [variable: string, isChanged: boolean, objects: Value][];
+}
+
 export const WRITABLE = 1;
 export const ENUMERABLE = 2;
 export const CONFIGURABLE = 4;
@@ -52,13 +74,19 @@ export const ACCESSOR = 8;
 
 export type SavedVariable = [name: string, constant: boolean, value: Value];
 
-/** The variables, then the entries in groups. */
-export type Pieces = [SavedVariable[], ...Entry[][]];
+/** The variables, then the entries in groups. From format 3 on, the modules and the homes come first. */
+export type Pieces = [SavedModule[], SavedHome[], SavedVariable[], ...Entry[][]];
 
-export type Root = { version: number; cwd?: string; env?: EnvironmentChanges; random: RandomState } & (
-  | { pieces: Pieces }
-  | { parts: string[] }
-);
+export type Root = {
+  version: number;
+  cwd?: string;
+  env?: EnvironmentChanges;
+  random: RandomState;
+  /** The numbers that have been descriptors of open files. */
+  retired?: number[];
+  /** What a restore is to say of all that no checkpoint holds. */
+  notices?: string[];
+} & ({ pieces: unknown[] } | { parts: string[] });
 
 export interface LeftOut {
   name: string;
@@ -67,3 +95,7 @@ export interface LeftOut {
 
 /** Says why a value cannot be carried into another process. The message names the value, such as "a promise". */
 export class Unsaveable extends Error {}
+
+export function reasonOf(error: unknown): string {
+  return error instanceof Unsaveable ? `it holds ${error.message}` : messageOf(error);
+}

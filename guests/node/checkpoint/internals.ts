@@ -10,35 +10,53 @@ export interface Internals {
   bound?: { target: unknown; self: unknown; args: unknown[] };
 }
 
+type Slots = Partial<Record<"internalProperties" | "privateProperties", Runtime.InternalPropertyDescriptor[]>>;
+
 const PROBE = `${MARK}probe`;
 const objectGroup = "internals";
 
 /** What only the inspector can see of a function. None of the user's code runs. */
 export function internalsOf(fn: object): Internals {
+  const slots = slotsOf(fn);
+  const [target, self, args] = ["TargetFunction", "BoundThis", "BoundArgs"].map((name) => slots.get(`[[${name}]]`));
+  return {
+    location: slots.get("[[FunctionLocation]]") as Internals["location"],
+    scopes: Array.from((slots.get("[[Scopes]]") ?? []) as Internals["scopes"]),
+    bound: target ? { target, self, args: Array.from(args as unknown[]) } : undefined,
+  };
+}
+
+/** What an object holds out of sight: in `#private` fields, as a proxy's target or a promise's result, or in closures. */
+export function hiddenValuesOf(object: object): unknown[] {
+  return [...slotsOf(object)].flatMap(([name, value]) => {
+    if (name === "[[Entries]]") return Array.from(value as object[]).flatMap(Object.values);
+    if (name !== "[[Scopes]]") return [value];
+    // The outermost are the globals and a library's top level, from where everything can be reached.
+    const scopes = Array.from(value as Internals["scopes"]).slice(0, -2);
+    return scopes.flatMap(({ object: scope }) => Reflect.ownKeys(scope).map((key) => ownValue(scope, key)));
+  });
+}
+
+function slotsOf(object: object): Map<string, unknown> {
   // The inspector deals in handles. This global is where values and handles are exchanged.
-  const probe: { fn: object; values: unknown[] } = { fn, values: [] };
+  const probe: { object: object; values: unknown[] } = { object, values: [] };
   Object.defineProperty(globalThis, PROBE, { value: probe, configurable: true, writable: true });
   try {
     const { objectId } = ask<Runtime.EvaluateReturnType>("Runtime.evaluate", {
-      expression: `${PROBE}.fn`,
+      expression: `${PROBE}.object`,
       objectGroup,
     }).result;
-    const { internalProperties = [] } = ask<Runtime.GetPropertiesReturnType>("Runtime.getProperties", {
+    const { internalProperties = [], privateProperties = [] } = ask<Slots>("Runtime.getProperties", {
       objectId,
       ownProperties: true,
     });
-    const slot = (name: string) => internalProperties.find((property) => property.name === `[[${name}]]`)?.value;
+    const slots = [...internalProperties, ...privateProperties];
     ask("Runtime.callFunctionOn", {
       objectId,
       functionDeclaration: `(...values) => { ${PROBE}.values = values; }`,
-      arguments: ["Scopes", "TargetFunction", "BoundThis", "BoundArgs"].map((name) => slot(name) ?? {}),
+      arguments: slots.map(({ value }) => value ?? {}),
     });
-    const [scopes = [], target, self, args] = probe.values;
-    return {
-      location: slot("FunctionLocation")?.value,
-      scopes: Array.from(scopes as Internals["scopes"]),
-      bound: target ? { target, self, args: Array.from(args as unknown[]) } : undefined,
-    };
+    return new Map(slots.map(({ name }, at) => [name, probe.values[at]]));
   } finally {
     Reflect.set(globalThis, PROBE, undefined);
     ask("Runtime.releaseObjectGroup", { objectGroup });

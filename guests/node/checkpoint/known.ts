@@ -6,11 +6,13 @@ import { JOB_METHODS } from "../jobs/job.ts";
 import { cellRequire, importFrom, loaded } from "../modules.ts";
 import { given, nodeGlobals } from "../namespace.ts";
 import { showShellResult } from "../shell-result.ts";
+import { homes, moduleOf } from "../workspace-modules.ts";
 
-export type Source = "global" | "given" | "hidden" | "import" | "require";
+export type Source = "global" | "given" | "hidden" | "import" | "require" | "module";
 export type Address = [source: Source, name: string, ...keys: (string | symbol)[]];
 
 const DEPTH = 2;
+const IN_WORKSPACE: Address = ["module", ""];
 const DATA_PROTOTYPES = new Set<unknown>([Array, Map, Set, Date, RegExp, Buffer].map(({ prototype }) => prototype));
 /** The functions that no global names. */
 const HIDDEN: Record<string, unknown> = {
@@ -25,13 +27,21 @@ const HIDDEN: Record<string, unknown> = {
 const addresses = new Map<unknown, Address>();
 let indexedModules = 0;
 
+/** What a module of the workspace made has an address that says only so. Its home says the rest. */
 export function addressOf(value: object | symbol): Address | undefined {
-  if (addresses.size === 0) indexBuiltins();
-  if (indexedModules < loaded.size) {
-    index([...loaded].slice(indexedModules).map(([module, { how, specifier }]) => [module, [how, specifier]]));
-    indexedModules = loaded.size;
-  }
+  return homes.has(value as object) ? IN_WORKSPACE : publicAddressOf(value);
+}
+
+/** The way that any code could take to the value. */
+export function publicAddressOf(value: object | symbol): Address | undefined {
+  updateIndex();
   return addresses.get(value) ?? (typeof value === "function" && !types.isProxy(value) ? lazyGlobal(value) : undefined);
+}
+
+/** Whether it is known to belong to Node, the guest or a package. */
+export function isOutside(value: object): boolean {
+  updateIndex();
+  return addresses.has(value) && !homes.has(value);
 }
 
 export async function openSource(source: Source, name: string): Promise<{ value: unknown }> {
@@ -39,6 +49,14 @@ export async function openSource(source: Source, name: string): Promise<{ value:
   if (source === "require") return { value: cellRequire(name) };
   if (source === "global") return { value: Reflect.get(globalThis, name) };
   return { value: source === "given" ? given.get(name) : HIDDEN[name] };
+}
+
+function updateIndex(): void {
+  if (addresses.size === 0) indexBuiltins();
+  if (indexedModules < loaded.size) {
+    index([...loaded].slice(indexedModules).map(([module, { how, specifier }]) => [module, [how, specifier]]));
+    indexedModules = loaded.size;
+  }
 }
 
 function indexBuiltins(): void {
@@ -56,7 +74,8 @@ function indexBuiltins(): void {
 /** Node loads globals such as `TextEncoder` when they are first read. */
 function lazyGlobal(fn: object): Address | undefined {
   const name = Object.getOwnPropertyDescriptor(fn, "name")?.value;
-  return nodeGlobals.includes(name) && Reflect.get(globalThis, name) === fn ? ["global", name] : undefined;
+  if (nodeGlobals.includes(name) && Reflect.get(globalThis, name) === fn) addresses.set(fn, ["global", name]);
+  return addresses.get(fn);
 }
 
 /** Breadth first, so that each value gets its shortest address. */
@@ -77,7 +96,9 @@ function index(queue: [unknown, Address][]): void {
     }
     const isModule = address.length === 2 && address[0] === "require";
     for (const key of Reflect.ownKeys(value as object)) {
-      queue.push([read(value as object, key, isModule), [...address, key]]);
+      const member = read(value as object, key, isModule);
+      // The rest of what is in a module of the workspace has been put there since.
+      if (!moduleOf(value) || homes.has(member as object)) queue.push([member, [...address, key]]);
     }
   }
 }

@@ -12,6 +12,7 @@ const hidingPlaces = new WeakMap<object, WeakCollection[] | true>();
 
 /** Node's own classes stand for things outside the process, such as sockets and timers. */
 export function isFromLibrary(address: Address | undefined): boolean {
+  if (address?.[0] === "module") return true;
   return (address?.[0] === "import" || address?.[0] === "require") && !isBuiltin(address[1]);
 }
 

@@ -3,27 +3,33 @@ import { join } from "node:path";
 import { parseJson } from "../builtins.ts";
 import { define, expectDeclaration } from "../namespace.ts";
 import { setRandomState } from "../random.ts";
+import { retire } from "../state/descriptors.ts";
 import { expectFolder } from "../working-folder.ts";
 import { Decoder } from "./decoder.ts";
-import { changeEnvironment } from "./environment.ts";
+import { setEnvironment } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, VERSION } from "./format.ts";
+import { RestoredModules } from "./restore-modules.ts";
 
-export async function restore(spool: string, root: Root): Promise<{ lost: LeftOut[] }> {
+export async function restore(spool: string, root: Root): Promise<{ lost: LeftOut[]; notices: string[] }> {
   if (!(root.version >= 1 && root.version <= VERSION)) {
     throw new Error(
       `The checkpoint has format ${root.version} and this cellhost reads formats up to ${VERSION}. Upgrade cellhost.`,
     );
   }
   const readPiece = (digest: string) => parseJson(readFileSync(join(spool, digest), "utf8"));
-  const [variables, ...groups] = "pieces" in root ? root.pieces : (root.parts.map(readPiece) as Pieces);
-  // First, because a module may read it as it loads.
-  changeEnvironment(root.env ?? {});
-  const decoder = new Decoder(groups.flat(), spool);
+  const pieces = "pieces" in root ? root.pieces : root.parts.map(readPiece);
+  const [savedModules, homes, variables, ...groups] = (root.version < 3 ? [[], [], ...pieces] : pieces) as Pieces;
+  // First, because a module may read the environment or open a file as it loads.
+  setEnvironment(root.env ?? {});
+  for (const fd of root.retired ?? []) retire(fd);
+  const modules = new RestoredModules(savedModules);
+  const decoder = new Decoder(groups.flat(), spool, modules, homes);
   // A function is compiled for the variables that are there or on their way.
   const cleanUps = variables.map(([name, constant]) => expectDeclaration(name, constant));
+  await modules.load();
   await decoder.decode();
   for (const cleanUp of cleanUps) cleanUp();
-  const lost: LeftOut[] = [];
+  const { lost, notices } = modules.report(decoder);
   for (const [name, constant, value] of variables) {
     const reason = decoder.failure(value);
     if (reason === undefined) define(name, decoder.read(value), constant);
@@ -33,5 +39,5 @@ export async function restore(spool: string, root: Root): Promise<{ lost: LeftOu
   if (root.cwd) expectFolder(root.cwd);
   // Last, because loading a module may draw numbers.
   setRandomState(root.random);
-  return { lost };
+  return { lost, notices: [...notices, ...(root.notices ?? [])] };
 }

@@ -1,6 +1,7 @@
 import type { AnyNode, Class } from "acorn";
+import { type Accessor, accessorName } from "../compile/accessors.ts";
 import { Edits } from "../compile/edits.ts";
-import { instrument, type Reader, readerName } from "../compile/instrument.ts";
+import { instrument } from "../compile/instrument.ts";
 import { added, hidden, MARK } from "../compile/marks.ts";
 import { parse } from "../compile/parse.ts";
 import { analyse } from "../compile/scopes.ts";
@@ -16,12 +17,15 @@ export interface Recipe {
   strict: boolean;
   /** The names of the captured variables that never change, and the others with what holds them. */
   constants: string[];
-  shared: [name: string, variable: SharedVariable][];
+  shared: [name: string, variable: Accessor][];
 }
 
-export class SharedVariable {
-  value: unknown;
-  readonly reader: Reader = () => [this.value, this.reader];
+export function newVariable(): Accessor {
+  let value: unknown;
+  return (...given) => {
+    if (given.length > 0) [value] = given;
+    return value;
+  };
 }
 
 /** Makes a function from its text without running any of it. Its constants come later, since they may include it. */
@@ -29,11 +33,8 @@ export function reviveFunction(recipe: Recipe): { fn: object; setConstants(value
   const { form, file, line, column, strict, constants, shared } = recipe;
   const scope = Object.create(null);
   for (const [name, variable] of shared) {
-    const set = (value: unknown) => {
-      variable.value = value;
-    };
-    Object.defineProperty(scope, name, { get: () => variable.value, set });
-    scope[readerName(name)] = variable.reader;
+    Object.defineProperty(scope, name, { get: variable, set: variable });
+    scope[accessorName(name)] = variable;
   }
   const declaration = constants.length > 0 ? `let ${constants.join()};` : "";
   const { origin, value } = evaluate({

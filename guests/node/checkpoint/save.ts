@@ -1,12 +1,17 @@
-import { messageOf } from "../../../src/core/errors.ts";
 import { Buffer, stringifyJson } from "../builtins.ts";
-import { lookUp, names } from "../namespace.ts";
+import { unfollowedFiles, usedPackages } from "../modules.ts";
+import { bindings } from "../namespace.ts";
 import { randomState } from "../random.ts";
+import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
+import { describeOpenFiles, sentences } from "../state/naming.ts";
+import { patches } from "../state/patches.ts";
+import { describeStarted } from "../state/started.ts";
 import { workingFolder } from "../working-folder.ts";
 import { Encoder } from "./encoder.ts";
 import { environmentChanges } from "./environment.ts";
-import { type LeftOut, type Pieces, type Root, type SavedVariable, Unsaveable, VERSION } from "./format.ts";
+import { type LeftOut, type Pieces, type Root, reasonOf, type SavedVariable, Unsaveable, VERSION } from "./format.ts";
 import { bytesPart, writeParts } from "./parts.ts";
+import { saveModules } from "./save-modules.ts";
 
 const MAX_ROOT_BYTES = 200_000;
 /** Groups keep each string far below V8's limit, and those before the first change keep their digests. */
@@ -16,21 +21,28 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   const encoder = new Encoder();
   const variables: SavedVariable[] = [];
   const skipped: LeftOut[] = [];
-  for (const name of names()) {
-    const { value, constant = false, computed } = lookUp(name) ?? {};
+  for (const [name, { value, constant, computed }] of bindings()) {
     try {
       if (computed) throw new Unsaveable("a getter on the global object");
       variables.push([name, constant, encoder.add(value)]);
     } catch (error) {
-      skipped.push({ name, reason: error instanceof Unsaveable ? `it holds ${error.message}` : messageOf(error) });
+      skipped.push({ name, reason: reasonOf(error) });
     }
   }
+  const ofModules = saveModules(encoder);
+  skipped.push(...ofModules.skipped);
   const { entries, parts } = encoder;
-  const pieces: Pieces = [variables];
+  const pieces: Pieces = [ofModules.modules, encoder.homes, variables];
   for (let start = 0; start < entries.length; start += GROUP_SIZE)
     pieces.push(entries.slice(start, start + GROUP_SIZE));
 
-  const header = { version: VERSION, cwd: workingFolder, env: environmentChanges(), random: randomState() };
+  const header = {
+    version: VERSION,
+    cwd: workingFolder,
+    env: environmentChanges(),
+    random: randomState(),
+    ...leftBehind(),
+  };
   const texts = pieces.map((piece) => stringifyJson(piece));
   if (texts.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) <= MAX_ROOT_BYTES) {
     return { root: { ...header, pieces }, parts: writeParts(parts, spool, known), skipped };
@@ -38,4 +50,16 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   const groups = texts.map((text) => bytesPart(Buffer.from(text)));
   const root = { ...header, parts: groups.map(({ digest }) => digest) };
   return { root, parts: writeParts([...parts, ...groups], spool, known), skipped };
+}
+
+/** What ends with this interpreter, and belongs to no variable. */
+function leftBehind(): Pick<Root, "retired" | "notices"> {
+  const descriptors = openDescriptors();
+  const notices = sentences([
+    ["These start afresh, without what calls had set inside them", [...usedPackages, ...unfollowedFiles()]],
+    ["These were running, and are not started again unless a module does so as it loads", describeStarted()],
+    ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
+    ["These built-ins are Node's own again", patches().map(({ label }) => `\`${label}\``)],
+  ]);
+  return { retired: [...retiredNumbers(), ...descriptors.map(({ fd }) => fd)], notices };
 }

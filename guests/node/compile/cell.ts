@@ -19,6 +19,9 @@ export interface CompiledCell {
   functions: { name: string; text: string; line: number; column: number }[];
   lexicals: { name: string; constant: boolean }[];
   vars: string[];
+  /** The names that it uses or declares at its top level, and those of other code that it assigns to. */
+  names: string[];
+  assigned: string[];
 }
 
 export function compileCell(source: string, typescript: boolean): CompiledCell {
@@ -43,6 +46,8 @@ export function compileCell(source: string, typescript: boolean): CompiledCell {
     functions: [],
     lexicals: [],
     vars: [],
+    names: [...analysis.top.free.keys(), ...analysis.top.declared],
+    assigned: [...analysis.top.free].flatMap(([name, isAssigned]) => (isAssigned ? name : [])),
   };
   const last = statements.findLast((node) => node.type !== "EmptyStatement");
   for (const node of statements) {

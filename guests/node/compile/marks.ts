@@ -3,6 +3,10 @@
 /** A letter that no program uses. Every name that the guest adds to a cell has it. */
 export const MARK = "ǂ";
 
+/** The global through which a module of the workspace makes itself known, and the specifier by which it imports itself. */
+export const REGISTER = `${MARK}register`;
+export const SELF = "cellhost:self";
+
 const nativeToString = Function.prototype.toString;
 const MARKED = /\/\*ǂ(?:(\d+)|:([^*]+))\*\//g;
 

@@ -56,7 +56,7 @@ export function boundNames(pattern: AnyNode | null): string[] {
   }
 }
 
-export function directives(body: AnyNode[]): (Statement & { directive: string })[] {
+function directives(body: AnyNode[]): (Statement & { directive: string })[] {
   return body.filter((node) => "directive" in node) as (Statement & { directive: string })[];
 }
 

@@ -2,7 +2,7 @@ import { types } from "node:util";
 import { stringifyJson } from "../builtins.ts";
 import { describeFunction, needsClass, obstacle, type Written } from "../checkpoint/describe-function.ts";
 import { Unsaveable } from "../checkpoint/format.ts";
-import { type Address, addressOf } from "../checkpoint/known.ts";
+import { type Address, publicAddressOf } from "../checkpoint/known.ts";
 import { MARK } from "../compile/marks.ts";
 import { given, lookUp, nodeGlobals } from "../namespace.ts";
 import { typeOf } from "../variables.ts";
@@ -31,7 +31,7 @@ export function skillSource(skill: string, fn: object): string {
 
   function statementFor(name: string, value: unknown): string {
     const description = typeof value === "function" && !types.isProxy(value) ? describeFunction(value) : undefined;
-    if (description?.kind !== "written" || addressOf(value as object)?.[0] === "given") {
+    if (description?.kind !== "written" || isFound(value, description)) {
       return `let ${name} = ${expressionFor(value, { left: MAX_CONSTANT_LENGTH })};`;
     }
     const problem = description.form === "method" || needsClass(description) ? "is a method" : obstacle(description);
@@ -44,7 +44,7 @@ export function skillSource(skill: string, fn: object): string {
     for (const name of scope.free.keys()) {
       const capture = captures.find((candidate) => candidate.name === name);
       const variable = lookUp(name);
-      if (capture) declare(name, capture.reader ? capture.reader()[0] : capture.value);
+      if (capture) declare(name, capture.accessor ? capture.accessor() : capture.value);
       else if (variable) declare(name, variable.value);
       else if (!given.has(name) && !nodeGlobals.includes(name) && !name.includes(MARK)) {
         throw new ReferenceError(`${skill} was not saved: it uses ${name}, which is not defined.`);
@@ -56,6 +56,12 @@ export function skillSource(skill: string, fn: object): string {
   return `${statements.join("\n\n")}\n`;
 }
 
+/** A function that every cell is given, or that a module exports, is not copied. */
+function isFound(fn: unknown, { module }: Written): boolean {
+  const address = publicAddressOf(fn as object);
+  return address !== undefined && (address[0] === "given" || module !== undefined);
+}
+
 function expressionFor(value: unknown, budget: { left: number }): string {
   budget.left -= typeof value === "string" ? value.length : 8;
   if (budget.left < 0) throw new Unsaveable("more data than a skill carries");
@@ -64,7 +70,7 @@ function expressionFor(value: unknown, budget: { left: number }): string {
   if (typeof value === "symbol") throw new Unsaveable("a symbol");
   if (Object(value) !== value) return Object.is(value, -0) ? "-0" : String(value);
   const path = toolsPath(value);
-  const address: Address | undefined = path ? ["given", "tools", ...path] : addressOf(value as object);
+  const address: Address | undefined = path ? ["given", "tools", ...path] : publicAddressOf(value as object);
   if (address) return reach(address);
   const list = (items: unknown) =>
     `[${Array.from(items as unknown[], (item) => expressionFor(item, budget)).join(", ")}]`;

@@ -15,6 +15,8 @@ interface Listing {
   description: string;
 }
 
+/** The functions of the user's files. */
+export const toolboxFunctions: object[] = [];
 const listings = new Map<string, Listing>();
 
 /** Gives cells the default toolbox and then the functions in the user's files. Returns a warning for each failure. */
@@ -36,6 +38,7 @@ export async function installToolbox(paths: string[]): Promise<string[]> {
         }
         origins.set(name, file);
         give(name, fn);
+        toolboxFunctions.push(fn);
         listings.set(name, {
           name,
           signature: `${types.isAsyncFunction(fn) ? "await " : ""}${name}(${parametersOf(fn)})`,

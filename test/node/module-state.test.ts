@@ -1,0 +1,122 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { openProject, writeFiles } from "./support.ts";
+
+const BODY = `let rate = 0
+const hidden = new Map(), config = { dryRun: false, deep: { tags: [] } }, table = new Map([["a", 1]]), bytes = new Uint8Array(2)
+const api = { calls: 0, call() { return ++this.calls } }, KEY = Symbol(), nextId = (() => { let id = 0; return () => ++id })()
+class Order { static made = 0; [KEY] = 7; constructor() { Order.made++ } key() { return this[KEY] } }
+function setRate(value) { rate = value }
+function scaler(by) { return (n) => n * by * rate }
+const remember = (key, value) => hidden.set(key, value).size
+const look = () => [rate, hidden.get("f")?.(), config.dryRun, config.deep.tags, [...table.keys()], bytes[0], api.calls, Order.made]
+const NAMES = { config, table, bytes, api, Order, setRate, scaler, remember, look, nextId }\n`;
+const NAMES = "{ config, table, bytes, api, Order, setRate, scaler, remember, look, nextId }";
+
+test.each([
+  ["lib.mjs", `export ${NAMES}`, "await import"],
+  ["lib.ts", `export ${NAMES}`, "await import"],
+  ["lib.ts", `export ${NAMES}`, "require"],
+  ["lib.cjs", `module.exports = ${NAMES}`, "require"],
+  ["lib.cjs", `module.exports = ${NAMES}`, "await import"],
+])("%s keeps its state across restarts, and what was taken from it stays its own (%#)", async (file, ending, load) => {
+  const { run, value, reopen } = await openProject({ [file]: BODY + ending });
+  await run(`const lib = ${load}("./${file}"), { config, table, bytes, Order } = lib, { tags } = config.deep
+    lib.setRate(2); config.dryRun = true; table.set("b", 2); lib.api.call(); lib.nextId(); lib.remember("f", () => tags.length)
+    const order = new Order(), triple = lib.scaler(3)`);
+  expect(await reopen()).toBe("");
+  await run(`tags.push("t"); table.set("c", 3); bytes[0] = 9; lib.setRate(5)`);
+  expect(await reopen()).toBe("");
+  const check = `[(${load}("./${file}")).look(), lib.nextId(), triple(1), order.key(), order instanceof lib.Order, config === lib.config]`;
+  expect(await value(check)).toEqual([[5, 1, true, ["t"], ["a", "b", "c"], 9, 1, 1], 2, 15, 7, true, true]);
+});
+
+test("an enum, a default export and a JSON file are the module's own again", async () => {
+  const { run, value, reopen } = await openProject({
+    "kinds.ts": `export enum Kind { A, B }\nexport const isOwn = (it: unknown) => it === Kind\nexport default { seen: 0 }`,
+    "a.json": '{ "on": false }',
+    "b.json": '{ "on": false }',
+  });
+  await run(`import seen, { Kind, isOwn } from "./kinds.ts"; import a from "./a.json"
+    seen.seen++; a.on = true; require("./b.json").on = true`);
+  expect(await reopen()).toBe("");
+  const check = `[isOwn(Kind), (await import("./kinds.ts")).default.seen, a === (await import("./a.json")).default, a.on, require("./b.json").on]`;
+  expect(await value(check)).toEqual([true, 1, true, true, true]);
+});
+
+test("if a module's file has changed, variables keep their data and the state that was dropped is named", async () => {
+  const { run, value, reopen, workspace } = await openProject({ "lib.mjs": `${BODY}export ${NAMES}` });
+  await run(`import { config, table, setRate, look } from "./lib.mjs"; setRate(2); config.dryRun = true`);
+  writeFiles(workspace, { "lib.mjs": `${BODY.replace("rate = 0", "rate = 1")}export ${NAMES}` });
+  const notices = await reopen();
+  expect(notices).toContain("`rate in lib.mjs` (the file has changed), `config in lib.mjs` (the file has changed).");
+  expect(await value("[config.dryRun, [...table], look().slice(0, 3)]")).toEqual([true, [["a", 1]], [1, null, false]]);
+});
+
+test("what an import makes otherwise, or what cannot be saved, is kept or named", async () => {
+  const { run, value, reopen, workspace } = await openProject({
+    "rows.txt": "a,b",
+    "lib.mjs": `import { readFileSync } from "node:fs"
+      const read = () => readFileSync("rows.txt", "utf8").split(",").map((name) => ({ name }))
+      export const started = String(process.hrtime.bigint()), rows = read(), edited = read(), whole = read(), steady = [1], pending = []
+      export const vault = new (class { #n = 0; add() { return ++this.#n } })()`,
+    "script.mjs": `import { appendFileSync } from "node:fs"; appendFileSync("ran.txt", "x")`,
+  });
+  await run(`import * as lib from "./lib.mjs"; import "./script.mjs"
+    const first = lib.rows[0], { whole } = lib; lib.edited[1].done = true; lib.vault.add(); lib.pending.push(Promise.resolve())`);
+  writeFiles(workspace, { "rows.txt": "x,y,z" });
+  const notices = await reopen();
+  expect(notices).toContain("`pending in lib.mjs` (it holds a promise)");
+  expect(notices).toContain("loaded again: `started` in lib.mjs, `rows` in lib.mjs.");
+  expect(notices).toContain("first make them: `vault` in lib.mjs.");
+  expect(notices).toContain("next imported: script.mjs.");
+  expect(await value("[first.name, lib.rows[0].name, lib.edited, whole === lib.whole, whole.length]")).toEqual([
+    "a",
+    "x",
+    [{ name: "a" }, { name: "b", done: true }],
+    true,
+    2,
+  ]);
+  expect(readFileSync(join(workspace, "ran.txt"), "utf8")).toBe("x");
+});
+
+test("a registry that other modules fill has each entry once, also in a cycle of imports", async () => {
+  const { run, value, reopen } = await openProject({
+    "app.mjs": `import "./plugin.mjs"; export { all } from "./registry.mjs"; export function base() { return 10 }`,
+    "registry.mjs": "export const all = []",
+    "plugin.mjs": `import { all } from "./registry.mjs"; import { base } from "./app.mjs"; all.push(() => base() + 1, base)`,
+  });
+  await run(`import { all } from "./app.mjs"; all.push(() => 12)`);
+  expect(await reopen()).toBe("");
+  expect(await value(`(await import("./app.mjs")).all.map((each) => each())`)).toEqual([11, 10, 12]);
+});
+
+test("a restart names packages, timers, patches and open files, and a descriptor reaches no other file", async () => {
+  const { run, value, reopen, workspace } = await openProject({ "lib.mjs": `export { Decimal } from "decimal.js"` }, [
+    "decimal.js",
+  ]);
+  await run(`import "./lib.mjs"; import fs from "node:fs"
+    const fd = fs.openSync("one.txt", "w"); setInterval(() => {}, 1000); Array.prototype.total = () => 0`);
+  const notices = await reopen();
+  for (const part of ["inside them: decimal.js.", "1 timer.", "one.txt (`fd`).", "`Array.prototype.total`."]) {
+    expect(notices).toContain(part);
+  }
+  for (const _ of ["at once", "after a further restart"]) {
+    await run(`const others = Array.from({ length: 20 }, () => fs.openSync("two.txt", "w"))`);
+    const attempt = `(() => { try { fs.writeSync(fd, "x") } catch (error) { return error.code } })()`;
+    expect(await value(`[others.includes(fd), ${attempt}]`)).toEqual([false, "EBADF"]);
+    await reopen();
+  }
+  expect(readFileSync(join(workspace, "two.txt"), "utf8")).toBe("");
+});
+
+test("a module's lines, columns and function texts are as they were written", async () => {
+  const text = "export function make() {\n  let n = 0; const up = () => n++; return [up, new Error().stack];\n}";
+  const { value } = await openProject({ "lib.mjs": text });
+  const [source, stack] = (await value(
+    `await import("./lib.mjs").then(({ make }) => [String(make), make()[1]])`,
+  )) as string[];
+  expect(source).toBe(text.replace("export ", ""));
+  expect(stack).toContain("lib.mjs:2:48");
+});
