@@ -3,6 +3,7 @@
 Their owners are saved by reference, so what such a slot holds has to be saved and put back by itself.
 """
 
+import builtins
 import functools
 import gc
 from enum import Enum
@@ -14,6 +15,7 @@ from .references import is_importable, is_installed
 
 CACHED = functools._lru_cache_wrapper
 _OWNERS = (FunctionType, CellType, type, CACHED)
+_SENTINEL = getattr(builtins, "sentinel", object)
 _FUNCTION_SLOTS = ("__defaults__", "__kwdefaults__")
 _WRAPPERS = (staticmethod, classmethod, property, functools.cached_property, functools.singledispatchmethod)
 
@@ -52,7 +54,7 @@ def label_of(owner: object, label: str, key: str) -> str:
 
 def is_code(kind: type) -> bool:
     """Whether instances are the same object wherever they are saved, as a function or an enum's member is."""
-    return kind is object or issubclass(kind, (*_OWNERS, ModuleType, Enum))
+    return kind is object or kind is _SENTINEL or issubclass(kind, (*_OWNERS, ModuleType, Enum))
 
 
 def is_fixed(owner: object, value: object) -> bool:

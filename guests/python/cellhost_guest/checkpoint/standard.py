@@ -1,6 +1,7 @@
 """Values of the standard library that pickle cannot save, or saves by a name that a fresh session lacks."""
 
 import ast
+import gc
 import sys
 import weakref
 from collections.abc import Callable
@@ -68,6 +69,32 @@ def _count(counter: Any) -> Reduction:
     return type(counter), ast.literal_eval(f"{repr(counter).removeprefix('count')[:-1]},)")
 
 
+def _sentinel(value: Any) -> Reduction:
+    if _is_named_in_library(value):
+        return NotImplemented
+    return construct, (type(value), (value.__name__,), {"repr": repr(value)})
+
+
+def _lazy_import(value: object) -> Reduction:
+    """Saving it must not run the import. One that takes a name from another refers to that one."""
+    base, attribute = value, None
+    while type((parts := gc.get_referents(base))[0]) is type(value):
+        base, attribute = parts[0], attribute or parts[1]
+    module, *names = (part for part in parts if type(part) in (str, tuple))
+    if names:
+        return import_lazily, (f"from {module} import {attribute} as found", "found")
+    return import_lazily, (f"import {module} as found", "found") if attribute else (
+        f"import {module}",
+        module.split(".")[0],
+    )
+
+
+def import_lazily(statement: str, name: str) -> object:
+    scope: dict[str, object] = {"__name__": "__main__"}
+    exec(f"lazy {statement}" if sys.version_info >= (3, 15) else statement, scope)
+    return scope[name]
+
+
 def _mapping_proxy(proxy: MappingProxyType) -> Reduction:
     return MappingProxyType, (mapping_behind(proxy),)
 
@@ -88,6 +115,8 @@ RULES: dict[str, Callable[[Any], Reduction]] = {
     "builtins.weakref": _weak_reference,
     "weakref.WeakKeyDictionary": _weak_mapping,
     "weakref.WeakValueDictionary": _weak_mapping,
+    "builtins.sentinel": _sentinel,
+    "builtins.lazy_import": _lazy_import,
     "itertools.count": _count,
     "builtins.mappingproxy": _mapping_proxy,
     "builtins.dict_keys": _view(dict.keys),
