@@ -13,12 +13,17 @@ import _thread
 import os
 import select
 import sys
+import time
 
 import tree
 from commands import Commands
 from drains import Drains
 from guest_processes import Guests
 from limits import Limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from own_files import OwnFiles
 
 MAIN, SIDE, CONTROL = 3, 4, 5
 PR_SET_CHILD_SUBREAPER = 36
@@ -70,6 +75,9 @@ class Supervisor:
         self.guests = Guests(self.tree, self.adopt_output, self.commands.owned)
         memory, processes = (int(options.get(key, [0])[0]) for key in ("memory", "processes"))
         self.limits = Limits(self.guests, memory, processes, options.get("tmpfs", []))
+        self.began_ns = time.time_ns()
+        self.has_restarted = False
+        self.packer: OwnFiles | None = None
         self.outputs = [make_fifo(path) for path in options.get("fifo", [])]
         self.exit_logs = [os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) for path in options.get("exits", [])]
 
@@ -125,6 +133,7 @@ class Supervisor:
     def obey(self, verb: str, *words: str) -> bool | str | None:
         guests = self.guests
         if verb == "restart":
+            self.has_restarted = True
             discard_input(words[0].encode())
             return self.start()
         if verb == "spawn":
@@ -133,6 +142,11 @@ class Supervisor:
             return self.commands.feed(*words)
         if verb == "stop":
             return self.commands.stop(int(words[0]), words[1])
+        if verb == "pack":
+            _thread.start_new_thread(self.pack, (self.own_files(), *words))
+            return None
+        if verb == "unpack":
+            return self.unpack(*words)
         numbers = [int(word) for word in words]
         if verb in ("watch", "interrupt", "kill"):
             guests.note_cell(*numbers)
@@ -170,6 +184,28 @@ class Supervisor:
             self.programs.append(pid)
         self.limits.wake()
         return str(pid)
+
+    def own_files(self) -> OwnFiles:
+        from own_files import OwnFiles
+
+        self.packer = self.packer or OwnFiles(self.options["keep"], self.options["spool"][0], self.began_ns)
+        return self.packer
+
+    def pack(self, files: OwnFiles, known: str = "") -> None:
+        from binascii import b2a_base64
+
+        try:
+            digest, left = files.pack(known)
+        except Exception:  # The disk is full, or folders are nested too deeply.
+            digest, left = "", files.roots
+        tell("packed", digest or "none", b2a_base64(os.fsencode("\0".join(it[:300] for it in left))).decode().strip())
+
+    def unpack(self, digest: str) -> bool | str:
+        """An interpreter that takes another's place finds the files there."""
+        try:
+            return "used" if self.has_restarted else digest == "none" or self.own_files().unpack(digest)
+        except Exception:
+            return False
 
     def weigh(self, limit: int, standbys: list[int]) -> None:
         tell("weighed", "yes" if self.guests.outweigh(limit, standbys) else "")

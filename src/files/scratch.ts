@@ -1,16 +1,30 @@
-import { mkdirSync, mkdtempSync } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { isAlive, thisOwner } from "./owner.ts";
 
+const GUESTS = /^cellhost-guest-\w{6}$/;
 const swept = new Set<string>();
 
 /** A private folder in `parent`. One that a killed host left behind is removed by the next host. */
-export function makeScratch(parent: string): string {
+export function makeScratch(parent: string, prefix = `cellhost-${thisOwner()}-`): string {
   mkdirSync(parent, { recursive: true, mode: 0o700 });
   if (!swept.has(parent)) void sweep(parent).catch(() => {});
   swept.add(parent);
-  return mkdtempSync(join(parent, `cellhost-${thisOwner()}-`));
+  return mkdtempSync(join(parent, prefix));
+}
+
+/** The same, under the `name` that an earlier guest had if that is free. So its owner is in a file, not in its name. */
+export async function makeGuestScratch(parent: string, name?: string): Promise<string> {
+  const fresh = makeScratch(parent, "cellhost-guest-");
+  writeFileSync(join(fresh, "owner"), thisOwner());
+  if (!name || !GUESTS.test(name)) return fresh;
+  await removeIfAbandoned(parent, name).catch(() => {});
+  // A rename takes the place of nothing but an empty folder of our own.
+  return rename(fresh, join(parent, name)).then(
+    () => join(parent, name),
+    () => fresh,
+  );
 }
 
 /** Never rejects: a cell can leave files that resist, and closing must go on. */
@@ -19,8 +33,15 @@ export function removeScratch(folder: string): Promise<void> {
 }
 
 async function sweep(parent: string): Promise<void> {
-  for (const name of await readdir(parent)) {
-    const owner = /^cellhost-(\d+-\d+)-\w{6}$/.exec(name)?.[1];
-    if (owner && !isAlive(owner)) await removeScratch(join(parent, name));
-  }
+  for (const name of await readdir(parent)) await removeIfAbandoned(parent, name).catch(() => {});
+}
+
+async function removeIfAbandoned(parent: string, name: string): Promise<void> {
+  const folder = join(parent, name);
+  const named = /^cellhost-(\d+-\d+)-\w{6}$/.exec(name)?.[1];
+  const owner = GUESTS.test(name) ? await readFile(join(folder, "owner"), "utf8") : named;
+  if (!owner || isAlive(owner)) return;
+  // Its name may be taken again at any moment.
+  const bin = named ? folder : mkdtempSync(join(parent, `cellhost-${thisOwner()}-`));
+  await (named ? Promise.resolve() : rename(folder, bin)).finally(() => removeScratch(bin));
 }

@@ -7,7 +7,7 @@ import { CellhostError, messageOf } from "../core/errors.ts";
 import { HOST_FUNCTIONS } from "../core/functions.ts";
 import type { Limits } from "../core/options.ts";
 import { isWithin, packagesFolder } from "../files/paths.ts";
-import { makeScratch, removeScratch } from "../files/scratch.ts";
+import { makeGuestScratch, removeScratch } from "../files/scratch.ts";
 import { languageOf } from "../languages/index.ts";
 import { makeCgroup } from "../process/cgroup.ts";
 import { hasProc, listProcesses } from "../process/listing.ts";
@@ -33,6 +33,8 @@ export interface GuestSpec {
   standby: boolean;
   /** Default: a new one. */
   seed?: number;
+  /** The name of the folder that held the session's HOME, so that paths into it stay true. */
+  home?: string;
   /** A guest, live or dead, whose sandbox the new interpreter takes over, with its jobs and standbys. Else it is closed. */
   replacing?: Guest;
   /** Ends the wait, and leaves no process. */
@@ -69,7 +71,7 @@ export async function launchGuest(context: LaunchContext, spec: GuestSpec): Retu
 
 async function spawnGuest(
   context: LaunchContext,
-  { language, standby, seed = randomInt(1, 2 ** 31) }: GuestSpec,
+  { language, standby, home, seed = randomInt(1, 2 ** 31) }: GuestSpec,
 ): Promise<Guest> {
   const { workspace, limits, toolboxDir } = context;
   const interpreter = await context.interpreter(language);
@@ -77,7 +79,7 @@ async function spawnGuest(
   const toolbox = toolboxDir ? toolboxFiles(toolboxDir, traits.toolboxFile) : [];
 
   // The guest may write in these two but not beside them, so it cannot swap either for a link.
-  const scratch = makeScratch(realpathSync(tmpdir()));
+  const scratch = await makeGuestScratch(realpathSync(tmpdir()), home);
   const [tempDir, spool] = [join(scratch, "tmp"), join(scratch, "spool")];
   const releases: (() => unknown)[] = [];
   const release = () => removeScratch(scratch).finally(() => Promise.all(releases.map((each) => each())));
@@ -104,6 +106,8 @@ async function spawnGuest(
       ...foldersInMemory(context.sandbox).map((folder) => `tmpfs=${folder}`),
       `exits=${exits}`,
       `remove=${scratch}`,
+      `spool=${spool}`,
+      ...[tempDir, ...foldersInMemory(context.sandbox).filter((folder) => folder === "/tmp")].map((it) => `keep=${it}`),
     ];
     const fifos = { stdout: join(spool, "stdout"), stderr: join(spool, "stderr") };
     const hello = {

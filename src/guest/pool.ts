@@ -29,7 +29,7 @@ export class Pool {
 
   readonly launch: Launch = async (spec) => {
     const { language, standby } = this.#spec;
-    const fits = spec.language === language && spec.standby === standby && spec.seed === undefined;
+    const fits = spec.language === language && spec.standby === standby && spec.seed === undefined && !spec.home;
     const waiting = fits && !spec.replacing ? this.#guests.shift() : undefined;
     if (!waiting) return this.#start(spec);
 

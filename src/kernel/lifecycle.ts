@@ -307,8 +307,8 @@ export class Lifecycle implements LiveSession, Interpreter {
     const standby = recoverable && languageOf(language).keepsStandby();
     const { signal } = this.#closing;
     let last = replacing;
-    const launch = async () => {
-      const spec = { language, standby, seed: this.seed || undefined, replacing: last, signal };
+    const launch = async (home?: string) => {
+      const spec = { language, standby, seed: this.seed || undefined, home, replacing: last, signal };
       const { guest, warnings } = await this.#options.launch(spec);
       last = guest;
       this.launches++;
@@ -358,6 +358,7 @@ export class Lifecycle implements LiveSession, Interpreter {
     if (!("guest" in state)) return;
     if (state.name === "dead") this.#noteDeath(state.guest);
     await this.states.save(state.guest);
+    await this.states.checkpoints.takeFiles(state.guest);
     await this.states.saveEarlier(state.guest);
   }
 

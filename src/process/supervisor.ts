@@ -37,6 +37,12 @@ export interface Spawned {
   signal(how: "terminate" | "kill"): Promise<unknown>;
 }
 
+/** An archive in the spool, and the paths that it lacks. */
+export interface Packed {
+  digest: string;
+  left: string[];
+}
+
 interface Child {
   pid?: number;
   print(stream: Output["stream"], bytes: Buffer): void;
@@ -60,6 +66,7 @@ export class Supervisor {
   readonly #children = new Map<number, Child>();
   readonly #cwd: string;
   #spawned = 0;
+  readonly #packing: ((packed?: Packed) => void)[] = [];
   readonly #weighing: ((isHeavier: boolean) => void)[] = [];
 
   constructor(job: ProgramSpec, options: string[], stdio: ("pipe" | "ignore")[], events: SupervisorEvents) {
@@ -89,6 +96,11 @@ export class Supervisor {
       else if (word === "output")
         this.#children.get(Number(first))?.print(second === "1" ? "stdout" : "stderr", Buffer.from(third, "base64"));
       else if (word === "weighed") this.#weighing.shift()?.(first === "yes");
+      else if (word === "packed")
+        this.#packing.shift()?.({
+          digest: first,
+          left: `${Buffer.from(second ?? "", "base64")}`.split("\0").filter(Boolean),
+        });
       else if (word === "unstarted") reason = line.slice(word.length + 1);
       else if (word === "exited") end({ kind: "exited", code: Number(second) });
       else if (word === "killed") end({ kind: "killed", signal: signalName(Number(second)) });
@@ -108,6 +120,7 @@ export class Supervisor {
       listings?.destroy();
       for (const child of this.#children.values()) child.end();
       for (const done of this.#waiting.splice(0)) done("");
+      for (const done of this.#packing.splice(0)) done();
       for (const done of this.#weighing.splice(0)) done(false);
     });
   }
@@ -154,6 +167,13 @@ export class Supervisor {
     if (!this.isOpen) return Promise.resolve(false);
     void this.command(`weigh ${Math.floor(bytes)} ${pids.join(" ")}`);
     return new Promise((resolve) => this.#weighing.push(resolve));
+  }
+
+  /** Packs the files of HOME and /tmp, unless the `known` archive has them. Other commands go on meanwhile. */
+  pack(known = ""): Promise<Packed | undefined> {
+    if (!this.isOpen) return Promise.resolve(undefined);
+    void this.command(`pack ${known}`);
+    return new Promise((resolve) => this.#packing.push(resolve));
   }
 
   /** Ends every process. */

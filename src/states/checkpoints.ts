@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import type { PendingNotices } from "../core/pending-notices.ts";
@@ -5,6 +6,7 @@ import { Queue } from "../core/queue.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { records } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
+import { packOwnFiles, withOwnFiles } from "./own-files.ts";
 import { isDigest } from "./parts.ts";
 import type { Wanted } from "./states.ts";
 import { type Checkpoint, CheckpointStore, type Stored } from "./store.ts";
@@ -38,6 +40,7 @@ export class Checkpoints {
   readonly #queue = new Queue();
   readonly #told = new Set<string>();
   #failing = false;
+  #hasNewFiles = false;
   #store?: CheckpointStore;
   #wanted?: Wanted;
   #earlier = new Map<number, Checkpoint>();
@@ -61,7 +64,7 @@ export class Checkpoints {
   }
 
   get uncommitted(): boolean {
-    return this.#options.folder !== undefined && this.step > this.committed;
+    return this.#options.folder !== undefined && (this.step > this.committed || this.#hasNewFiles);
   }
 
   /** What a new guest can start from, best first. */
@@ -90,7 +93,7 @@ export class Checkpoints {
   copy(from: number, step: number): Promise<void> {
     return this.#queue.run(() => {
       const checkpoint = this.at(from);
-      if (checkpoint && step > this.step) this.#setLatest({ ...checkpoint, step });
+      if (checkpoint && step > this.step) this.#setLatest(withOwnFiles({ ...checkpoint, step }, this.latest?.files));
     });
   }
 
@@ -102,9 +105,25 @@ export class Checkpoints {
       const unreliable = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
       const checkpoint = this.step < step ? await this.#save(guest, unreliable ? step : undefined) : undefined;
       if (!checkpoint) return;
-      this.#setLatest(checkpoint);
-      if (checkpoint.parts.length > 0) await this.#prune();
+      this.#setLatest(this.#options.folder ? await this.#withFiles(guest, checkpoint) : checkpoint);
+      if (this.latest?.parts.length) await this.#prune();
     });
+  }
+
+  /** Brings the latest checkpoint's files up to date, since jobs and commands write them between steps too. */
+  async takeFiles(guest: Guest): Promise<void> {
+    await this.#queue.run(async () => {
+      const { latest } = this;
+      const next = latest && this.#options.folder && (await this.#withFiles(guest, latest));
+      if (!next || isDeepStrictEqual(next.files, latest.files)) return;
+      this.latest = next;
+      this.#hasNewFiles = true;
+    });
+    await this.commit();
+  }
+
+  async #withFiles(guest: Guest, checkpoint: Checkpoint): Promise<Checkpoint> {
+    return withOwnFiles(checkpoint, await packOwnFiles(guest, this.store, this.latest?.files));
   }
 
   /** Saves the state of an older standby. */
@@ -125,7 +144,7 @@ export class Checkpoints {
       await this.store.commit(latest);
       await this.#options.replicate?.(latest);
       this.committed = latest.step;
-      this.#failing = false;
+      [this.#failing, this.#hasNewFiles] = [false, false];
       await this.#prune();
 
       const unsaved = latest.skipped.filter(({ name }) => !this.#told.has(name));

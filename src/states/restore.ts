@@ -1,19 +1,20 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, messageOf } from "../core/errors.ts";
-import { isObject, type Json, type JsonObject } from "../core/json.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
 import type { Limits } from "../core/options.ts";
 import { records, sentences } from "../guest/channel.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
 import { type Checkpoints, listLost } from "./checkpoints.ts";
+import { unpackOwnFiles } from "./own-files.ts";
 import { DamagedPart } from "./parts.ts";
 import type { Checkpoint, Stored } from "./store.ts";
 
 export interface Restoring {
   checkpoints: Pick<Checkpoints, "store">;
   /** Each further call ends the interpreter that the last one gave. */
-  launch(): Promise<Guest>;
+  launch(home?: string): Promise<Guest>;
   signal?: AbortSignal;
   limits: Limits;
   timeoutMs: number;
@@ -24,8 +25,8 @@ export interface Restoring {
 interface Loaded {
   /** The variables that did not load, or the error that made the whole checkpoint useless. */
   lost: Checkpoint["skipped"] | Error;
-  /** The guest's own notices. */
-  said?: Json;
+  /** Further notices. */
+  said?: string[];
 }
 
 /** Starts a guest with the first of `candidates` that restores, or with no state if none does. */
@@ -55,7 +56,7 @@ export async function restoreFirst(
       if (missing.length > 0)
         notices.missing.push(`These could not be kept and must be made again: ${listLost(missing)}.`);
       if (advice) notices.missing.push(`The checkpoint holds more than could be loaded.${advice}`);
-      notices.missing.push(...sentences(said));
+      notices.missing.push(...(said ?? []));
       return { guest, checkpoint, notices };
     }
     const fault = lost instanceof DamagedPart ? "is damaged" : "could not be restored";
@@ -67,7 +68,7 @@ export async function restoreFirst(
 
 /** A kill from outside may have had nothing to do with the checkpoint, which therefore gets a second try. */
 async function launchWith(checkpoint: Checkpoint, how: Restoring, tries = 2): Promise<Loaded & { guest: Guest }> {
-  const guest = await how.launch();
+  const guest = await how.launch(checkpoint.files?.home);
   const loaded = await restore(guest, checkpoint, how);
   const wasKilled = guest.death?.kind === "killed" && guest.death.signal === "SIGKILL";
   return wasKilled && tries > 1 ? launchWith(checkpoint, how, tries - 1) : { guest, ...loaded };
@@ -81,11 +82,12 @@ async function restore(guest: Guest, checkpoint: Checkpoint, how: Restoring): Pr
   } catch (error) {
     return { lost: codeOf(error) === "ENOENT" ? new DamagedPart("a part is missing") : (error as Error) };
   }
+  const ofFiles = await unpackOwnFiles(guest, checkpoint);
   const reply = await guest.request({ t: "restore", step, root }, { timeoutMs: how.timeoutMs, signal: how.signal });
   await guest.settled();
   await Promise.allSettled(parts.map((digest) => rm(join(spool, digest))));
   if (guest.death) return { lost: new Error(`the interpreter ${describeDeath(guest.death, how.limits)}`) };
   if (reply.kind === "refused") return { lost: new Error(reply.reason) };
   const { lost, notices }: JsonObject = reply.kind === "done" && isObject(reply.value) ? reply.value : {};
-  return { lost: records(lost, ["name", "reason"], 300), said: notices };
+  return { lost: records(lost, ["name", "reason"], 300), said: [...sentences(notices), ...ofFiles] };
 }

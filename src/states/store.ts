@@ -18,6 +18,17 @@ export interface Checkpoint {
   parts: string[];
   skipped: { name: string; reason: string }[];
   savedAt: number;
+  files?: OwnFiles;
+}
+
+/** What a named session had in its HOME and /tmp. */
+export interface OwnFiles {
+  /** The name of the folder that held its HOME, which its next sandbox takes again. */
+  home: string;
+  /** The archive, which is among the checkpoint's parts. */
+  part?: string;
+  /** The paths that it lacks. */
+  left: string[];
 }
 
 /** `checkpoint` is absent if the file is damaged. */
