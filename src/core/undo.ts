@@ -40,7 +40,7 @@ export interface Restored {
 export interface Undo extends Restored {
   /** The number of its own entry in history. */
   id: number;
-  /** `rolledBack` is exact; `restored` is from a checkpoint, and the notices name what it lacks. */
+  /** `rolledBack` is exact; with `restored` the notices name what did not go back. */
   state: "rolledBack" | "restored" | "kept";
   /** The cells that it takes back, or that a redo brings back, oldest first. */
   cellIds: number[];

@@ -76,7 +76,7 @@ function Plan({ kind, entry, reply: { plan, isDone, filesOnly, givesUp } }: Move
         ? `What ran after it goes back too: ${cellsOf(along)}.`
         : `What ran in its place is undone: ${cellsOf(along)}.`),
     filesOnly && "The variables of that point are no longer held, so only the files can go back.",
-    plan.state === "restored" && "The variables come from a checkpoint, which may lack some.",
+    plan.state === "restored" && "Some variables may not go back. The result will name them.",
   ];
   return (
     <>
