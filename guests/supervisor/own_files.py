@@ -15,8 +15,8 @@ VERSION = 1
 MAX_BYTES = 64 * 2**20
 MAX_ENTRIES = 2000
 MAX_NAMED = 20
-# Programs make these again.
-CACHES = (".cache", ".npm", "__pycache__", "node-compile-cache")
+# Programs make their caches again, and jobs end with their sandbox.
+PASSED_OVER = ("cellhost-jobs", ".cache", ".npm", "__pycache__", "node-compile-cache")
 
 
 class OwnFiles:
@@ -52,7 +52,7 @@ class OwnFiles:
                 for name in [*folders, *files]:
                     with suppress(OSError):
                         status = os.stat(name, dir_fd=fd, follow_symlinks=False)
-                        if name in CACHES or (stat.S_ISDIR(status.st_mode) and status.st_dev != device):
+                        if name in PASSED_OVER or (stat.S_ISDIR(status.st_mode) and status.st_dev != device):
                             folders[:] = [each for each in folders if each != name]
                         elif status.st_ctime_ns >= self.since_ns and stat.S_IFMT(status.st_mode) in KINDS:
                             yield root, os.path.relpath(os.path.join(folder, name), top), status

@@ -31,7 +31,8 @@ describe.each(["this runtime", "another process"])("beside a session of %s", (wh
   test("that writes too, deletions come back, and force takes the rest and keeps it", async () => {
     const loop = "n = 0\nwhile os.path.exists('began'): n += 1; write('theirs', str(n)); time.sleep(0.002)";
     const { session, workspace, running, read } = await beside(loop);
-    await sh(session, "sleep 0.02; rm gone; echo 2 > edited; sleep 0.02");
+    const wait = 'n=$(cat theirs); sleep 0.02; until [ "$(cat theirs)" -gt "$((n + 1))" ]; do sleep 0.01; done';
+    await sh(session, `${wait}; rm gone; echo 2 > edited; ${wait}`);
     rmSync(join(workspace, "began"));
     await running;
     const theirs = read("theirs");
