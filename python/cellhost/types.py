@@ -1069,7 +1069,7 @@ class SessionUndoneEvent(Record):
     id: int = field("id")
     """The number of its own entry in history."""
     state: Literal["kept", "rolledBack", "restored"] = field("state")
-    """`rolledBack` is exact; `restored` is from a checkpoint, and the notices name what it lacks."""
+    """`rolledBack` is exact; with `restored` the notices name what did not go back."""
     cell_ids: list[int] = field("cellIds")
     """The cells that it takes back, or that a redo brings back, oldest first."""
     other_ids: list[int] | None = field("otherIds")
@@ -1106,7 +1106,7 @@ class Undo(Record):
     id: int = field("id")
     """The number of its own entry in history."""
     state: Literal["kept", "rolledBack", "restored"] = field("state")
-    """`rolledBack` is exact; `restored` is from a checkpoint, and the notices name what it lacks."""
+    """`rolledBack` is exact; with `restored` the notices name what did not go back."""
     cell_ids: list[int] = field("cellIds")
     """The cells that it takes back, or that a redo brings back, oldest first."""
     other_ids: list[int] | None = field("otherIds")

@@ -4,7 +4,7 @@ import { count } from "../core/text.ts";
 import type { UndoOptions } from "../core/undo.ts";
 import { allSteps, headOf, isCell, lineTo, pointOf, type Route, routeOf, variablesOf } from "./branches.ts";
 import { list } from "./notices.ts";
-import type { State, Step } from "./timeline.ts";
+import type { State, Step } from "./steps.ts";
 
 /** Where an undo goes, and by which steps. */
 export interface Target extends Route {

@@ -1,10 +1,7 @@
 // A session's steps are a tree. The present line leads from the root to the latest step that stands, and every undone
 // step hangs on one of those.
 import { type Change, differs, isSame, net } from "./entry.ts";
-import type { State, Step } from "./timeline.ts";
-
-/** A step, or the root: the point before the oldest step. */
-export type Point = Pick<Step, "id" | "to">;
+import type { Point, State, Step } from "./steps.ts";
 
 /** The way from one point to another. Both lists are oldest first. */
 export interface Route {

@@ -8,7 +8,7 @@ import { significant, unitFinder } from "./plan/units.ts";
 import type { PutBack } from "./put-back.ts";
 import { ResumeReport } from "./resume-report.ts";
 import { type RewriteOptions, rewrite } from "./rewrite.ts";
-import { ALL_CALLS, type Step } from "./timeline.ts";
+import { ALL_CALLS, type Step } from "./steps.ts";
 import { isOthers } from "./turns.ts";
 import type { ChangeLog } from "./watch/change-log.ts";
 import { Stall } from "./watch/stall.ts";

@@ -5,8 +5,8 @@ import { Attempt, type HistoryParts, type Resumed } from "./attempt.ts";
 import { type Change, differs, digestOf, listed, net, repositoryOf } from "./entry.ts";
 import { holdMarked } from "./marks.ts";
 import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
+import { reachOf, type Step } from "./steps.ts";
 import { hashOf } from "./store/contents.ts";
-import { reachOf, type Step } from "./timeline.ts";
 import { byTurn } from "./turns.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
 

@@ -13,7 +13,7 @@ import {
   repositoryOf,
 } from "./entry.ts";
 import { completed } from "./plan/units.ts";
-import { ALL_CALLS, reachAt, reachOf, type Step } from "./timeline.ts";
+import { ALL_CALLS, reachAt, reachOf, type Step } from "./steps.ts";
 import { ChangeLog, CLOCK_SLACK_MS } from "./watch/change-log.ts";
 import { BEAT_MS, type WorkspaceIndex } from "./workspace-index.ts";
 

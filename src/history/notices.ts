@@ -3,9 +3,9 @@ import { FORCE_ADVICE, type Undo, type UndoOptions } from "../core/undo.ts";
 import { isCell, type Route } from "./branches.ts";
 import { type Change, differs, keysOf, listed, repositoryOf } from "./entry.ts";
 import type { Rewritten } from "./rewrite.ts";
+import type { Step } from "./steps.ts";
 import { KEEP_DAYS } from "./store/layout.ts";
 import type { LedgerEntry } from "./store/ledger.ts";
-import type { Step } from "./timeline.ts";
 import { MAX_DEPTH, MAX_ENTRIES } from "./watch/tree.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 

@@ -2,7 +2,7 @@ import { type Author, type Change, type Entry, isSame, net } from "./entry.ts";
 import { databasePremises } from "./plan/databases.ts";
 import { partOf } from "./plan/git.ts";
 import type { UnitId } from "./plan/units.ts";
-import { ALL_CALLS, type Step } from "./timeline.ts";
+import { ALL_CALLS, type Step } from "./steps.ts";
 import { isOthers } from "./turns.ts";
 
 /** What a path had in a cell's earlier attempt, and gets again when the cell comes to call number `due`. */

@@ -19,7 +19,7 @@ import { roleFinder } from "./plan/times.ts";
 import type { View } from "./plan/unit.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
-import type { Step } from "./timeline.ts";
+import type { Step } from "./steps.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 

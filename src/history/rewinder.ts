@@ -6,8 +6,9 @@ import { allSteps, changesAlong, headOf, isCell, pointOf, variablesOf } from "./
 import { type Change, isSame, listed, shareDigests } from "./entry.ts";
 import { cutOffNotices, leftNotices, type Rewind, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
+import type { Aim, Intent, Step } from "./steps.ts";
 import { Ledger } from "./store/ledger.ts";
-import type { Aim, Intent, Step, Timeline } from "./timeline.ts";
+import type { Timeline } from "./timeline.ts";
 import { matcherOf } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 

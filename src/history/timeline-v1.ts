@@ -1,5 +1,5 @@
 import type { Change, Entry } from "./entry.ts";
-import type { Intent, State, Step, Undone } from "./timeline.ts";
+import type { Intent, State, Step, Undone } from "./steps.ts";
 
 /** Version 1 has one change for each path, from the step's start, and a later note of a path replaces an earlier one. */
 interface FirstChange extends Change {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { EntryKind } from "../../core/undo.ts";
 import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
 import { areChanges, type Change } from "../entry.ts";
-import type { Step } from "../timeline.ts";
+import type { Step } from "../steps.ts";
 import { byTurn } from "../turns.ts";
 import { hashOf } from "./contents.ts";
 import { expire, filesIn } from "./layout.ts";
