@@ -13,9 +13,9 @@ import { lookUp, takeResultAssigned, watchResult } from "./namespace.ts";
 import { takeNotices } from "./notices.ts";
 import { beginValues, endValues } from "./recorded.ts";
 import { afterAgentCell, beforeAgentCell } from "./rlm.ts";
-import { asNewWork, disownEarlierWork, type Ending, type RunningCell, running } from "./running.ts";
+import { asWorkOf, disownEarlierWork, type Ending, type RunningCell, running } from "./running.ts";
 import { stopCommands } from "./shell.ts";
-import { asWorkOf } from "./state/started.ts";
+import { isQuiet } from "./state/started.ts";
 import { describeError, describeStop } from "./traceback.ts";
 import { variableNames, variables } from "./variables.ts";
 import { enterFolder, noteFolder } from "./working-folder.ts";
@@ -44,7 +44,7 @@ export function startCell({ id, step, code, language, recorded }: Extract<Reques
   beforeAgentCell();
   watchResult();
   const past = addCell();
-  const run = async () => {
+  asWorkOf(past, isQuiet(), async () => {
     // Leaves the channel's callback, which an interrupt must not cut short.
     await undefined;
     if (cell.ending) return;
@@ -56,8 +56,7 @@ export function startCell({ id, step, code, language, recorded }: Extract<Reques
     } catch (error) {
       cell.end({ error: describeError(error) });
     }
-  };
-  asWorkOf(past, () => asNewWork(run));
+  });
 }
 
 /** Ends the cell if it is the one running, and says whether it has yet to be reported. */

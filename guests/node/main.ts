@@ -29,6 +29,7 @@ import { installRegister } from "./state/baseline.ts";
 import { installDescriptors } from "./state/descriptors.ts";
 import { watchModule } from "./state/patches.ts";
 import { installStarted, untrack } from "./state/started.ts";
+import { markToolbox } from "./state/toolbox-baseline.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
 import { rewind } from "./undo/rewind.ts";
 import { hold } from "./undo/snapshots.ts";
@@ -85,6 +86,7 @@ async function start(frame: Hello): Promise<void> {
     await importFrom(name).catch((error) => warnings.push(`Could not preload ${name}: ${messageOf(error)}`));
   }
   markEnvironment();
+  markToolbox();
   usedPackages.clear();
   send({ t: "ready", pid: process.pid, warnings });
   const watchdog = startWatchdog({
@@ -130,7 +132,11 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
     case "toolbox":
       return listToolbox();
     case "save":
-      return { step, ...save(hello.spool, request.known) };
+      return {
+        step,
+        held: request.hold && hold(request.hold, step, hello.memoryMb),
+        ...save(hello.spool, request.known),
+      };
     case "hold":
       return hold(request.steps, step, hello.memoryMb);
     case "rewind":

@@ -173,7 +173,7 @@ function followRequiredFiles(): void {
     const { digest } = watch(path) ?? {};
     call();
     if (!digest || statSync(path).size > MAX_MODULE_LENGTH) return;
-    const facts = { how: "require", path, digest, text: "", variables: [], imports: [] };
+    const facts = { how: "require", path, digest, text: "", variables: [], borrowed: [], imports: [] };
     Reflect.get(globalThis, REGISTER)(module, () => facts).finish();
   });
 }

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { CellError, Display } from "../../src/core/cell.ts";
 import type { Json } from "../../src/core/json.ts";
+import type { PastCell } from "./history.ts";
 
 export interface Ending {
   repr?: string;
@@ -24,7 +25,15 @@ export class Unwind {
 
 export const running: { cell?: RunningCell } = {};
 
-const context = new AsyncLocalStorage<number>();
+/** What a cell set in motion, and how many interrupts had come before that cell. */
+interface Work {
+  cell: PastCell;
+  interruptions: number;
+}
+
+const context = new AsyncLocalStorage<Work>();
+/** Stands for all work that has no context. */
+let untracked: Work | undefined;
 let interruptions = 0;
 
 /** The running cell, unless it has ended or the caller is left over from before an interrupt. */
@@ -38,11 +47,21 @@ export function disownEarlierWork(): void {
 }
 
 export function isLeftOver(): boolean {
-  return interruptions > 0 && context.getStore() !== interruptions;
+  return interruptions > 0 && context.getStore()?.interruptions !== interruptions;
 }
 
-/** Tracking slows every promise, so it begins only with a session's first interrupt. */
-export function asNewWork(work: () => void): void {
-  if (interruptions > 0) context.run(interruptions, work);
-  else work();
+/** The cell whose work is running now, be it in a timer long after that cell. */
+export function owner(): PastCell | undefined {
+  return (context.getStore() ?? untracked)?.cell;
+}
+
+/** Tracking slows every promise, so it is on only after an interrupt, or while an earlier cell's work goes on. */
+export function asWorkOf(cell: PastCell, isAlone: boolean, run: () => void): void {
+  if (interruptions > 0 || !isAlone) {
+    context.run({ cell, interruptions }, run);
+  } else {
+    context.disable();
+    untracked = { cell, interruptions };
+    run();
+  }
 }

@@ -11,6 +11,8 @@ export interface ModuleFacts {
   text: string;
   /** Its top-level declarations. */
   variables: [name: string, accessor: Accessor][];
+  /** The names that it imports, or that CommonJS gives it. */
+  borrowed: [name: string, read: Accessor][];
   /** The packages that it imports, and Node's own modules. */
   imports: [specifier: string, namespace: unknown][];
 }
@@ -19,6 +21,8 @@ export interface ModuleFacts {
 export interface WorkspaceModule extends Pick<ModuleFacts, "how" | "path" | "digest" | "text"> {
   /** Also has what it exports without a name. */
   variables: Map<string, Accessor>;
+  borrowed: Map<string, Accessor>;
+  firstLine: 1;
   /** What its import made, by address. It is empty until the module has run to its end. */
   made: Map<string, Home>;
   /** By variable, a digest of what the import put there. */

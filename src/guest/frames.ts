@@ -21,6 +21,8 @@ export interface Hello {
 export interface Save {
   t: "save";
   known: string[];
+  /** The steps of a `hold`, which a guest may do too. It then answers with `held`. */
+  hold?: number[];
 }
 
 export type Query =

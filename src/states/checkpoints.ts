@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { CellhostError, messageOf } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
+import { isObject, type Json } from "../core/json.ts";
 import type { PendingNotices } from "../core/pending-notices.ts";
 import { Queue } from "../core/queue.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
@@ -20,6 +20,12 @@ export interface CheckpointsOptions {
   maxEarlierBytes: number;
   /** Copies a checkpoint elsewhere. It counts as saved only once this resolves. */
   replicate?(checkpoint: Checkpoint): Promise<void>;
+}
+
+/** A request for snapshots. One that goes with a save spares a small cell a round trip. */
+export interface Hold {
+  steps: number[];
+  answered(held: Json): void;
 }
 
 /** A save within the guest that is no slower than this happens after every cell. */
@@ -98,12 +104,12 @@ export class Checkpoints {
   }
 
   /** Brings `latest` up to `step`. Without a standby, the guest must be idle. */
-  async take(guest: Guest, step: number): Promise<void> {
+  async take(guest: Guest, step: number, hold?: Hold): Promise<void> {
     await this.#queue.run(async () => {
       this.#noticeLoss();
       // A dead guest's copy that may not take over, for want of its threads, can usually still save.
       const unreliable = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
-      const checkpoint = this.step < step ? await this.#save(guest, unreliable ? step : undefined) : undefined;
+      const checkpoint = this.step < step ? await this.#save(guest, unreliable ? step : undefined, hold) : undefined;
       if (!checkpoint) return;
       this.#setLatest(this.#options.folder ? await this.#withFiles(guest, checkpoint) : checkpoint);
       if (this.latest?.parts.length) await this.#prune();
@@ -220,18 +226,25 @@ export class Checkpoints {
     this.#earlier.clear();
   }
 
-  async #save(guest: Guest, earlier?: number): Promise<Checkpoint | undefined> {
+  async #save(guest: Guest, earlier?: number, hold?: Hold): Promise<Checkpoint | undefined> {
     const inGuest = !guest.standby && earlier === undefined;
     if (inGuest && guest.death) return undefined;
     const { timeoutMs } = this.#options;
     const known = new Set(this.latest?.parts);
-    const frame = { t: "save" as const, known: [...known] };
+    const frame = { t: "save" as const, known: [...known], hold: hold?.steps };
     const began = performance.now();
     try {
       const reply = await (inGuest ? guest.request(frame, { timeoutMs }) : guest.askStandby(frame, timeoutMs, earlier));
       if (reply.kind === "died") return undefined;
       if (reply.kind === "refused") throw new Error(reply.reason);
-      const { step, root = null, parts, skipped } = isObject(reply.value) ? reply.value : ({} as Record<string, never>);
+      const {
+        step,
+        root = null,
+        parts,
+        skipped,
+        held,
+      } = isObject(reply.value) ? reply.value : ({} as Record<string, never>);
+      if (held) hold?.answered(held);
       if (typeof step !== "number" || !Array.isArray(parts) || !parts.every(isDigest))
         throw new Error("it is malformed");
 

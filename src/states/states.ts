@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { CellhostError } from "../core/errors.ts";
+import type { Json } from "../core/json.ts";
 import type { HistoryOptions } from "../core/options.ts";
 import type { PendingNotices } from "../core/pending-notices.ts";
 import type { Undo } from "../core/undo.ts";
 import { sentences } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
-import { Checkpoints, type CheckpointsOptions } from "./checkpoints.ts";
+import { Checkpoints, type CheckpointsOptions, type Hold } from "./checkpoints.ts";
 import { Journal } from "./journal.ts";
 
 export interface StatesOptions {
@@ -102,16 +103,17 @@ export class States {
     this.journal.finish(step, code);
     void this.#interpreter.whenIdle(async (guest) => {
       await guest.settled();
+      if (checkpoints.cheap || performance.now() >= checkpoints.restUntil)
+        await this.capture(guest, this.#toHold(guest));
       await this.#snapshot(guest);
-      if (checkpoints.cheap || performance.now() >= checkpoints.restUntil) await this.capture(guest);
       this.#schedule();
     });
   }
 
   /** Takes a checkpoint of the present state in an idle guest, unless a standby holds that state. */
-  async capture(guest: Guest): Promise<void> {
+  async capture(guest: Guest, hold?: Hold): Promise<void> {
     if (this.recoverable && !guest.standby)
-      await this.checkpoints.take(guest, this.present).catch(this.checkpoints.report);
+      await this.checkpoints.take(guest, this.present, hold).catch(this.checkpoints.report);
   }
 
   /** Resolves when the present state is saved. Without a `guest`, only what has been taken already can be written. */
@@ -159,16 +161,23 @@ export class States {
 
   /** Where no standby could take over, the interpreter notes its state in its own memory. */
   #snapshot(guest: Guest): Promise<void> | undefined {
+    const hold = this.#toHold(guest);
+    if (!hold) return undefined;
+    const request = guest.request({ t: "hold", steps: hold.steps }, { timeoutMs: this.#timeoutMs });
+    return request.then((reply) => hold.answered(reply.kind === "done" ? reply.value : []));
+  }
+
+  #toHold(guest: Guest): Hold | undefined {
     const [{ standby, snapshots }, { present }] = [guest, this];
     const isNeeded = this.#canUndo && present > 0 && (!standby || standby.unsafe !== undefined);
     if (snapshots.asked === present || !(isNeeded || snapshots.steps.length > 0)) return undefined;
-    snapshots.asked = present;
-    const steps = [...this.#kept.steps, ...this.#kept.marks].filter((step) => snapshots.steps.includes(step));
-    const frame = { t: "hold" as const, steps: isNeeded ? [...steps, present] : steps };
-    return guest.request(frame, { timeoutMs: this.#timeoutMs }).then((reply) => {
-      const held = reply.kind === "done" && Array.isArray(reply.value) ? reply.value : [];
-      snapshots.steps = frame.steps.filter((step) => held.includes(step));
-    });
+    const earlier = [...this.#kept.steps, ...this.#kept.marks].filter((step) => snapshots.steps.includes(step));
+    const steps = isNeeded ? [...earlier, present] : earlier;
+    const answered = (held: Json) => {
+      snapshots.asked = present;
+      snapshots.steps = steps.filter((step) => Array.isArray(held) && held.includes(step));
+    };
+    return { steps, answered };
   }
 
   /** Newest first. */

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { scratch } from "../support/machine.ts";
 import { openSession } from "../support/session.ts";
-import { openProject, reprOf } from "./support.ts";
+import { openProject, reprOf, writeFiles } from "./support.ts";
 
 /** The variables that a text names, sorted. */
 const named = (notices: string) => [...notices.matchAll(/`(\w+)`/g)].map(([, name]) => name).sort();
@@ -191,4 +192,22 @@ test("a state too large for a snapshot is undone from its checkpoint", async () 
   await session.checkpoint();
   await undo("big[0] = 1");
   expect(await value("[big[0], pid === process.pid]")).toEqual([0, false]);
+});
+
+test("a package keeps its global and its polyfill when the cell that first loaded it is undone", async () => {
+  const text = "globalThis.registry = { n: 1 }; Math.half = (n) => n / 2; exports.read = () => Math.half(registry.n)";
+  const { run, undo, value } = await openProject({ "node_modules/lib/index.js": text });
+  await run("1");
+  expect(await undo(`Math.abs(require("lib").read())`)).toMatch(/^These packages.*: lib\.$/);
+  expect(await value(`require("lib").read()`)).toBe(0.5);
+});
+
+test("a toolbox function's state goes back in an undo, and is named after a restart", async () => {
+  const { folder } = scratch();
+  writeFiles(folder, { "box/ids.js": "let n = 0; export const nextId = () => ++n, twice = (x) => 2 * x" });
+  const { run, undo, reopen } = await openProject({}, [], { toolboxDir: join(folder, "box") });
+  await run("nextId()");
+  await undo("nextId()");
+  expect(await run("nextId()")).toBe("2");
+  expect(await reopen()).toMatch(/inside them: the toolbox's `nextId`\.$/);
 });

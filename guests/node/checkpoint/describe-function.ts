@@ -1,8 +1,8 @@
 import { types } from "node:util";
-import { type Accessor, accessorName } from "../compile/accessors.ts";
+import { type Accessor, accessorName, readVariable } from "../compile/accessors.ts";
 import { compiledSource, MARK, unmarked } from "../compile/marks.ts";
 import { lineIndex, parse } from "../compile/parse.ts";
-import { analyse, boundNames, type Scope } from "../compile/scopes.ts";
+import { analyse, boundNames, functionOf, type Scope } from "../compile/scopes.ts";
 import { Origin } from "../evaluate.ts";
 import { shadows } from "../namespace.ts";
 import type { WorkspaceModule } from "../workspace-modules.ts";
@@ -33,17 +33,30 @@ export type Description = Written | ({ kind: "bound" } & NonNullable<Internals["
 export const accessors = new WeakSet<object>();
 const descriptions = new WeakMap<object, Description>();
 const outlines = new WeakMap<object, ReturnType<typeof outline>>();
+/** A function is looked up by this much of its end. A shorter one may well be another file's. */
+const ENDING_LENGTH = 24;
+let expected: WorkspaceModule | undefined;
+
+/** Runs work that meets the functions of a module that has just run. */
+export function amongFunctionsOf(module: WorkspaceModule, work: () => void): void {
+  expected = module;
+  try {
+    work();
+  } finally {
+    expected = undefined;
+  }
+}
 
 /** Finds out whether a cell or a module of the workspace wrote the function and, if so, where, and which variables it closes over. */
 export function describeFunction(fn: object): Description {
   const known = descriptions.get(fn);
   if (known) return known;
-  const description = examine(fn);
+  const description = recognise(fn) ?? examine(fn);
   // A constant reads as undefined until the function that declares it gets that far.
   const mayChange =
     description.kind === "written" &&
     description.captures.some(
-      ({ name, value, accessor }) => !accessor && value === undefined && isLexical(name, description.scope),
+      ({ name, value, accessor }) => !accessor && value === undefined && mayBeUndeclared(name, description.scope),
     );
   if (!mayChange) descriptions.set(fn, description);
   return description;
@@ -100,39 +113,83 @@ function examine(fn: object): Description {
   const marks = holders.map((holder) => ownValue(holder, MARK));
   const register = marks.find((mark) => typeof mark === "function") as (() => WorkspaceModule) | undefined;
   const module = register?.();
-  const origin = module
-    ? { file: module.path, text: module.text, firstLine: 1 }
-    : marks.find((mark) => mark instanceof Origin);
+  const origin = module ?? marks.find((mark) => mark instanceof Origin);
   if (!origin || !location) return { kind: "foreign" };
-
-  const { lines, byEnd } = outlines.get(module ?? origin) ?? outline(origin.text);
-  outlines.set(module ?? origin, { lines, byEnd });
   const compiled = compiledSource(fn);
-  const offset = lines.offsetOf(location.lineNumber + 2 - origin.firstLine, location.columnNumber);
+  const offset = outlineOf(origin).lines.offsetOf(location.lineNumber + 2 - origin.firstLine, location.columnNumber);
   const start = origin.text.lastIndexOf(compiled, offset);
-  const scope = byEnd.get(start + compiled.length)?.find(({ node }) => node.start >= start);
-  if (start < 0 || !scope) return { kind: "foreign" };
-
-  const { line, column } = lines.positionOf(start);
-  const names = [...scope.free.keys()].filter((name) => !name.includes(MARK));
-  const captures = names.flatMap((name) => capture(name, holders));
-  const place = { file: origin.file, line: line + origin.firstLine - 1, column };
-  return { kind: "written", source: unmarked(compiled), form: formOf(scope, start), ...place, scope, captures, module };
+  return writtenAt(origin, start, compiled, (name) => capture(name, holders)) ?? { kind: "foreign" };
 }
 
-/** A parameter has its value from the start. */
-function isLexical(name: string, { parent }: Scope): boolean {
-  if (!parent?.declared.has(name)) return parent !== undefined && isLexical(name, parent);
-  return !("params" in parent.node && parent.node.params.flatMap(boundNames).includes(name));
+/**
+ * The inspector copies a module's whole top level for each of its functions. It is not needed for one whose text is
+ * there once, and which closes over nothing further in.
+ */
+function recognise(fn: object): Written | undefined {
+  const [module, compiled] = [expected, expected && compiledSource(fn)];
+  if (!module || !compiled || compiled.length < ENDING_LENGTH) return undefined;
+  const ends = outlineOf(module).byEnding.get(compiled.slice(-ENDING_LENGTH)) ?? [];
+  const [end, other] = [...ends].filter((each) => module.text.endsWith(compiled, each));
+  if (end === undefined || other !== undefined) return undefined;
+  const written = writtenAt(module, end - compiled.length, compiled, (name) => {
+    const [accessor, read] = [module.variables.get(name), module.borrowed.get(name)];
+    return accessor || read ? [{ name, value: accessor ? undefined : readVariable(read as Accessor), accessor }] : [];
+  });
+  const isFurtherIn = (name: string) => {
+    const scope = written && declaring(name, written.scope);
+    // A class at the top level has its name twice.
+    const isOwnClass =
+      scope?.node.type === "ClassDeclaration" && !scope.parent?.parent && !scope.parent?.reassigned.has(name);
+    return scope?.parent !== undefined && !isOwnClass && !/^(#|super$)/.test(name);
+  };
+  return written && ![...written.scope.free.keys()].some(isFurtherIn) ? written : undefined;
+}
+
+function writtenAt(
+  origin: Origin | WorkspaceModule,
+  start: number,
+  compiled: string,
+  captureOf: (name: string) => Capture[],
+): Written | undefined {
+  const { lines, byEnd } = outlineOf(origin);
+  const scope = byEnd.get(start + compiled.length)?.find(({ node }) => node.start >= start);
+  if (start < 0 || !scope) return undefined;
+  const { line, column } = lines.positionOf(start);
+  const captures = [...scope.free.keys()].filter((name) => !name.includes(MARK)).flatMap(captureOf);
+  const module = origin instanceof Origin ? undefined : origin;
+  const place = { file: module?.path ?? (origin as Origin).file, line: line + origin.firstLine - 1, column, module };
+  return { kind: "written", source: unmarked(compiled), form: formOf(scope, start), ...place, scope, captures };
+}
+
+/** The scope around this one that declares the name. */
+export function declaring(name: string, { parent }: Scope): Scope | undefined {
+  return !parent || parent.declared.has(name) ? parent : declaring(name, parent);
+}
+
+/** Only a function that can wait is ever found half way. A parameter has its value from the start. */
+function mayBeUndeclared(name: string, inner: Scope): boolean {
+  const scope = declaring(name, inner);
+  const node = scope && functionOf(scope).node;
+  if (!node || !("params" in node)) return scope !== undefined;
+  return (node.async || node.generator) && !node.params.flatMap(boundNames).includes(name);
+}
+
+function outlineOf(origin: { text: string }): ReturnType<typeof outline> {
+  const known = outlines.get(origin) ?? outline(origin.text);
+  outlines.set(origin, known);
+  return known;
 }
 
 function outline(text: string) {
   const byEnd = new Map<number, Scope[]>();
+  const byEnding = new Map<string, Set<number>>();
   for (const scope of analyse(parse(text)).scopes) {
     if (scope.kind !== "class" && !("params" in scope.node)) continue;
     byEnd.set(scope.node.end, [...(byEnd.get(scope.node.end) ?? []), scope]);
+    const ending = text.slice(Math.max(0, scope.node.end - ENDING_LENGTH), scope.node.end);
+    byEnding.set(ending, (byEnding.get(ending) ?? new Set<number>()).add(scope.node.end));
   }
-  return { lines: lineIndex(text), byEnd };
+  return { lines: lineIndex(text), byEnd, byEnding };
 }
 
 function formOf({ node }: Scope, start: number): Form {

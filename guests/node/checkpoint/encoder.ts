@@ -1,14 +1,15 @@
 import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
-import type { Accessor } from "../compile/accessors.ts";
+import { type Accessor, readVariable } from "../compile/accessors.ts";
 import { toolsPath } from "../given/tools.ts";
-import { flagsOf, KIND, keysOf, PROTOTYPE, readVariable } from "../state/contents.ts";
+import { flagsOf, KIND, keysOf, PROTOTYPE } from "../state/contents.ts";
 import { type Home, homes, type WorkspaceModule } from "../workspace-modules.ts";
 import { CONTAINERS, type Shape, shapeOf, VIEWS } from "./classify.ts";
 import {
   accessors,
   type Capture,
   classOf,
+  declaring,
   describeFunction,
   needsClass,
   obstacle,
@@ -285,10 +286,9 @@ function isSavedByValue({ value, contents }: Home): boolean {
 function tieToModule({ module, source, captures, scope }: Written): string | undefined {
   if (!module) return undefined;
   if (/\bimport\s*[.(]/.test(source)) return "uses its module's `import`";
-  const isLocal = (name: string, outer = scope.parent): boolean =>
-    outer !== undefined && (outer.declared.has(name) || (outer.parent !== undefined && isLocal(name, outer.parent)));
   // An import follows its variable, and a copy would not.
-  const mayChange = ({ name, value }: Capture) => module.how === "import" && Object(value) !== value && !isLocal(name);
+  const mayChange = ({ name, value }: Capture) =>
+    module.how === "import" && Object(value) !== value && !declaring(name, scope);
   const imported = captures.find(mayChange);
   return imported && `uses the imported ${imported.name}`;
 }

@@ -1,10 +1,9 @@
 // Loads the workspace's modules for a restore, and finds their objects for the decoder.
-import { resolve } from "node:path";
-import { pathToFileURL } from "node:url";
+import { isAbsolute, resolve } from "node:path";
 import { messageOf } from "../../../src/core/errors.ts";
+import { readVariable } from "../compile/accessors.ts";
 import { cellRequire, importFrom, WORKSPACE } from "../modules.ts";
 import { changedIn } from "../state/baseline.ts";
-import { readVariable } from "../state/contents.ts";
 import { inModule, sentences } from "../state/naming.ts";
 import { type Home, keyOf, type WorkspaceModule, workspaceModules } from "../workspace-modules.ts";
 import type { Decoder, Homes } from "./decoder.ts";
@@ -26,10 +25,10 @@ export class RestoredModules implements Homes {
   /** Loads only those that have state or that a value refers to, since a file's top level may be a script that acts. */
   async load(): Promise<void> {
     for (const saved of this.#byId.values()) {
-      const path = resolve(WORKSPACE, saved.path);
+      const specifier = isAbsolute(saved.path) ? saved.path : `./${saved.path}`;
       try {
-        if (saved.how === "require") cellRequire(path);
-        else await importFrom(pathToFileURL(path).href);
+        if (saved.how === "require") cellRequire(specifier);
+        else await importFrom(specifier.replace(/[%#?\\]/g, encodeURIComponent));
       } catch (error) {
         this.#failures.set(saved, messageOf(error));
       }

@@ -1,7 +1,9 @@
 // What has changed in the workspace's modules since their import. The rest is left to the next import.
+
+import { readVariable } from "../compile/accessors.ts";
 import { inWorkspace, loaded } from "../modules.ts";
 import { changedIn } from "../state/baseline.ts";
-import { KIND, readVariable } from "../state/contents.ts";
+import { KIND } from "../state/contents.ts";
 import { type Home, keyOf, moduleOf, type WorkspaceModule, workspaceModules } from "../workspace-modules.ts";
 import type { Encoder } from "./encoder.ts";
 import { type LeftOut, reasonOf, type SavedModule } from "./format.ts";

@@ -6,6 +6,7 @@ import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
 import { describeOpenFiles, sentences } from "../state/naming.ts";
 import { patches } from "../state/patches.ts";
 import { describeStarted } from "../state/started.ts";
+import { changedInToolbox } from "../state/toolbox-baseline.ts";
 import { workingFolder } from "../working-folder.ts";
 import { Encoder } from "./encoder.ts";
 import { environmentChanges } from "./environment.ts";
@@ -56,7 +57,10 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
 function leftBehind(): Pick<Root, "retired" | "notices"> {
   const descriptors = openDescriptors();
   const notices = sentences([
-    ["These start afresh, without what calls had set inside them", [...usedPackages, ...unfollowedFiles()]],
+    [
+      "These start afresh, without what calls had set inside them",
+      [...usedPackages, ...unfollowedFiles(), ...changedInToolbox()],
+    ],
     ["These were running, and are not started again unless a module does so as it loads", describeStarted()],
     ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
     ["These built-ins are Node's own again", patches().map(({ label }) => `\`${label}\``)],

@@ -10,6 +10,14 @@ export function accessorName(variable: string): string {
   return variable + MARK;
 }
 
+export function readVariable(accessor: Accessor): unknown {
+  try {
+    return accessor();
+  } catch {
+    return undefined; // Its declaration has not run.
+  }
+}
+
 /** It mentions itself, or V8 would not keep it where closures can see it. */
 export function declareAccessor(variable: string): string {
   const name = accessorName(variable);

@@ -9,6 +9,8 @@ import { analyse } from "./scopes.ts";
 /** A longer file is taken for a bundle, and treated like an installed package. */
 export const MAX_MODULE_LENGTH = 1_000_000;
 
+const COMMON_JS = ["exports", "require", "module", "__filename", "__dirname"];
+
 /** Gives the source as it is if it cannot be read as that kind of module. Node then says what is wrong, if anything. */
 export function compileModule(source: string, how: "import" | "require", path: string, digest = ""): string {
   const program = source.length <= MAX_MODULE_LENGTH ? tryToParse(source) : undefined;
@@ -21,11 +23,14 @@ export function compileModule(source: string, how: "import" | "require", path: s
 
   const names = [...top.declared];
   const variables = names.map((name) => `[${JSON.stringify(name)},${accessorName(name)}]`);
+  const locals = program.body.flatMap((node) => (node.type === "ImportDeclaration" ? node.specifiers : []));
+  const lent = how === "import" ? locals.map(({ local }) => local.name) : COMMON_JS;
+  const borrowed = lent.map((name) => `[${JSON.stringify(name)},()=>${name}]`);
   const specifiers = how === "import" ? [SELF, ...packagesIn(program)] : [];
   const imports = specifiers.map((specifier, at) => `import*as ${MARK}${at} from${JSON.stringify(specifier)};`);
   const namespaces = specifiers.map((specifier, at) => `[${JSON.stringify(specifier)},${MARK}${at}]`).slice(1);
   const self = how === "import" ? `${MARK}0` : "module";
-  const facts = `...${JSON.stringify({ how, path, digest, text })},variables:[${variables}],imports:[${namespaces}]`;
+  const facts = `...${JSON.stringify({ how, path, digest, text })},variables:[${variables}],borrowed:[${borrowed}],imports:[${namespaces}]`;
   // Hoisted, since in a cycle of imports its functions can be met before the module has run.
   const register = `function ${MARK}(){${MARK};return ${REGISTER}(${self},()=>({${facts}}))}`;
   return `${text}\n;${imports.join("")}${names.map(declareAccessor).join("")}${register}${MARK}().finish()`;

@@ -216,6 +216,6 @@ class Walker {
   }
 }
 
-function functionOf(scope: Scope): Scope {
+export function functionOf(scope: Scope): Scope {
   return scope.parent && scope.kind !== "function" ? functionOf(scope.parent) : scope;
 }

@@ -16,7 +16,7 @@ interface Listing {
 }
 
 /** The functions of the user's files. */
-export const toolboxFunctions: object[] = [];
+export const toolboxFunctions = new Map<string, object>();
 const listings = new Map<string, Listing>();
 
 /** Gives cells the default toolbox and then the functions in the user's files. Returns a warning for each failure. */
@@ -38,7 +38,7 @@ export async function installToolbox(paths: string[]): Promise<string[]> {
         }
         origins.set(name, file);
         give(name, fn);
-        toolboxFunctions.push(fn);
+        toolboxFunctions.set(name, fn);
         listings.set(name, {
           name,
           signature: `${types.isAsyncFunction(fn) ? "await " : ""}${name}(${parametersOf(fn)})`,

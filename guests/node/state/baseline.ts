@@ -1,6 +1,6 @@
 // Notes what a module of the workspace holds once it has run, so that a checkpoint can tell what has changed since.
 import { createHash, type Hash } from "node:crypto";
-import { accessors, describeFunction } from "../checkpoint/describe-function.ts";
+import { accessors, amongFunctionsOf, describeFunction } from "../checkpoint/describe-function.ts";
 import { addressOf } from "../checkpoint/known.ts";
 import type { Accessor } from "../compile/accessors.ts";
 import { REGISTER } from "../compile/marks.ts";
@@ -38,16 +38,23 @@ export function changedIn({ made }: WorkspaceModule): Set<Home> {
 function register(self: Record<string, unknown>, describe: () => ModuleFacts): WorkspaceModule {
   const known = registered.get(self);
   if (known) return known;
-  const { imports, variables, ...facts } = describe();
+  const { imports, variables, borrowed, ...facts } = describe();
   const module: WorkspaceModule = {
     ...facts,
+    borrowed: new Map(borrowed),
+    firstLine: 1,
     ...{ variables: new Map(variables), made: new Map(), digests: new Map(), unreadable: new Set() },
     finish() {
       for (const [specifier, namespace] of imports) noteLoaded(namespace, { how: "import", specifier });
       workspaceModules.delete(keyOf(module));
       workspaceModules.set(keyOf(module), module);
       if (facts.how === "import") settle({ module, variable: "", address: "", value: self });
-      takeBaseline(module);
+      try {
+        amongFunctionsOf(module, () => takeBaseline(module));
+      } catch {
+        // Reading an error's stack runs its getters, and no import may fail of that.
+        for (const name of module.variables.keys()) module.unreadable.add(name);
+      }
     },
   };
   const exported: Accessor = (...value) => (value.length > 0 ? Reflect.set(self, "exports", value[0]) : self.exports);

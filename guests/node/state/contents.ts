@@ -3,7 +3,7 @@ import { inspect, isDeepStrictEqual, types } from "node:util";
 import { Buffer } from "../builtins.ts";
 import { CONTAINERS, type Shape, VIEWS } from "../checkpoint/classify.ts";
 import { ACCESSOR, CONFIGURABLE, ENUMERABLE, WRITABLE } from "../checkpoint/format.ts";
-import type { Accessor } from "../compile/accessors.ts";
+import { type Accessor, readVariable } from "../compile/accessors.ts";
 
 /** A `variable` is an accessor. `bytes` is an ArrayBuffer, or a view of only a part of one, such as Node's shared pool. */
 export type Kind = Shape | "function" | "variable" | "bytes";
@@ -168,14 +168,6 @@ function noteElements(array: unknown[], notes: unknown[]): void {
     const value = array[at];
     if (value === undefined && !getOwnPropertyDescriptor(array, at)?.writable) return;
     notes.push(value);
-  }
-}
-
-export function readVariable(accessor: Accessor): unknown {
-  try {
-    return accessor();
-  } catch {
-    return undefined; // Its declaration has not run.
   }
 }
 

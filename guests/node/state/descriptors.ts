@@ -7,8 +7,8 @@ import { fileURLToPath } from "node:url";
 import { closeSync, openSync } from "../builtins.ts";
 import type { PastCell } from "../history.ts";
 import { WORKSPACE } from "../modules.ts";
+import { owner } from "../running.ts";
 import { wrap } from "../wrap.ts";
-import { owner } from "./started.ts";
 
 export interface Descriptor {
   fd: number;

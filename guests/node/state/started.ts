@@ -1,5 +1,5 @@
 // What cells have started that goes on acting by itself, and which cell started it.
-import { AsyncLocalStorage } from "node:async_hooks";
+
 import { ChildProcess } from "node:child_process";
 import type { Socket as UdpSocket } from "node:dgram";
 import { subscribe } from "node:diagnostics_channel";
@@ -14,6 +14,7 @@ import { count } from "../../../src/core/text.ts";
 import { NativePromise, never, nextTurn, process } from "../builtins.ts";
 import { describeFunction } from "../checkpoint/describe-function.ts";
 import type { PastCell } from "../history.ts";
+import { owner } from "../running.ts";
 import { wrap } from "../wrap.ts";
 
 interface Started {
@@ -32,26 +33,12 @@ type WithHandle = { _handle?: { hasRef?(): boolean } | null };
 const ROUNDS = 3;
 
 const started = new Map<object, Started & { owner?: PastCell }>();
-const context = new AsyncLocalStorage<PastCell>();
-/** Owns all work that has no context. */
-let untracked: PastCell | undefined;
 let pruneAt = 1000;
 
-/** The cell whose work is running now, be it in a timer long after that cell. */
-export function owner(): PastCell | undefined {
-  return context.getStore() ?? untracked;
-}
-
-/** Tracking slows every promise, so it is on only while something of an earlier cell's may act during this one. */
-export function asWorkOf(cell: PastCell, work: () => void): void {
+/** Whether nothing that a cell started is still at work. */
+export function isQuiet(): boolean {
   prune();
-  if ([...started.values()].some((each) => !each.isShared?.())) {
-    context.run(cell, work);
-  } else {
-    context.disable();
-    untracked = cell;
-    work();
-  }
+  return ![...started.values()].some(isActing);
 }
 
 /** Stops what these cells started, lets its handlers run, and says what it was. */

@@ -4,11 +4,11 @@ import { describeFunction } from "../checkpoint/describe-function.ts";
 import { hiddenValuesOf, ownValue } from "../checkpoint/internals.ts";
 import { addressOf } from "../checkpoint/known.ts";
 import { isFromLibrary } from "../checkpoint/library-class.ts";
+import { readVariable } from "../compile/accessors.ts";
 import { toolboxFunctions } from "../given/user-toolbox.ts";
 import type { PastCell } from "../history.ts";
 import { packageName } from "../modules.ts";
-import { bindings, given, lookUp, names } from "../namespace.ts";
-import { readVariable } from "../state/contents.ts";
+import { bindings, lookUp, names } from "../namespace.ts";
 import { classifier, hidesSomething, isObject, linksOf } from "../state/graph.ts";
 import { inModule } from "../state/naming.ts";
 import { moduleOf, workspaceModules } from "../workspace-modules.ts";
@@ -27,7 +27,7 @@ export function reachOf(cells: Iterable<PastCell>): { hidden: Set<object>; packa
     if (used.has(name)) return;
     used.add(name);
     const variable = lookUp(name);
-    meet(variable ? variable.value : toolboxFunctions.find((fn) => fn === given.get(name)));
+    meet(variable ? variable.value : toolboxFunctions.get(name));
     if (variable ? variable.value === globalThis : KEYS_TO_ALL.includes(name)) names().forEach(use);
   };
   for (const cell of cells) {
@@ -52,6 +52,9 @@ export function reachOf(cells: Iterable<PastCell>): { hidden: Set<object>; packa
     const description = nature === "function" ? describeFunction(object) : undefined;
     if (description?.kind !== "written") continue;
     for (const name of description.scope.free.keys()) {
+      // An import follows its variable, which the capture does not.
+      const imported = description.module?.how === "import" && description.module.borrowed.get(name);
+      if (imported) meet(readVariable(imported));
       if (!description.captures.some((capture) => capture.name === name)) use(name);
     }
     if (description.module && /\bimport\s*\(/.test(description.source)) {

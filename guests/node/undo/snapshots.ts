@@ -54,7 +54,7 @@ export function hold(steps: number[], present: number, memoryMb: number): number
   const budget = limit * SHARE_OF_MEMORY;
   const began = performance.now();
   if (steps.includes(present) && !snapshots.has(present) && began >= restUntil) {
-    newest = take((bytes) => bytes < SMALL_BYTES || (bytes < budget && 2 * bytes < freeBytes(memoryMb)));
+    newest = tryToTake((bytes) => bytes < SMALL_BYTES || (bytes < budget && 2 * bytes < freeBytes(memoryMb)));
     if (newest) snapshots.set(present, newest);
     else restUntil = began + (performance.now() - began) * REST_TIMES;
   }
@@ -82,6 +82,14 @@ export function* notesIn({ chunks }: Snapshot): Generator<unknown[]> {
   }
 }
 
+function tryToTake(fits: (bytes: number) => boolean): Snapshot | undefined {
+  try {
+    return take(fits);
+  } catch {
+    return undefined; // Reading an error's stack runs its getters. The checkpoint names that variable.
+  }
+}
+
 function take(fits: (bytes: number) => boolean): Snapshot | undefined {
   const [variables, patched] = [bindings(), patches()];
   const chunks = noteAll(
@@ -89,7 +97,7 @@ function take(fits: (bytes: number) => boolean): Snapshot | undefined {
       ...[...variables.values()].map(({ value }) => value),
       ...patched.map(({ property }) => property?.get ?? property?.value),
       ...[...workspaceModules.values()].flatMap((module) => [...module.variables.values()]),
-      ...toolboxFunctions,
+      ...toolboxFunctions.values(),
     ],
     fits,
   );
