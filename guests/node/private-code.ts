@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type { AnyNode, Comment } from "acorn";
+import { declareAccessor } from "./compile/accessors.ts";
 import { Edits } from "./compile/edits.ts";
 import { instrument } from "./compile/instrument.ts";
 import { liftModuleSyntax, nameOf } from "./compile/module-syntax.ts";
@@ -34,7 +35,8 @@ export async function runPrivately(file: string, code: string, path?: string): P
   );
   for (const entry of imports) for (const [name, value] of await importBindings(entry, path)) outer.set(name, value);
   const exports = program.body.flatMap(exportsOf).map(([name, local]) => `${JSON.stringify(name)}:${local}`);
-  const ending = `;return[{${statements.flatMap(boundNames)}},{${exports}}]`;
+  const accessors = [...analysis.top.reassigned].map(declareAccessor).join("");
+  const ending = `;${accessors}return[{${statements.flatMap(boundNames)}},{${exports}}]`;
   const expression = `(${[...outer.keys()]})=>async()=>{\n${edits}\n${ending}}`;
   const { origin, value } = evaluate({ file, line: 0, strict: analysis.top.strict, expression });
   origin.import = importer(path ?? CELL_FILE);
