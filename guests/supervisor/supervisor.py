@@ -143,7 +143,7 @@ class Supervisor:
         if verb == "stop":
             return self.commands.stop(int(words[0]), words[1])
         if verb == "pack":
-            _thread.start_new_thread(self.pack, (self.own_files(), *words))
+            _thread.start_new_thread(self.pack, (self.own_files(), "".join(words)))
             return None
         if verb == "unpack":
             return self.unpack(*words)
@@ -191,7 +191,7 @@ class Supervisor:
         self.packer = self.packer or OwnFiles(self.options["keep"], self.options["spool"][0], self.began_ns)
         return self.packer
 
-    def pack(self, files: OwnFiles, known: str = "") -> None:
+    def pack(self, files: OwnFiles, known: str) -> None:
         from binascii import b2a_base64
 
         try:

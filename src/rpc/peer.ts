@@ -149,7 +149,8 @@ export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Trans
     const hasId = typeof id === "number" || typeof id === "string";
     if (method === undefined && id !== undefined && isObject(message) && (hasId || error)) {
       if (error) this.#take(id)?.reject(errorOf(error));
-      else this.#take(id)?.resolve(result as never);
+      else if (result !== undefined) this.#take(id)?.resolve(result as never);
+      else this.#take(id)?.reject(new RpcError(CODES.request, 'The reply has neither "result" nor "error".'));
       return undefined;
     }
     const refusal = (why: string, code?: CellhostErrorCode) =>

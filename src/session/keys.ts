@@ -42,5 +42,5 @@ export function otherCode(key: string): CellhostError {
 /** The result of a key whose cell began, gave no result, and can no longer be resumed. */
 export function cutOffResult(why = "the session has gone on since."): Cell {
   const message = `The cell was cut off, and cannot be resumed: ${why} It may have done a part or all of its work, so check before you repeat it.`;
-  return { ...neverRan(), status: "crashed", error: { name: "CrashError", message, traceback: "" } };
+  return { ...neverRan(), status: "crashed", state: "restored", error: { name: "CrashError", message, traceback: "" } };
 }

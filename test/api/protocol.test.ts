@@ -136,11 +136,12 @@ test("a client that does not read costs the host little, and is told what it mis
 });
 
 test("text that is not UTF-8 is refused, as is a tool's reply of another shape", async () => {
-  const replies = [42, { balance: 42 }, {}];
+  const replies = [42, { balance: 42 }, {}, undefined];
   const answers = { "tool.call": () => replies.shift() };
   const { child, unclaimed, run } = await openServed({ answers, init: { tools: { look: {} } } });
   child.stdin.write('{"jsonrpc":"2.0","id":"a","method":"runtime.open","params":{"name":"José"}}\n', "latin1");
   for (const _ of [1, 2]) expect((await run("tools.look()")).error.message).toContain("neither { value } nor { json }");
   expect((await run("tools.look() is None")).repr).toBe("True");
+  expect((await run("tools.look()")).error.message).toContain('neither "result" nor "error"');
   expect(unclaimed).toMatchObject([{ id: "a", error: { code: -32700 } }]);
 });

@@ -274,3 +274,11 @@ test("a restore takes back a cell that history no longer has, and not the person
   for (const path of ["notes.md", "new.md"]) await session.restore(path);
   expect([read("notes.md"), read("new.md")]).toEqual(["mine", "mine too"]);
 });
+
+test("what a cell of a session without a name deleted can be restored after a clean close", async () => {
+  const { session, runtime, read } = await project({ "notes.md": "mine" });
+  await sh(session, "rm notes.md");
+  await session.close();
+  await (await runtime.open()).restore("notes.md");
+  expect(read("notes.md")).toBe("mine");
+});

@@ -38,6 +38,20 @@ test("what an import reads anew is named, unless a variable holds a part of it, 
   }
 });
 
+test("an import's writes do not happen again, and what it did to a database or the environment is not silent", async () => {
+  const session = await namedSession();
+  put(session.workspace, {
+    "m.py": `import os, sqlite3
+open("out", "w").write("head "); open("log", "a").write("loaded "); os.environ.setdefault("DRY", "1")
+sqlite3.connect("a.db").executescript("drop table if exists t; create table t (n)")
+__version__ = 1`,
+  });
+  await session.run('import m, os; open("out", "a").write("row"); del os.environ["DRY"]; m.__version__ = 2');
+  await session.restart();
+  const { repr, notices } = await session.run('read("out"), read("log"), os.getenv("DRY"), m.__version__');
+  expect([repr, notices[1]]).toEqual(["('head row', 'loaded ', None, 2)", expect.stringContaining("changed `a.db`")]);
+});
+
 test("a package that cells imported is named, and not those that it imported", async () => {
   const session = await namedSession();
   const version = (await session.run("import sys; result = 'python3.%d' % sys.version_info.minor")).result;

@@ -89,6 +89,10 @@ class Loader(SourceFileLoader):
             edition.is_running = False
 
 
+def is_importing() -> bool:
+    return any(edition.is_running for edition in list(_loaded.values()))
+
+
 def is_loaded(name: str) -> bool:
     return name in _loaded and sys.modules.get(name) is _loaded[name].module
 

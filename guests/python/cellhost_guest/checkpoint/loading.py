@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import sources
-from . import modules, packages, process
+from . import modules, packages, process, repeats
 from .guard import guarded
 from .parts import Stored
 from .reduction import Unloadable, describe_error, live_objects, undisturbed
@@ -23,7 +23,7 @@ def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str,
         sources.remember(filename, text)
     sources.IMPORTED.update(manifest.get("packages", ()))
     lost = process.apply(manifest["process"])
-    with undisturbed(), guarded(manifest["runs_user_hooks"]):
+    with undisturbed(), guarded(manifest["runs_user_hooks"]), repeats.taken_back(manifest.get("modules"), notices):
         modules.import_needed(manifest.get("modules", {}))
         values, reasons = load_all_that_can_be(stored.open, manifest["records"], namespace, set(manifest["variables"]))
     # The variables go back in the order in which cells made them.
@@ -33,6 +33,7 @@ def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str,
             namespace[name] = value
     calls = manifest.get("calls", ())
     reasons |= make_calls({label: values[label] for label in calls if label not in reasons})
+    process.set_environment(manifest["process"])  # An import may have set its defaults again.
     notices += modules.check(manifest.get("modules", {}), calls)
     notices += packages.notices(manifest.get("packages", []), "A checkpoint lacks what calls had set inside")
     return {

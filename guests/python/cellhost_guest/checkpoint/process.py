@@ -59,11 +59,7 @@ def apply(changes: dict) -> list[dict[str, str]]:
         before = changes["path_before"]
         after = [entry for entry in changes["path"][len(before) :] if entry not in changes["start_path"]]
         sys.path[:] = [*before, *_start_path, *after]
-    for name, value in changes["environment"].items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    set_environment(changes)
     if "TZ" in changes["environment"]:
         time.tzset()
     sys.setrecursionlimit(changes["recursion_limit"])
@@ -79,13 +75,18 @@ def apply(changes: dict) -> list[dict[str, str]]:
     return []
 
 
+def set_environment(changes: dict) -> None:
+    for name, value in ({name: _start_environment.get(name) for name in os.environ} | changes["environment"]).items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
 def reset(changes: dict) -> None:
     """Like `apply`, in a guest that has made further changes since."""
-    now = capture()
-    environment = {name: _start_environment.get(name) for name in now["environment"]} | changes["environment"]
-    apply(
-        {**changes, "environment": environment, "umask": _start_umask if changes["umask"] is None else changes["umask"]}
-    )
+    os.environ.update(_start_environment)
+    apply({**changes, "umask": _start_umask if changes["umask"] is None else changes["umask"]})
 
 
 def descriptors_in(variables: dict[str, object]) -> dict[int, list[str]]:

@@ -6,8 +6,9 @@ Their owners are saved by reference, so what such a slot holds has to be saved a
 import builtins
 import functools
 import gc
+import re
 from enum import Enum
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .classes import is_native
@@ -16,7 +17,12 @@ from .references import is_importable, is_installed
 CACHED = functools._lru_cache_wrapper
 _OWNERS = (FunctionType, CellType, type, CACHED)
 _SENTINEL = getattr(builtins, "sentinel", object)
-_FUNCTION_SLOTS = ("__defaults__", "__kwdefaults__")
+_FUNCTION_SLOTS = ("__code__", "__defaults__", "__kwdefaults__")
+_BOOKKEEPING = re.compile(
+    r"__(name|qualname|module|doc|package|loader|spec|file|cached|path|builtins|warningregistry|dict|weakref|slots"
+    r"|slotnames|abstractmethods|annotat\w+|conditional_annotations|firstlineno|static_attributes|classdictcell"
+    r"|match_args|orig_bases|parameters|type_params|signature|(dataclass|attrs|pydantic|protocol)_\w+)__"
+)
 _WRAPPERS = (staticmethod, classmethod, property, functools.cached_property, functools.singledispatchmethod)
 
 
@@ -30,7 +36,7 @@ def slots_of(owner: Any) -> dict[str, object]:
     slots = {
         key: value
         for key, value in list(vars(owner).items())
-        if type(key) is str and key != "_abc_impl" and (key[:2] != "__" or key[-2:] != "__" or _is_callable(value))
+        if type(key) is str and key != "_abc_impl" and (not _BOOKKEEPING.fullmatch(key) or _is_callable(value))
     }
     if type(owner) is FunctionType:
         slots.update((key, value) for key in _FUNCTION_SLOTS if (value := getattr(owner, key)))
@@ -60,7 +66,11 @@ def is_code(kind: type) -> bool:
 def is_fixed(owner: object, value: object) -> bool:
     """Whether a slot can change only by getting another value."""
     kind = type(value)
-    return is_code(kind) or (isinstance(owner, type) and hasattr(kind, "__get__") and is_installed(kind.__module__))
+    return (
+        is_code(kind)
+        or kind is CodeType
+        or (isinstance(owner, type) and hasattr(kind, "__get__") and is_installed(kind.__module__))
+    )
 
 
 def has_slots(value: Any) -> bool:
