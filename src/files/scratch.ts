@@ -38,10 +38,11 @@ async function sweep(parent: string): Promise<void> {
 
 async function removeIfAbandoned(parent: string, name: string): Promise<void> {
   const folder = join(parent, name);
-  const named = /^cellhost-(\d+-\d+)-\w{6}$/.exec(name)?.[1];
-  const owner = GUESTS.test(name) ? await readFile(join(folder, "owner"), "utf8") : named;
+  const isGuests = GUESTS.test(name);
+  const owner = isGuests ? await readFile(join(folder, "owner"), "utf8") : /^cellhost-(\d+-\d+)-\w{6}$/.exec(name)?.[1];
   if (!owner || isAlive(owner)) return;
+  if (!isGuests) return removeScratch(folder);
   // Its name may be taken again at any moment.
-  const bin = named ? folder : mkdtempSync(join(parent, `cellhost-${thisOwner()}-`));
-  await (named ? Promise.resolve() : rename(folder, bin)).finally(() => removeScratch(bin));
+  const bin = makeScratch(parent);
+  await rename(folder, bin).finally(() => removeScratch(bin));
 }

@@ -1,4 +1,5 @@
 import { type Change, differs, net, repositoryOf } from "./entry.ts";
+import { mainOf } from "./plan/databases.ts";
 
 /** Whether someone other than the cell or its tools is known, or likely, to have made the change. */
 export function isOthers({ by }: Pick<Change, "by">): boolean {
@@ -13,12 +14,15 @@ export function byTurn(changes: Change[]): { earlier: Change[][]; own: Change[] 
   const theirs = new Set(changes.filter((it) => isOthers(it) && differs(it)).map(({ path }) => unitOf(path)));
   const turns = new Map([...theirs].map((unit) => [unit, [[]] as Change[][]]));
   const [own, earlier]: [Change[], Change[][]] = [[], []];
+  const withOthers = new Set<string>();
   for (const change of changes) {
-    const list = turns.get(unitOf(change.path));
-    const turn = list?.at(-1) ?? own;
-    if (list && differs(change) && !isOthers(change) && turn.some((it) => isOthers(it) && differs(it)))
-      list.push([change]);
-    else turn.push(change);
+    const unit = unitOf(change.path);
+    const list = turns.get(unit);
+    if (list && differs(change)) {
+      if (isOthers(change)) withOthers.add(unit);
+      else if (withOthers.delete(unit)) list.push([]);
+    }
+    (list?.at(-1) ?? own).push(change);
   }
   for (const list of turns.values()) {
     const isCells = list.at(-1)?.some((it) => differs(it) && !isOthers(it));
@@ -29,5 +33,5 @@ export function byTurn(changes: Change[]): { earlier: Change[][]; own: Change[] 
 }
 
 function unitOf(path: string): string {
-  return repositoryOf(path) ?? path.replace(/-(wal|shm|journal)$|\.wal$/, "");
+  return repositoryOf(path) ?? mainOf(path);
 }

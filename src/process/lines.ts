@@ -49,7 +49,8 @@ export function splitLines(
       start = end + 1;
       const bytes = long ? Buffer.from(long, 0, size) : pieces.length > 1 ? Buffer.concat(pieces) : pieces[0];
       const line = bytes?.toString();
-      const isValid = !bytes || isUtf8(bytes);
+      // Only a line that has the replacement character can have had bad bytes.
+      const isValid = !(bytes && line?.includes("\ufffd")) || isUtf8(bytes);
       clear();
       size = 0;
       if (line !== undefined) onLine(line, isValid);

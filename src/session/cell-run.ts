@@ -207,16 +207,16 @@ export class CellRun {
       if (!skipped) resumption.retractGates();
       else if (resumes) resumption.look();
       await resumption.shareEnding();
-      if (hasKey || hasEffects) cell = await this.#onceSafe(cell, stateStep, resumption);
+      if (hasKey || hasEffects) cell = await this.#onceSafe(cell, hasEffects, stateStep, resumption);
     }
     return hasKey ? this.#withResultKept(cell) : cell;
   }
 
   /** A caller who has the result must not find the cell's effects done, or its key used, and its variables gone. */
-  async #onceSafe(cell: Cell, stateStep: number, resumption: Resumption): Promise<Cell> {
+  async #onceSafe(cell: Cell, hasEffects: boolean, stateStep: number, resumption: Resumption): Promise<Cell> {
     const { kernel } = this.#parts;
     const failure = await kernel.checkpoint().catch(messageOf);
-    const risk = cell.calls.some(({ changing }) => changing) ? "counts as unfinished" : "loses its variables";
+    const risk = hasEffects ? "counts as unfinished" : "loses its variables";
     if (kernel.stateStep >= stateStep)
       return failure ? noted(cell, `${failure} If the host stops now, this cell ${risk}.`) : cell;
     const advice = resumption.look() ? " resume() makes them again, and repeats no call." : "";

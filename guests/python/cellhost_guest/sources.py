@@ -11,16 +11,17 @@ ASSIGNED: dict[str, None] = {}
 _TARGET = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+) *[-+*/|]?=(?!=)")
 # The words on the lines that import, among which are the packages that the user's code has asked for.
 IMPORTED: set[str] = set()
-# It is among them once that code has handled descriptors by their numbers.
-DESCRIPTORS = "os.open"
+# Whether that code has handled descriptors by their numbers.
+uses_descriptors = False
 _NUMBERING = ("os.open(", "os.pipe(", "os.dup(", "mkstemp", "fileno(")
 
 
 def note_imports(text: str) -> None:
+    global uses_descriptors
     if "import" in text:
         IMPORTED.update(re.findall(r"\w+", " ".join(line for line in text.split("\n") if "import" in line)))
     if "(" in text and any(call in text for call in _NUMBERING):
-        IMPORTED.add(DESCRIPTORS)
+        uses_descriptors = True
 
 
 def remember(filename: str, text: str) -> None:

@@ -24,15 +24,20 @@ export function databaseFinder(versionsOf: (path: string) => Entry[], store: Con
   return (path: string): string | undefined => {
     const folder = [path, ...foldersAbove(path)].findLast((above) => above && isDatabaseFolder(above));
     if (folder) return folder;
-    const ending = ENDINGS.find((each) => path.endsWith(each)) ?? "";
-    const main = path.slice(0, path.length - ending.length);
+    const main = mainOf(path);
     const versions = versionsOf(main);
     // An encrypted one has no header, and is known by its log.
     const hasLog = () => ENDINGS.some((each) => versionsOf(main + each).length > 0);
     const isPaged = (entry: Entry) => entry.kind === "file" && entry.size % 512 === 0;
     const isDatabase = versions.some((entry) => isPaged(entry) && (hasLog() || hasHeader(entry, store)));
-    return isDatabase || (ending && versionsOf(path).length === 0) ? main : undefined;
+    return isDatabase || (main !== path && versionsOf(path).length === 0) ? main : undefined;
   };
+}
+
+/** The file whose log this would be, or else the path itself. */
+export function mainOf(path: string): string {
+  const ending = ENDINGS.find((each) => path.endsWith(each)) ?? "";
+  return path.slice(0, path.length - ending.length);
 }
 
 /** A file that has no copy may be one. */

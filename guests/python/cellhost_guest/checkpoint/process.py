@@ -91,16 +91,16 @@ def reset(changes: dict) -> None:
 
 def descriptors_in(variables: dict[str, object]) -> dict[int, list[str]]:
     """The open descriptors, with the variables that may hold their numbers, once cells have handled such numbers."""
-    if sources.DESCRIPTORS not in sources.IMPORTED:
+    if not sources.uses_descriptors:
         return {}
     return {fd: [name for name, value in variables.items() if type(value) is int and value == fd] for fd in numbers()}
 
 
 def block_descriptors(descriptors: dict[int, list[str]]) -> list[str]:
     """Or the next file that is opened would get such a number, and with it the writes."""
-    for fd in descriptors:
-        sources.IMPORTED.add(sources.DESCRIPTORS)
-        if fd not in numbers():
+    if descriptors:
+        sources.uses_descriptors = True
+        for fd in descriptors.keys() - numbers().keys():
             block(fd)
     names = ", ".join(f"`{name}`" for held in descriptors.values() for name in held)
     return [f"These may be the numbers of file descriptors, which are now closed: {names}."] if names else []

@@ -112,6 +112,7 @@ class _Rewind:
 
     def _changed(self, copies: dict[str, Any]) -> set[str]:
         """The records whose copies must take the place of the present values."""
+        # They keep alive what the ids stand for.
         before, after = self._readers = Reader(uses_hooks=True), Reader(uses_hooks=True)
         old_ids, new_ids, changed = {}, {}, set()
         for _, label, name, slot, now in self._places():
@@ -126,7 +127,8 @@ class _Rewind:
         changed |= tied(old_ids, (each for slot in changed for each in old_ids[slot]))
         self._used.update(each for slot in changed for each in new_ids[slot])
         for slot in changed:
-            self._nested.update(old_ids[slot][old_ids[slot][:1] == [id(copies[slot])] :])
+            ids = old_ids[slot]
+            self._nested.update(ids[1:] if ids and ids[0] == id(copies[slot]) else ids)
         return changed
 
     def _refill(self, copies: dict[str, Any], changed: set[str]) -> dict[str, Any]:

@@ -33,7 +33,6 @@ class Snapshot:
     def __init__(self) -> None:
         self.process = process.capture()
         self.editions = workspace_modules.current_editions()
-        self.modules = set(sys.modules)
         self.files = descriptors.open_files()
         self.threads = set(sys._current_frames())
         # By the id of each owner: itself, its label, and for each slot a value that needs no pickle or else a record.
@@ -61,7 +60,7 @@ class Snapshot:
                         self._add(value, getattr(value, "__name__", "a closure"), records)
                 if len(records) == count:
                     break
-        self.records, self.shortfalls, self.unsaved = pickled.records, pickled.shortfalls, set(pickled.skipped)
+        self.records, self.shortfalls = pickled.records, pickled.shortfalls
         self.ids = {name: (id(value), type(value)) for name, value in records.items()}
         if sum(map(len, pickled.stream.pieces)) > max_bytes:
             return False
@@ -130,7 +129,10 @@ def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
     sizes: dict[int, int] = {}
     kept = {}
     for step in reversed(steps):
-        if step in held and (sizes.update(held[step].sizes()) or sum(sizes.values()) <= max_bytes or step == present):
+        if step not in held:
+            continue
+        sizes |= held[step].sizes()
+        if step == present or sum(sizes.values()) <= max_bytes:
             kept[step] = held[step]
     held.clear()
     held.update(kept)
