@@ -1,10 +1,13 @@
 // Which session a person's command means, and the way to its history.
+import { dirname } from "node:path";
 import { heldHistory, isOpen, ownerOf, type SessionHistory } from "../api/held-history.ts";
 import { savedHistory } from "../api/saved-history.ts";
 import { chooseSession, type Wish } from "../core/choose-session.ts";
 import { CellhostError } from "../core/errors.ts";
 import { showControls } from "../core/gate-text.ts";
+import type { RuntimeOptions } from "../core/options.ts";
 import { listWithin } from "../core/text.ts";
+import { hasCopies } from "../history/index.ts";
 import { RunList, type RunSummary } from "../runs/list.ts";
 import { type CommonFlags, loadOptions, stateDirOf, workspaceOf } from "./common.ts";
 
@@ -20,8 +23,20 @@ export interface Found extends SessionHistory {
   workspace: string;
 }
 
-export async function findSession(flags: CommonFlags, given: string | undefined, wish?: Wish): Promise<Found> {
+/** Unless a workspace is given, it is the nearest folder, from the current one upwards, in which a session has run. */
+export async function optionsWithHistory(flags: CommonFlags): Promise<RuntimeOptions> {
   const options = await loadOptions(flags);
+  const [stateDir, here] = [stateDirOf(options), workspaceOf(options)];
+  if (options.workspace !== undefined || hasCopies(stateDir, here)) return options;
+  const used = new Set([...new RunList(stateDir).all()].map((run) => run.workspace));
+  for (let folder = here; folder !== dirname(folder); folder = dirname(folder)) {
+    if (used.has(folder) || hasCopies(stateDir, folder)) return loadOptions({ ...flags, workspace: folder }, () => {});
+  }
+  return options;
+}
+
+export async function findSession(flags: CommonFlags, given: string | undefined, wish?: Wish): Promise<Found> {
+  const options = await optionsWithHistory(flags);
   const [stateDir, workspace] = [stateDirOf(options), workspaceOf(options)];
   const lastCellAt = (run: RunSummary) => run.lastCellAt ?? (run.cells > 0 ? run.updatedAt : 0);
   const runs = [...new RunList(stateDir).all()]

@@ -83,6 +83,7 @@ export class HistoryKernel implements Kernel {
       kernel.keepStates(() => ({ steps: wantedStates(timeline.state, kernel.stateStep), marks: marks() }));
     }
     holdMarked(timeline, index.store);
+    index.timelines.add(timeline);
   }
 
   get seed(): number {
@@ -218,6 +219,7 @@ export class HistoryKernel implements Kernel {
     this.#closed = true;
     this.#cells.close();
     if (this.#session.startsWith("/")) this.#leaveEntries();
+    this.#index.timelines.delete(this.#timeline);
     this.#timeline.close();
     this.#history.leave();
   }

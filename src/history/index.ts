@@ -5,7 +5,7 @@ export { copyWorkspace, removeCopy } from "./copy-workspace.ts";
 export { workspaceFiles } from "./files.ts";
 export { type HistoryKernel, withHistory } from "./history-kernel.ts";
 export type { Step } from "./steps.ts";
-export { forgetHistory, versionPath } from "./store/layout.ts";
+export { forgetHistory, hasCopies, versionPath } from "./store/layout.ts";
 export type { ContentStore } from "./store/store.ts";
 export { Timeline } from "./timeline.ts";
 export { openHistory, type WorkspaceHistory } from "./workspace-history.ts";

@@ -36,10 +36,12 @@ export interface Rewind extends Route, Pick<UndoOptions, "only" | "paths" | "dry
   lacking: string[];
   /** The repositories in the workspace that history does not cover. */
   uncovered: string[];
+  /** The files that other sessions' later cells have changed. */
+  others: string[];
 }
 
 export function rewindNotices(rewind: Rewind): string[] {
-  const { kind, id, back, forward, only, files, lacking, uncovered, dryRun, force } = rewind;
+  const { kind, id, back, forward, only, files, lacking, uncovered, others, dryRun, force } = rewind;
   const undone = kind === "undo" ? back : [];
   const moved = kind === "undo" && only !== "variables" ? [...back, ...forward] : [];
   const cutOff = moved.filter((step) => step.open ?? step.cutOff);
@@ -67,6 +69,7 @@ export function rewindNotices(rewind: Rewind): string[] {
       `To take a file back all the same, run \`cellhost restore PATH --before ${back.find(isCell)?.id ?? back[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
+    others.length > 0 && `Later cells of another session are not undone, and have changed: ${list(others)}.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
     partial.length > 0 &&

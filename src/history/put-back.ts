@@ -19,6 +19,7 @@ import { roleFinder } from "./plan/times.ts";
 import type { View } from "./plan/unit.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
+import { changedInLeftOut } from "./standing.ts";
 import type { Step } from "./steps.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -94,6 +95,7 @@ export async function putBack(
   const unsure = [...new Set(doubted.map(({ path }) => path))].filter((path) => !done.merged.includes(path));
   const live = Object.keys(step.otherWriters ?? {}).filter((path) => unitOf(path)?.kind === "database");
   done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
+  done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
   return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure };
 }
 

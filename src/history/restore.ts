@@ -3,7 +3,7 @@ import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isFolder, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { entriesOf } from "./listing.ts";
 import { restoreNotices } from "./notices.ts";
-import { logsOf } from "./plan/databases.ts";
+import { logsOf, onlyMovesLog } from "./plan/databases.ts";
 import { otherObjects, partOf, untilGaps } from "./plan/git.ts";
 import { altersRef, refChanges } from "./plan/git-refs.ts";
 import { pathOf } from "./plan/select.ts";
@@ -108,7 +108,8 @@ function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): 
   return [...all, ...unlistedChanges(index, all, isAbout)]
     .sort((a, b) => a.at - b.at)
     .reverse()
-    .filter(({ changes }) => altersRef(path, changes, index.store) ?? changes.some(isAbout));
+    .filter(({ changes }) => altersRef(path, changes, index.store) ?? changes.some(isAbout))
+    .filter(({ changes }) => !onlyMovesLog(path, changes, index.store));
 }
 
 /**

@@ -3,18 +3,18 @@ import { type RedoOptions, secondHand, type Undo, type UndoOptions } from "../co
 import type { RewindableKernel } from "../kernel/kernel.ts";
 import { cannot, targetOf } from "./aim.ts";
 import { allSteps, changesAlong, headOf, isCell, pointOf, variablesOf } from "./branches.ts";
-import { type Change, isSame, listed, shareDigests } from "./entry.ts";
+import { byPath, type Change, isSame, listed, nameOf, shareDigests } from "./entry.ts";
 import { cutOffNotices, leftNotices, type Rewind, rewindNotices } from "./notices.ts";
 import type { RewriteOptions, Rewritten } from "./rewrite.ts";
 import type { Aim, Intent, Step } from "./steps.ts";
 import { Ledger } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
-import { matcherOf } from "./watch/coverage.ts";
+import { matcherOf, OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
 interface Move
-  extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered">,
+  extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered" | "others">,
     Pick<Aim, "head" | "variables" | "part" | "by"> {
   /** The changes to take back, in turn. */
   changes: Change[][];
@@ -159,20 +159,28 @@ export class Rewinder {
     const { kind, back, forward, changes, head, variables, part, state, only, paths, dryRun, force, by } = move;
     const id = this.#kernel.step + 1;
     const isOfAllFiles = kind === "undo" && only !== "variables" && !paths;
-    const uncovered = isOfAllFiles ? [...this.#index.tree.otherRepositories].map((path) => `${path}/`) : [];
+    const isRepository = (path: string) => OTHER_REPOSITORIES.has(nameOf(path));
+    const uncovered = isOfAllFiles ? [...this.#index.tree.leftOut].filter(isRepository).map((path) => `${path}/`) : [];
+    const { changedInLeftOut, laterOfOthers, movedSince } = await import("./standing.ts");
+    const others = isOfAllFiles ? laterOfOthers(this.#index, this.#timeline, back) : [];
+    const standing: Undo["left"] = [];
     const [cellIds, otherIds] = [idsOf(back), idsOf(forward)];
     const unsaved = (kind === "undo" ? forward : back)
       .filter((step) => !step.kind && step.from === variables)
       .map((step) => `The variables lack the work of cell ${step.id}, which crashed or was not saved.`);
-    const result = (files: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => ({
-      id,
-      state: reached.state,
-      cellIds,
-      ...(otherIds.length > 0 && { otherIds }),
-      files: listed(files.changes),
-      left: files.left,
-      notices: rewindNotices({ ...move, id, files, lacking: [...unsaved, ...reached.notices], uncovered }),
-    });
+    const result = (done: Rewritten, reached: Pick<Undo, "state" | "notices">): Undo => {
+      const files = { ...done, left: [...done.left, ...standing].sort(byPath) };
+      const lacking = [...unsaved, ...reached.notices];
+      return {
+        id,
+        state: reached.state,
+        cellIds,
+        ...(otherIds.length > 0 && { otherIds }),
+        files: listed(files.changes),
+        left: files.left,
+        notices: rewindNotices({ ...move, id, files, lacking, uncovered, others }),
+      };
+    };
     const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) => {
       if (by === "model") return [];
       if (!move.isUnheard) return secondHand(notices, by);
@@ -189,6 +197,10 @@ export class Rewinder {
     const isSpared = await matcherOf(this.#index.settings.spare?.join("\n") ?? "");
     try {
       const files = await rewrite(this.#index, changes, { ...options, dryRun, force, confirm, isSpared });
+      const isNamed = (path: string) => files.left.some((each) => each.path === path);
+      const isPassedOver = (path: string) => isNamed(path) || isRepository(path);
+      if (isOfAllFiles) standing.push(...(await changedInLeftOut(this.#index, back, isPassedOver)));
+      standing.push(...movedSince(this.#index, changes, files.changes).filter(({ path }) => !isNamed(path)));
       if (dryRun) return result(files, { state, notices: [] });
       if (kind === "undo" && only !== "variables") this.#keep(back.filter(isCell));
       if (variables === undefined) this.#kernel.takeStep();

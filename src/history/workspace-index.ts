@@ -3,6 +3,7 @@ import { count } from "../core/text.ts";
 import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
 import { within } from "./pace.ts";
+import type { State } from "./steps.ts";
 import { Copier } from "./store/copier.ts";
 import { HeldFiles } from "./store/held-files.ts";
 import { claimFolder, historyFolder, sweepAbandoned } from "./store/layout.ts";
@@ -68,6 +69,8 @@ export class WorkspaceIndex {
   readonly fault?: string;
   /** Each hears of every change. `atMs` is the time of one that gave no event and was found late. */
   readonly followers = new Set<(change: Change, atMs?: number) => void>();
+  /** Those of the sessions that are open in this runtime. */
+  readonly timelines = new Set<{ state: Pick<State, "steps"> }>();
   readonly #activity?: Activity;
   readonly #spotCheck: SpotCheck;
   readonly #closing = new AbortController();

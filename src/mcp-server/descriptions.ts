@@ -14,6 +14,8 @@ export interface Descriptions {
   /** With the Python guide, which has the tools of the servers that are up. It stays the same until `onChange`. */
   execute(): Promise<string>;
   guide(language?: Language): Promise<string>;
+  /** A sentence that names them, if there are any. */
+  savedSessions(): Promise<string | false>;
   /** Tells when a description that was given out has become stale. */
   onChange(listener: () => unknown): void;
   /** Says once which servers have come up since a description lacked them. Some clients never fetch it again. */
@@ -77,6 +79,7 @@ export function describe(runtime: Runtime, { commands = {}, sandbox }: RuntimeOp
       const lacking = errors.length > 0 && `## Not available now\n${errors.join("\n")}`;
       return [guide, await savedSessions(), lacking].filter(Boolean).join("\n\n");
     },
+    savedSessions,
     onChange: (listener) => void listeners.push(listener),
     takeNotices() {
       if (awaited.size === 0) return [];

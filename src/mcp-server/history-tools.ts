@@ -14,7 +14,11 @@ const MAX_LISTED = 30;
 const id = z.union([z.number().int().min(0), z.string()]).optional();
 const annotations = { openWorldHint: false };
 
-export function addHistoryTools(server: McpServer, { cells, files, news }: Parts, callerOf: CallerOf): void {
+export function addHistoryTools(
+  server: McpServer,
+  { cells, files, news, descriptions }: Parts,
+  callerOf: CallerOf,
+): void {
   /** Without a session or a language, it is the one that the wish fits best. */
   async function locate(where: Where, context: ServerContext, wish: Wish): Promise<Address> {
     const address = addressOf(where, callerOf(context));
@@ -63,7 +67,10 @@ export function addHistoryTools(server: McpServer, { cells, files, news }: Parts
     const rows = [...new Map(all)]
       .sort(([, a], [, b]) => a.at - b.at)
       .map(([key, { rest }]) => [key, ...rest].join(" | "));
-    if (rows.length === 0) return "History is empty.";
+    if (rows.length === 0) {
+      const saved = !isNamed && (await descriptions.savedSessions());
+      return saved ? `No cell has run here yet. ${saved} Give one as session for its history.` : "History is empty.";
+    }
     const cut = rows.length > MAX_LISTED ? `, without ${count(rows.length - MAX_LISTED, "earlier one")}` : "";
     return [`Oldest first${cut}. Files: ${FILE_SIGNS}.`, ...rows.slice(-MAX_LISTED)].join("\n");
   }

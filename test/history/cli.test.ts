@@ -38,6 +38,16 @@ test("cellhost undo and redo move a named session, and a one-shot exec keeps no 
   expect(cellhost(where, ["undo", "wrok"])).toMatchObject({ status: 2, stderr: expect.stringContaining("wrok") });
 });
 
+test("a one-shot exec leaves no gap in a history, and restore finds that from a folder below", () => {
+  const where = scratch();
+  put(where.workspace, { "docs/q.md": "first" });
+  cellhost(where, ["exec", "--session", "work", "-c", "1"]);
+  put(where.workspace, { "docs/q.md": "second" });
+  cellhost(where, ["exec", "-c", "write('docs/q.md', 'oops')"]);
+  expect(cellhost({ ...where, workspace: join(where.workspace, "docs") }, ["restore", "q.md"]).status).toBe(0);
+  expect(treeOf(where.workspace)["docs/q.md"]).toBe("file 644 second");
+});
+
 test.each(["python", "js"])("the REPL has .undo and .redo in %s", (language) => {
   const input = "n = 11\nn = 22\nn = 33\n.undo 2\n.redo\n.undo\nn * 2\n.undo x\n.exit\nn * 3\n";
   const { stdout, stderr, status } = cellhost(scratch(), ["repl", "--lang", language], input);

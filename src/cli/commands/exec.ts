@@ -2,11 +2,21 @@ import { extname } from "node:path";
 import type { Command } from "commander";
 import type { Language } from "../../core/cell.ts";
 import { CellhostError } from "../../core/errors.ts";
+import { hasCopies } from "../../history/index.ts";
 import { startRuntime } from "../../runtime/create-runtime.ts";
 import { openSession } from "../../runtime/open-session.ts";
 import { type ApprovalFlags, addApprovalFlags, withApprovals } from "../approvals.ts";
 import { readSource, splitCells } from "../cells.ts";
-import { type CommonFlags, languageNamed, loadOptions, parseCount, parseLanguage, runningCommand } from "../common.ts";
+import {
+  type CommonFlags,
+  languageNamed,
+  loadOptions,
+  parseCount,
+  parseLanguage,
+  runningCommand,
+  stateDirOf,
+  workspaceOf,
+} from "../common.ts";
 import { interruption } from "../print-cell.ts";
 import { runScript, scriptPath } from "../script.ts";
 
@@ -55,7 +65,9 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   const name = flags.session;
   await using runtime = await startRuntime(options);
   const signal = interruption();
-  const undoable = name === undefined && !flags.keepVersions ? false : undefined;
+  // One command is not worth a first copy of the workspace. But where there is a history, it must not have a gap.
+  const keeps = name !== undefined || flags.keepVersions || hasCopies(stateDirOf(options), workspaceOf(options));
+  const undoable = keeps ? undefined : false;
   const session = await openSession(runtime.services, { language, name, undoable });
   const script = { cells, keepGoing: flags.keepGoing, timeoutMs: flags.timeout, runs: [] };
   const path = name === undefined ? undefined : await scriptPath(options, name);

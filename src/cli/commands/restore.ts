@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { idOf } from "../../core/choose-session.ts";
 import { showControls } from "../../core/gate-text.ts";
 import type { Version } from "../../core/undo.ts";
-import { type CommonFlags, loadOptions, runningCommand, table, workspaceOf } from "../common.ts";
-import { findSession } from "../find-session.ts";
+import { type CommonFlags, runningCommand, table, workspaceOf } from "../common.ts";
+import { findSession, optionsWithHistory } from "../find-session.ts";
 import { change, pathIn } from "../undo.ts";
 
 interface RestoreFlags extends CommonFlags {
@@ -27,7 +27,7 @@ export default function restore(): Command {
 }
 
 async function run(given: string, flags: RestoreFlags): Promise<void> {
-  const [path, before] = [pathIn(workspaceOf(await loadOptions(flags)), given), idOf(flags.before)];
+  const [path, before] = [pathIn(workspaceOf(await optionsWithHistory(flags)), given), idOf(flags.before)];
   const wish = { kind: "restore", path, id: before } as const;
   if (!flags.list) {
     const { left } = await change(flags.session, flags, wish, (it) =>

@@ -121,6 +121,14 @@ export function hasSameRows(root: string, versions: [View["at"], View["at"]], st
   return one !== undefined && one === other;
 }
 
+/** Whether these changes only move a database's log into it, as whoever closes it last does. */
+export function onlyMovesLog(root: string, changes: Change[], store: ContentStore | undefined): boolean {
+  const own = new Map(changes.filter(({ path }) => mainOf(path) === root).map((change) => [change.path, change]));
+  const log = own.get(`${root}-wal`);
+  if (!store || !log?.before || !differs(log)) return false;
+  return hasSameRows(root, [(path) => own.get(path)?.before, (path) => own.get(path)?.after], store);
+}
+
 function digest(database: Entry | undefined, log: Entry | undefined, store: ContentStore): string | undefined {
   using first = store.open(database);
   using second = store.open(log);

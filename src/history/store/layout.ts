@@ -25,6 +25,11 @@ export function historyFolder(stateDir: string, workspace: string): string {
   return join(stateDir, "undo", workspaceKey(workspace));
 }
 
+/** Whether a session has kept copies of this workspace's files. */
+export function hasCopies(stateDir: string, workspace: string): boolean {
+  return existsSync(join(historyFolder(stateDir, workspace), "objects"));
+}
+
 /** The file in a workspace's history folder that holds these contents, if it still has them. */
 export function findContents(folder: string, digest: string): string | undefined {
   if (!/^[\da-f]{64}$/.test(digest)) return undefined;

@@ -18,7 +18,7 @@ import {
 } from "../entry.ts";
 import { draftOwner, Folder } from "../folder.ts";
 import { pace } from "../pace.ts";
-import { type Covers, OTHER_REPOSITORIES } from "./coverage.ts";
+import type { Covers } from "./coverage.ts";
 import { type Hints, type Watcher, WHOLE } from "./watcher.ts";
 
 export const MAX_ENTRIES = 1_000_000;
@@ -42,8 +42,8 @@ export class Tree {
   readonly recent = new WeakSet<FileEntry>();
   /** The first path that was passed over for one of the limits above. */
   overLimit?: string;
-  /** The folders of version control systems that history does not cover. */
-  readonly otherRepositories = new Set<string>();
+  /** The folders whose insides history does not cover. */
+  readonly leftOut = new Set<string>();
   /** All that happened before this time has been taken in. */
   scannedAt = Date.now();
   readonly #root: string;
@@ -202,7 +202,7 @@ export class Tree {
     const before = this.entries.get(path);
     if (before?.kind === "opaque" && before.inode === ino && isSame(before, entry)) return;
     this.#set(path, entry, found);
-    if (OTHER_REPOSITORIES.has(nameOf(path))) this.otherRepositories.add(path);
+    this.leftOut.add(path);
     using folder = parent.enter(nameOf(path));
     this.#watcher.watch(path, folder);
   }
@@ -223,7 +223,7 @@ export class Tree {
 
   #admits(path: string, stats: Stats): ReturnType<Covers> {
     const isDirectory = stats.isDirectory();
-    const covered = (isDirectory || stats.isFile() || stats.isSymbolicLink()) && this.#covers(path, isDirectory);
+    const covered = (isDirectory || stats.isFile() || stats.isSymbolicLink()) && this.#covers(path, stats);
     if (!covered || this.entries.has(path)) return covered;
     const fits = this.entries.size < MAX_ENTRIES && !(isDirectory && path.split("/").length > MAX_DEPTH);
     if (!fits) this.overLimit ??= path;
@@ -237,7 +237,7 @@ export class Tree {
       for (const name of this.#folders.get(path) ?? []) this.#set(childOf(path, name), undefined, found);
       this.#folders.delete(path);
       this.unlisted.delete(path);
-      this.otherRepositories.delete(path);
+      this.leftOut.delete(path);
       this.#watcher.drop(path);
     }
     const siblings = this.#folders.get(parentOf(path));

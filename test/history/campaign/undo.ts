@@ -59,9 +59,11 @@ async function rewind(
       // Cells write into other files, which can have grown past the limit, but only ever replace or remove this one.
       const isPastLimit = result.left.some(({ path, reason }) => path !== LARGE && reason.includes("maxFileMb"));
       const excused = first.epoch !== world.epoch || world.held || isPastLimit;
-      world.demand(excused || result.left.length === 0, "nothing is left if nobody else acted", result.notices);
-      if (result.left.length === 0) demandState(world, first.before, `with nothing left, the ${method} is exact`);
-      if (result.left.length === 0) world.count(`exact ${method}`);
+      // Cells pass files and signals through this left-out folder, and an undo says so.
+      const isAll = result.left.every(({ path }) => path.split("/")[0] === ".cache");
+      world.demand(excused || isAll, "nothing is left if nobody else acted", result.notices);
+      if (isAll) demandState(world, first.before, `with nothing left, the ${method} is exact`);
+      if (isAll) world.count(`exact ${method}`);
     } else world.epoch++;
     if (result.left.length > 0) world.epoch++;
   }
