@@ -524,6 +524,8 @@ class Gate(Record):
     """The session's name, if it has one."""
     following: int | None = field("following")
     """In a `.map`, how many calls of this tool come after this one."""
+    reasked: Literal[True] | None = field("reasked")
+    """The cell ran again and came out otherwise, as `reason` says, so no earlier yes or policy lets this call through."""
     expires_at: float | None = field("expiresAt")
     """In ms since the epoch. Absent if it does not expire."""
 

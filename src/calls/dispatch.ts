@@ -34,6 +34,8 @@ export interface CallContext {
   pause?: () => () => unknown;
   /** Is awaited before a call that `recording` does not answer. It gives the reason if the call must not be made. */
   onNew?: (isRecorded: boolean) => Promise<string | undefined>;
+  /** Is awaited before a gate or a changing call, and may set `approvals.doubt`. `isSameGate` if the record ends there. */
+  beforeAct?: (isSameGate: boolean) => Promise<void>;
   /** Earlier calls, which answer in place of the tools. */
   recording?: Recording;
   approvals?: Approvals;
@@ -111,11 +113,16 @@ export class Dispatcher {
     if (drift) return drift;
 
     const gated = decision.kind === "ask" && !(await call.wait(this.#skipsApproval(tool, args, call.id)));
+    const { approvals, beforeAct } = context;
+    const open = earlier?.decision ? undefined : earlier?.gate;
+    const acts = gated || call.changing || open !== undefined;
+    if (acts && beforeAct) await call.wait(beforeAct(open !== undefined));
+    const doubt = acts ? (approvals?.doubt ?? (open?.reasked && open.reason)) : undefined;
     const pass = (reason?: string) => this.#pass(call, request, context, { tool, args, reason, earlier });
     // A policy can be changed to let a waiting call through. That overrules neither its tool nor a person's answer.
-    const kept = earlier?.gate && (earlier.toolAsked || context.approvals?.answers.has(earlier.gate.id));
+    const kept = earlier?.gate && (earlier.toolAsked || approvals?.answers.has(earlier.gate.id));
     try {
-      return await pass(gated ? decision.reason : kept ? earlier.gate?.reason : undefined);
+      return await pass(doubt ?? (gated ? decision.reason : kept ? earlier.gate?.reason : undefined));
     } catch (error) {
       if (!(error instanceof NeedsApproval)) throw error;
       call.invoked = false;
@@ -137,8 +144,9 @@ export class Dispatcher {
     if (gated) {
       const recordedArgs = call.asked.args as JsonObject;
       const { approvals = new Approvals() } = context;
-      const shown = earlier?.gate?.tool === tool.name && !earlier.decision ? earlier.gate : undefined;
-      const about = { reason, following: request.following, earlier: shown };
+      const shown = earlier?.gate && !earlier.decision ? approvals.takeUp(earlier.gate, tool) : undefined;
+      const reasked = approvals.doubt ? true : shown?.reasked;
+      const about = { reason, following: request.following, reasked, earlier: shown };
       const question = { run, asker, approvals, callId: call.id, tool, args, recordedArgs, ...about };
       const answer = await paused(context, () => gates.ask(question, call.signal));
       if (typeof answer !== "string") return answer;

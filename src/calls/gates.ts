@@ -28,6 +28,7 @@ export interface Question {
   recordedArgs: JsonObject;
   reason: string;
   following?: number;
+  reasked?: true;
   /** The gate that this very call had open when its cell was cut off. */
   earlier?: Gate;
 }
@@ -91,12 +92,13 @@ export class Gates {
   async ask(question: Question, signal: AbortSignal): Promise<string | Failed> {
     signal.throwIfAborted();
     const { name } = question.tool;
-    const standing = question.approvals.allowedBy(name);
+    const standing = !question.reasked && question.approvals.allowedBy(question.tool);
     // A gate that a person has been shown gets its own answer, which may be a no.
     if (standing && !question.earlier) return standing;
     const gate = this.#gateFor(question);
     const { decision, why } = await new Promise<Closing>((resolve) => this.#openGate(gate, question, signal, resolve));
     signal.throwIfAborted();
+    if (decision === "allowed" && gate.reasked) question.approvals.doubt = undefined;
     if (decision === "allowed") return gate.id;
     if (decision === "withdrawn") return failed("denied", `${name} was not called: the runtime closed first.`);
     if (decision === "expired") return failed("denied", `${name} was not called: nobody answered in time.`);
@@ -109,7 +111,7 @@ export class Gates {
     for (const open of this.#open.values()) open.close({ decision: "withdrawn" });
   }
 
-  #gateFor({ run, asker, approvals, tool, args, reason, following, earlier }: Question): Gate {
+  #gateFor({ run, asker, approvals, tool, args, reason, following, reasked, earlier }: Question): Gate {
     const { approve, limits } = this.#options;
     const same = earlier && (approve === "suspend" || approvals.answers.has(earlier.id)) ? earlier : undefined;
     const expiresAt = same ? same.expiresAt : limits?.gateTimeoutMs && Date.now() + limits.gateTimeoutMs;
@@ -124,6 +126,7 @@ export class Gates {
       ...(asker && { workspace: asker.workspace }),
       ...(asker?.name !== undefined && { session: asker.name }),
       ...(following && { following }),
+      ...(reasked && { reasked }),
       ...(expiresAt && { expiresAt }),
     };
   }
@@ -168,7 +171,7 @@ export class Gates {
     if (given !== undefined) answer(given);
     else if (this.#posts && question.earlier) this.#poll();
     if (asking.signal.aborted) return;
-    if (approvals.allowedBy(gate.tool)) this.#allowQuietly(id);
+    if (!gate.reasked && approvals.allowedBy(question.tool)) this.#allowQuietly(id);
     else if (approve === undefined) close({ decision: "denied", why: "there is nobody to ask" });
     if (asking.signal.aborted) return;
 
@@ -188,11 +191,11 @@ export class Gates {
     );
   }
 
-  #allowFurther({ id, tool }: Gate, approvals: Approvals, scope: ApprovalScope): void {
-    approvals.allowed[scope].set(tool, id);
+  #allowFurther(gate: Gate, approvals: Approvals, scope: ApprovalScope): void {
+    approvals.allowed[scope].set(gate.tool, gate);
     // Answers that were given together with this one come first, since some may be a no.
     queueMicrotask(() => {
-      for (const other of approvals.open.values()) if (other.tool === tool) this.#allowQuietly(other.id);
+      for (const other of approvals.open.values()) if (other.tool === gate.tool) this.#allowQuietly(other.id);
     });
   }
 

@@ -123,6 +123,8 @@ export interface Gate {
   session?: string;
   /** In a `.map`, how many calls of this tool come after this one. */
   following?: number;
+  /** The cell ran again and came out otherwise, as `reason` says, so no earlier yes or policy lets this call through. */
+  reasked?: true;
   /** In ms since the epoch. Absent if it does not expire. */
   expiresAt?: number;
 }

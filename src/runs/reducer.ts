@@ -14,7 +14,7 @@ export interface RecordedCell {
   attempts: EventOf<"cell.started">[];
   /** The latest of those. */
   started: EventOf<"cell.started">;
-  /** The starts, calls, gates and values of all attempts. */
+  /** The starts, calls, gates, values and output of all attempts. */
   events: StoredEvent[];
   /** The gates that the latest attempt opened, which supersede an earlier attempt's. */
   gates?: Set<string>;
@@ -145,7 +145,7 @@ export class RecordState {
     } else if (last && event.type === "cell.finished") {
       // An attempt to resume that never began does not use the chance up.
       if (!(event.skipped && last.started.resumed)) [last.finished, last.status] = [event, event.cell.status];
-    } else if (last && ("callId" in event || event.type === "gate.closed" || event.type === "cell.values")) {
+    } else if (last && ("callId" in event || ["gate.closed", "cell.values", "cell.output"].includes(event.type))) {
       last.events.push(event);
       if (event.type === "gate.opened") last.gates = (last.gates ?? new Set<string>()).add(event.gate.id);
       if (event.type === "gate.closed" && event.decision === "withdrawn") last.status ??= "aborted";

@@ -39,7 +39,8 @@ export function openRuns(stateDir: string, masker?: Masker): Runs {
 }
 
 /** Streamed output beyond this is left out. The cell's result still has its head and tail. */
-const MAX_OUTPUT_CHARS_PER_CELL = 64 * 1024;
+export const MAX_OUTPUT_CHARS_PER_CELL = 64 * 1024;
+export const OUTPUT_CUT = "\n[Further output is not streamed to the record.]\n";
 
 /** Entries that can share a write with the next one, because nothing is done on the strength of them. */
 const COALESCED = new Set<RunEntry["type"]>(["cell.output", "cell.values", "call.started", "call.finished"]);
@@ -172,7 +173,7 @@ export class Run {
     if (entry.text.length <= room) return entry;
     const head = entry.text.slice(0, Math.max(0, room)).replace(/[\ud800-\udbff]$/, "");
     this.#progress.addOutput(entry.cellId, entry.text.slice(head.length));
-    return room < 0 ? undefined : { ...entry, text: `${head}\n[Further output is not streamed to the record.]\n` };
+    return room < 0 ? undefined : { ...entry, text: head + OUTPUT_CUT };
   }
 }
 

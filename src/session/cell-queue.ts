@@ -5,6 +5,7 @@ import { Recording } from "../calls/recording.ts";
 import type { Cell } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { CellSource } from "../core/events.ts";
+import type { Files } from "../core/files.ts";
 import type { Approval } from "../core/options.ts";
 import { Queue } from "../core/queue.ts";
 import type { Gate } from "../core/tool.ts";
@@ -14,11 +15,13 @@ import { OpenExecution } from "./execution.ts";
 import { cutOffResult, digestOf, otherCode } from "./keys.ts";
 import { effectNotices, effectsOf } from "./notices.ts";
 import type { RunOptions, Unfinished } from "./public.ts";
+import { Rerun, writtenSince } from "./rerun.ts";
 import { RESUMED, type RetryGuard } from "./retry-guard.ts";
 
 export interface QueueParts extends CellParts {
   gates: Gates;
   guard: RetryGuard;
+  files: Files;
   /** Those of these tools that the session does not have. */
   lacks(tools: string[]): Promise<string[]>;
 }
@@ -28,7 +31,7 @@ type Answers = Record<string, Approval>;
 /** Gives a session's cells and its other work their turns, and looks after the one cell that may be suspended. */
 export class CellQueue {
   /** The tools that a yes has allowed for the session, with the gate of that yes. */
-  readonly allowedTools = new Map<string, string>();
+  readonly allowedTools = new Map<string, Gate>();
   readonly #parts: QueueParts;
   readonly #queue = new Queue();
   readonly #byKey = new Map<string, { execution: OpenExecution; code: string }>();
@@ -232,10 +235,10 @@ export class CellQueue {
 
   /** The unfinished cell as work, with these answers claimed. Throws if it cannot be resumed. */
   async #recordedWork(answers: Answers): Promise<Omit<Work, "notices">> {
-    const { resumption, lacks, suspends } = this.#parts;
+    const { resumption, lacks, suspends, files } = this.#parts;
     const cannot = (message: string) => new CellhostError("cannot_resume", message);
     if (!resumption?.cell) throw cannot("The session has no unfinished cell, so there is nothing to resume.");
-    const { source, calls, values, runs, gates, cellId, ended, obstacle } = resumption.cell;
+    const { source, calls, values, shown, runs, gates, cellId, ended, obstacle } = resumption.cell;
     if (obstacle) throw cannot(`Cell ${cellId} cannot be resumed: ${obstacle} ${effectsOf(calls)}`);
     checkAnswers(answers, gates);
     await resumption.share(); // This throws if another caller has used the session since it was opened here.
@@ -245,17 +248,18 @@ export class CellQueue {
       const advice = "Open it with the same tools or config, then resume again.";
       throw cannot(`Cell ${cellId} called ${missing.join(", ")}, which this session lacks. ${advice}`);
     }
+    const written = gates.length > 0 && shown.gatedAt ? await writtenSince(files, shown.gatedAt) : [];
 
     const approvals = new Approvals(this.allowedTools);
     for (const [id, answer] of resumption.claimAnswers(answers)) approvals.answers.set(id, answer);
     // A suspended cell is still the same cell, so what was allowed for the rest of it stands.
-    for (const { gate, scope } of suspends ? calls : [])
-      if (gate && scope) approvals.allowed.cell.set(gate.tool, gate.id);
+    for (const { gate, scope } of suspends ? calls : []) if (gate && scope) approvals.allowed.cell.set(gate.tool, gate);
     return {
       source,
       approvals,
       recording: new Recording("resume", calls, () => values, "one cell"),
       resumes: runs.at(-1),
+      rerun: new Rerun(shown, written),
     };
   }
 

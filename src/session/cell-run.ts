@@ -15,6 +15,7 @@ import { digestOf, type KeyStore } from "./keys.ts";
 import { maskCell, maskOutput } from "./masking.ts";
 import { aftermath, effectNotices, tooManyCalls, unclaimedCalls, unusedAnswers } from "./notices.ts";
 import type { RunOptions } from "./public.ts";
+import type { Rerun } from "./rerun.ts";
 import type { Resumption } from "./resume.ts";
 import type { VariableLog } from "./variable-log.ts";
 
@@ -46,6 +47,7 @@ export interface Work {
   recording?: Recording;
   /** The run of its last attempt. */
   resumes?: string;
+  rerun?: Rerun;
   notices: string[];
 }
 
@@ -108,7 +110,7 @@ export class CellRun {
 
   /** The result of a suspended cell. */
   soFar(notices: string[] = []): Cell {
-    const { approvals } = this.work;
+    const { approvals, rerun } = this.work;
     const { error: _, ...empty } = neverRan();
     const unused = unusedAnswers([...approvals.answers.keys()], true);
     return {
@@ -116,7 +118,13 @@ export class CellRun {
       ...this.#printed.read(),
       id: this.id,
       status: "suspended",
-      notices: [...this.work.notices, ...(this.#caughtUp?.notices ?? []), ...unused, ...notices],
+      notices: [
+        ...this.work.notices,
+        ...(this.#caughtUp?.notices ?? []),
+        ...(rerun?.notices() ?? []),
+        ...unused,
+        ...notices,
+      ],
       durationMs: Math.round(performance.now() - this.#began),
       calls: this.#summaries.filter((summary) => summary !== undefined),
       gates: [...approvals.open.values()],
@@ -180,7 +188,7 @@ export class CellRun {
 
   async #finish(ran: Ran): Promise<Cell> {
     const { run, masker, resumption, variables, keys } = this.#parts;
-    const { source, recording, resumes, approvals } = this.work;
+    const { source, recording, resumes, rerun, approvals } = this.work;
     const { versions, skipped, died } = ran;
     const { stateStep } = this.#parts.kernel;
     const calls = this.#summaries.filter((summary) => summary !== undefined);
@@ -190,6 +198,7 @@ export class CellRun {
       ...ran.cell.notices,
       ...(died ? aftermath(calls) : ["timeout", "aborted"].includes(ran.cell.status) ? effectNotices(calls) : []),
       ...(resumes && recording && !skipped ? unclaimedCalls(recording.unused()) : []),
+      ...(rerun && !skipped ? rerun.notices(ran.cell.status === "ok") : []),
       ...unusedAnswers([...approvals.answers.keys()], ran.cell.status === "ok"),
       ...[...this.#warnings].slice(0, 10),
     ];
@@ -242,7 +251,7 @@ export class CellRun {
 
   readonly #call: CellSpec["call"] = async (request, { signal, pause, onSummary, onNew }) => {
     const { dispatcher, limits } = this.#parts;
-    const { recording, approvals } = this.work;
+    const { recording, rerun, approvals } = this.work;
     if (this.#summaries.length >= limits.maxCallsPerCell) return tooManyCalls(limits.maxCallsPerCell);
     const place = this.#summaries.push(undefined) - 1;
     this.#openCalls++;
@@ -252,6 +261,12 @@ export class CellRun {
       approvals,
       signal,
       pause,
+      beforeAct:
+        rerun &&
+        (async (isSameGate) => {
+          const doubt = await rerun.doubt(isSameGate);
+          approvals.doubt ??= doubt;
+        }),
       onNew:
         onNew &&
         (async (isRecorded) => {
@@ -270,6 +285,7 @@ export class CellRun {
   readonly #emit = (output: Output): void => {
     this.#parts.run.append({ type: "cell.output", cellId: this.id, ...output });
     this.#printed.add(output);
+    this.work.rerun?.add(output);
     this.#guard("The host's onOutput callback", () => this.#owner.emit(output, this.id));
   };
 

@@ -79,7 +79,7 @@ export class SharedRecord {
   }
 }
 
-const NEEDED = /^(call\.|gate\.|cell\.(started|values|finished))/;
+const NEEDED = /^(call\.|gate\.|cell\.(started|values|output|finished))/;
 
 function isChangingCall(event: RunEvent): boolean {
   return event.type === "call.started" && event.changing === true;

@@ -7,6 +7,7 @@ import type { RecordedValues } from "../core/values.ts";
 import { whole } from "../runs/read.ts";
 import type { EventOf, RecordedCell } from "../runs/reducer.ts";
 import type { Unfinished } from "./public.ts";
+import { type Shown, shownOf } from "./rerun.ts";
 
 /** A recorded cell with its large values, and what running it again would take. */
 export interface LoadedCell {
@@ -17,6 +18,7 @@ export interface LoadedCell {
   /** The calls of all attempts. */
   calls: RecordedCall[];
   values?: RecordedValues;
+  shown: Shown;
   /** The gates that were open. */
   gates: Gate[];
   /** It had run to its end, so the record can answer all its calls. */
@@ -61,6 +63,7 @@ export function loadCell(stateDir: string, cell: RecordedCell): LoadedCell {
     source: { code, language, globals, tagged, key },
     calls,
     values: recordedValues(events),
+    shown: shownOf(events),
     gates: calls.flatMap(({ gate, decision }) => (gate && !decision && cell.gates?.has(gate.id) !== false ? gate : [])),
     ended: cell.status !== undefined,
     obstacle: hasGap ? "part of its record is pruned or damaged, so a call could be repeated." : undefined,

@@ -80,6 +80,57 @@ describe("a suspended cell", () => {
     expect(again.gates?.[0].id).not.toBe(cell.gates?.[0].id);
   });
 
+  test("asks anew if a file was edited in the pause and the cell now prints something else", async () => {
+    const { start, sent, workspace } = mailer();
+    writeFileSync(join(workspace, "in"), "10");
+    let { runtime, session } = await start();
+    const restart = async (policy = {}) => {
+      await runtime.close();
+      ({ runtime, session } = await start({ policy }));
+    };
+    const cell = await session.run("n = int(open('in').read())\nprint('asking for', n)\ntools.pay()\ntools.send(to=n)");
+    writeFileSync(join(workspace, "in"), "9999");
+    await restart({ send: "allow" });
+    const again = await session.resume({ answers: { [cell.gates[0].id]: { allow: "cell" } } });
+    const told = /printed "asking for 9999", where it had printed "asking for 10"\. .*pause.*: in\./;
+    expect([again.status, sent]).toEqual(["suspended", []]);
+    expect(again.gates).toMatchObject([{ tool: "pay", reasked: true, reason: expect.stringMatching(told) }]);
+    expect(again.notices).toContainEqual(expect.stringMatching(told));
+
+    await restart({ "*": "allow" });
+    expect((await session.resume()).gates).toMatchObject([{ id: again.gates[0].id }]);
+    expect([(await session.resume(yes(again))).status, sent]).toEqual(["ok", ["pay", 9999]]);
+  });
+
+  test.each([
+    [
+      "timings, addresses and progress bars",
+      "t = time.perf_counter()\nprint(object(), f'in {t}s')\nprint(f'\\r{t}', end='')\nprint(f'\\r100%|██| {t}')",
+      "note",
+      "These changed during the pause, and it may have read them: note.",
+    ],
+    ["other output alone", "print('got', time.perf_counter())", undefined, 'It printed "got '],
+  ])("is not held up by %s, and says what it knows", async (_, code, file, notice) => {
+    const { start, sent, workspace } = mailer();
+    const first = await start();
+    const cell = await first.session.run(`import time\n${code}\ntools.pay()`);
+    await first.runtime.close();
+    if (file) writeFileSync(join(workspace, file), "");
+    const again = await (await start()).session.resume(yes(cell));
+    expect([again.status, sent]).toEqual(["ok", ["pay"]]);
+    expect(again.notices.join()).toContain(`The cell ran again from its start. ${notice}`);
+  });
+
+  test("is not given a yes for a tool that now has other effects than were shown", async () => {
+    const { start, sent } = mailer();
+    const first = await start();
+    const cell = await first.session.run("tools.send(to=1)");
+    await first.runtime.close();
+    const tools = { send: { effects: ["payment"], execute: () => sent.push("paid") } };
+    const again = await (await start({ tools })).session.resume(yes(cell));
+    expect([again.gates, sent]).toMatchObject([[{ effects: ["payment"] }], []]);
+  });
+
   test("stays resumable when a resume lacks one of its tools", async () => {
     const { start, sent } = mailer();
     const first = await start();
