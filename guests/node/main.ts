@@ -29,6 +29,7 @@ import { installRegister } from "./state/baseline.ts";
 import { installDescriptors } from "./state/descriptors.ts";
 import { watchModule } from "./state/patches.ts";
 import { installStarted, untrack } from "./state/started.ts";
+import { takingState, watchNextTurn } from "./state/stirring.ts";
 import { markToolbox } from "./state/toolbox-baseline.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
 import { rewind } from "./undo/rewind.ts";
@@ -99,6 +100,7 @@ async function start(frame: Hello): Promise<void> {
 async function serve(request: Request): Promise<void> {
   const { id } = request;
   if ("step" in request) step = request.step;
+  watchNextTurn("step" in request);
   if (request.t === "run") {
     if (request.toolNames) setToolNames(request.toolNames);
     setGlobalTools(request.globals);
@@ -132,13 +134,13 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
     case "toolbox":
       return listToolbox();
     case "save":
-      return {
+      return takingState(() => ({
         step,
         held: request.hold && hold(request.hold, step, hello.memoryMb),
         ...save(hello.spool, request.known),
-      };
+      }));
     case "hold":
-      return hold(request.steps, step, hello.memoryMb);
+      return takingState(() => hold(request.steps, step, hello.memoryMb));
     case "rewind":
       return rewind(request.from);
     case "restore":

@@ -56,6 +56,8 @@ export class Guest {
   takeoverNotices: string[] = [];
   /** The steps that the living interpreter can go back to by itself, and the last that it was asked to hold. */
   snapshots: { steps: number[]; asked?: number } = { steps: [] };
+  /** Set when the interpreter says that work between steps may change its state after the last save or snapshot. */
+  hasStirred = false;
 
   readonly #process: GuestProcess;
   readonly #standbys: Standbys;
@@ -292,6 +294,7 @@ export class Guest {
     if (frame.t === "call" && pending?.call) pending.call(frame);
     else if (frame.t === "call") this.reply(frame.id, NO_CELL);
     else if (frame.t === "values") pending?.values?.(frame.values);
+    else if (frame.t === "stirred") this.hasStirred = true;
     else if (frame.t === "standby") {
       this.#standbys.announce(frame);
       if (!this.death) this.#standbyDue = this.#standbyDue?.open();

@@ -45,8 +45,10 @@ export class Checkpoints {
   readonly #notices: PendingNotices;
   readonly #queue = new Queue();
   readonly #told = new Set<string>();
+  /** The steps whose checkpoints may lack what was done between that step and the next. */
+  readonly #outdated = new Set<number>();
   #failing = false;
-  #hasNewFiles = false;
+  #isAmended = false;
   #store?: CheckpointStore;
   #wanted?: Wanted;
   #earlier = new Map<number, Checkpoint>();
@@ -70,7 +72,7 @@ export class Checkpoints {
   }
 
   get uncommitted(): boolean {
-    return this.#options.folder !== undefined && (this.step > this.committed || this.#hasNewFiles);
+    return this.#options.folder !== undefined && (this.step > this.committed || this.#isAmended);
   }
 
   /** What a new guest can start from, best first. */
@@ -84,11 +86,22 @@ export class Checkpoints {
   restart(checkpoint: Checkpoint | undefined): void {
     this.committed = checkpoint && this.#store?.has(checkpoint.step) ? checkpoint.step : 0;
     this.#setLatest(checkpoint);
+    this.#outdated.clear();
   }
 
   keep(wanted: Wanted): void {
     this.#wanted = wanted;
     for (const step of this.#earlier.keys()) if (!this.#wants(step)) this.#earlier.delete(step);
+    for (const step of this.#outdated) if (!this.at(step)) this.#outdated.delete(step);
+  }
+
+  /** Has the next `take` of this step save it again. */
+  outdate(step: number): void {
+    this.#outdated.add(step);
+  }
+
+  isOutdated(step: number): boolean {
+    return this.#outdated.has(step);
   }
 
   at(step: number): Checkpoint | undefined {
@@ -99,6 +112,7 @@ export class Checkpoints {
   copy(from: number, step: number): Promise<void> {
     return this.#queue.run(() => {
       const checkpoint = this.at(from);
+      if (this.isOutdated(from)) this.outdate(step);
       if (checkpoint && step > this.step) this.#setLatest(withOwnFiles({ ...checkpoint, step }, this.latest?.files));
     });
   }
@@ -109,8 +123,15 @@ export class Checkpoints {
       this.#noticeLoss();
       // A dead guest's copy that may not take over, for want of its threads, can usually still save.
       const unreliable = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
-      const checkpoint = this.step < step ? await this.#save(guest, unreliable ? step : undefined, hold) : undefined;
+      const isDue = this.step < step || this.isOutdated(step);
+      const checkpoint = isDue ? await this.#save(guest, unreliable ? step : undefined, hold) : undefined;
       if (!checkpoint) return;
+      this.#outdated.delete(step);
+      if (checkpoint.step === this.step) {
+        if (isDeepStrictEqual(checkpoint.root, this.latest?.root)) return;
+        this.#isAmended = true;
+        await this.#store?.remove(step, "earlier");
+      }
       this.#setLatest(this.#options.folder ? await this.#withFiles(guest, checkpoint) : checkpoint);
       if (this.latest?.parts.length) await this.#prune();
     });
@@ -123,7 +144,7 @@ export class Checkpoints {
       const next = latest && this.#options.folder && (await this.#withFiles(guest, latest));
       if (!next || isDeepStrictEqual(next.files, latest.files)) return;
       this.latest = next;
-      this.#hasNewFiles = true;
+      this.#isAmended = true;
     });
     await this.commit();
   }
@@ -150,7 +171,7 @@ export class Checkpoints {
       await this.store.commit(latest);
       await this.#options.replicate?.(latest);
       this.committed = latest.step;
-      [this.#failing, this.#hasNewFiles] = [false, false];
+      [this.#failing, this.#isAmended] = [false, false];
       await this.#prune();
 
       const unsaved = latest.skipped.filter(({ name }) => !this.#told.has(name));
@@ -212,8 +233,8 @@ export class Checkpoints {
   }
 
   #setLatest(checkpoint: Checkpoint | undefined): void {
-    if (checkpoint && this.#wants(checkpoint.step)) this.#earlier.set(checkpoint.step, checkpoint);
     if (this.latest && this.#wants(this.step)) this.#earlier.set(this.step, this.latest);
+    if (checkpoint && this.#wants(checkpoint.step)) this.#earlier.set(checkpoint.step, checkpoint);
     this.latest = checkpoint;
   }
 

@@ -83,7 +83,7 @@ export class States {
     this.#kept = this.wanted();
     this.checkpoints.keep(this.#kept);
     guest.keepStandbys(this.standbySteps());
-    return this.#snapshot(guest);
+    return this.#noteStirring(guest) ? this.#take(guest) : this.#snapshot(guest);
   }
 
   /** Has the living interpreter go back to its snapshot of `from`, as the state after `step`. Gives its notices. */
@@ -98,14 +98,12 @@ export class States {
 
   /** A step has finished. The fork or the save that follows holds up only the next request, and not this result. */
   reach(step: number, code: string): void {
-    const { checkpoints } = this;
     this.present = step;
     this.journal.finish(step, code);
     void this.#interpreter.whenIdle(async (guest) => {
       await guest.settled();
-      if (checkpoints.cheap || performance.now() >= checkpoints.restUntil)
-        await this.capture(guest, this.#toHold(guest));
-      await this.#snapshot(guest);
+      guest.hasStirred = false;
+      await this.#take(guest);
       this.#schedule();
     });
   }
@@ -119,7 +117,8 @@ export class States {
   /** Resolves when the present state is saved. Without a `guest`, only what has been taken already can be written. */
   async save(guest: Guest | undefined): Promise<void> {
     const { checkpoints, present } = this;
-    if (checkpoints.holds(present)) return;
+    if (guest) this.#noteStirring(guest);
+    if (checkpoints.holds(present) && !checkpoints.isOutdated(present) && !checkpoints.uncommitted) return;
     try {
       await Promise.resolve(guest && checkpoints.take(guest, present)).finally(() => checkpoints.commit());
       const isSaved = this.#isNamed ? checkpoints.holds(present) : checkpoints.step >= present;
@@ -157,6 +156,23 @@ export class States {
     await this.checkpoints.clear();
     this.journal.clear();
     this.present = 0;
+  }
+
+  /** Snapshots the present state, and saves it too if a save is quick or due. */
+  async #take(guest: Guest): Promise<void> {
+    const { cheap, restUntil } = this.checkpoints;
+    if (cheap || performance.now() >= restUntil) await this.capture(guest, this.#toHold(guest));
+    await this.#snapshot(guest);
+  }
+
+  /** The present state includes what timers and the like have done since its step. Says whether they may have. */
+  #noteStirring(guest: Guest): boolean {
+    if (guest.hasStirred) {
+      guest.hasStirred = false;
+      guest.snapshots.asked = undefined;
+      this.checkpoints.outdate(this.present);
+    }
+    return this.checkpoints.isOutdated(this.present);
   }
 
   /** Where no standby could take over, the interpreter notes its state in its own memory. */

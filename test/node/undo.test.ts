@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../support/machine.ts";
@@ -210,4 +210,33 @@ test("a toolbox function's state goes back in an undo, and is named after a rest
   await undo("nextId()");
   expect(await run("nextId()")).toBe("2");
   expect(await reopen()).toMatch(/inside them: the toolbox's `nextId`\.$/);
+});
+
+test.each([
+  ["a timer", `setTimeout(finish, 100)`],
+  [
+    "a read",
+    `require("fs").promises.readFile("pipe").then(finish); execSync("(sleep 0.1; : >pipe) >/dev/null 2>&1 &")`,
+  ],
+  ["work that Node does not list", `require("crypto").pbkdf2("a", "b", 3e5, 32, "sha256", finish)`],
+])("what %s does between cells outlives an undo of a later cell, and a restart", async (_, start) => {
+  const { run, undo, value, reopen, workspace } = await openProject();
+  const finishBetweenCells = async (count: number) => {
+    await run(`${start}; 0`);
+    await expect.poll(() => existsSync(join(workspace, `done-${count}`)), { timeout: 10_000 }).toBe(true);
+  };
+  await run(`const { execSync } = require("child_process"); execSync("mkfifo pipe"); require("crypto")
+    let count = 0; const finish = () => require("fs").writeFileSync("done-" + ++count, "")`);
+  await finishBetweenCells(1);
+  expect(await undo("count += 10")).toBe("");
+  expect(await value("count")).toBe(1);
+  await finishBetweenCells(2);
+  await reopen();
+  expect(await value("count")).toBe(2);
+});
+
+test("an undo says so if it takes back the work of an earlier cell's timer that has ended", async () => {
+  const { run, undo } = await openProject();
+  await run("const rows = [], timer = setTimeout(() => rows.push(1), 60_000)");
+  expect(await undo("clearTimeout(timer)")).toContain("what they did since is lost: 1 timer.");
 });

@@ -5,7 +5,7 @@ import { randomState } from "../random.ts";
 import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
 import { describeOpenFiles, sentences } from "../state/naming.ts";
 import { patches } from "../state/patches.ts";
-import { describeStarted } from "../state/started.ts";
+import { acting, describeStarted, requestsUnderWay } from "../state/started.ts";
 import { changedInToolbox } from "../state/toolbox-baseline.ts";
 import { workingFolder } from "../working-folder.ts";
 import { Encoder } from "./encoder.ts";
@@ -61,7 +61,10 @@ function leftBehind(): Pick<Root, "retired" | "notices"> {
       "These start afresh, without what calls had set inside them",
       [...usedPackages, ...unfollowedFiles(), ...changedInToolbox()],
     ],
-    ["These were running, and are not started again unless a module does so as it loads", describeStarted()],
+    [
+      "These were running, and are not started again unless a module does so as it loads",
+      describeStarted(acting(), requestsUnderWay()),
+    ],
     ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
     ["These built-ins are Node's own again", patches().map(({ label }) => `\`${label}\``)],
   ]);

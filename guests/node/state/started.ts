@@ -17,9 +17,10 @@ import type { PastCell } from "../history.ts";
 import { owner } from "../running.ts";
 import { wrap } from "../wrap.ts";
 
-interface Started {
+export interface Started {
   /** Absent for what is not worth a mention. */
   noun?: string;
+  owner?: PastCell;
   isLive(): boolean;
   /** A library's idle connection or its housekeeping, which serves every cell. */
   isShared?(): boolean;
@@ -32,7 +33,7 @@ type WithHandle = { _handle?: { hasRef?(): boolean } | null };
 /** A handler that starts its connection again is given this many chances to stay stopped. */
 const ROUNDS = 3;
 
-const started = new Map<object, Started & { owner?: PastCell }>();
+const started = new Map<object, Started>();
 let pruneAt = 1000;
 
 /** Whether nothing that a cell started is still at work. */
@@ -41,11 +42,25 @@ export function isQuiet(): boolean {
   return ![...started.values()].some(isActing);
 }
 
+/** Whether any code may yet run by itself. */
+export function isAtWork(): boolean {
+  return requestsUnderWay() > 0 || !isQuiet();
+}
+
+/** Node's own operations that will call back, such as the reading of a file. */
+export function requestsUnderWay(): number {
+  return process.getActiveResourcesInfo().filter((type) => /Req|^(Connect|Write|Shutdown)Wrap/.test(type)).length;
+}
+
+export function acting(): Started[] {
+  return [...started.values()].filter(isActing);
+}
+
 /** Stops what these cells started, lets its handlers run, and says what it was. */
 export async function stopStartedBy(
   cells: Set<PastCell | undefined>,
 ): Promise<{ stopped: string[]; owners: PastCell[] }> {
-  const stopped: (Started & { owner?: PastCell })[] = [];
+  const stopped: Started[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     const theirs = [...started].filter(([, each]) => cells.has(each.owner) && isActing(each));
     if (theirs.length === 0) break;
@@ -55,12 +70,13 @@ export async function stopStartedBy(
     await nextTurn(); // Handles close after the immediates of a turn.
     if (round === 0) stopped.push(...theirs.map(([, each]) => each));
   }
-  return { stopped: describe(stopped), owners: stopped.flatMap((each) => (each.noun && each.owner) || []) };
+  return { stopped: describeStarted(stopped), owners: stopped.flatMap((each) => (each.noun && each.owner) || []) };
 }
 
 /** Such as "2 timers". */
-export function describeStarted(): string[] {
-  return describe([...started.values()].filter(isActing));
+export function describeStarted(things: Started[], requests = 0): string[] {
+  const nouns = [...things.flatMap(({ noun }) => noun ?? []), ...Array(requests).fill("file or network operation")];
+  return [...new Set(nouns)].map((noun) => count(nouns.filter((each) => each === noun).length, noun));
 }
 
 /** For what is the guest's own. */
@@ -188,9 +204,4 @@ function isActing(each: Started): boolean {
 
 function isUnreferenced(thing: object): boolean {
   return (thing as WithHandle)._handle?.hasRef?.() === false;
-}
-
-function describe(things: Started[]): string[] {
-  const nouns = things.flatMap(({ noun }) => noun ?? []);
-  return [...new Set(nouns)].map((noun) => count(nouns.filter((each) => each === noun).length, noun));
 }

@@ -6,7 +6,7 @@ import { setRandomState } from "../random.ts";
 import { OBJECT, putBack } from "../state/contents.ts";
 import { sentences } from "../state/naming.ts";
 import { setPatches } from "../state/patches.ts";
-import { stopStartedBy } from "../state/started.ts";
+import { acting, describeStarted, stopStartedBy } from "../state/started.ts";
 import { expectFolder } from "../working-folder.ts";
 import { rewindOpenFiles } from "./open-files.ts";
 import { holdersOf, reachOf } from "./reach.ts";
@@ -21,6 +21,8 @@ export async function rewind(step: number): Promise<string[]> {
   if (!snapshot) throw new Error(`There is no snapshot of step ${step}.`);
   const [back, forth] = [cellsOnlyIn(history.last, snapshot.lastCell), cellsOnlyIn(snapshot.lastCell, history.last)];
   const passed = new Set([...back, ...forth]);
+  const going = new Set(acting());
+  const ended = snapshot.started.filter((each) => !going.has(each) && !forth.has(each.owner as PastCell));
   // First, since the handlers of what is closed may change variables.
   const { stopped, owners } = await stopStartedBy(back);
   for (const cell of owners) silenced.add(cell);
@@ -41,6 +43,10 @@ export async function rewind(step: number): Promise<string[]> {
     ["These have inner state that cannot be put back, and may have changed", holdersOf(hidden)],
     ["These packages keep what calls have set inside them", [...packages]],
     ["What the undone cells had started was stopped", stopped],
+    [
+      "These were under way then and have ended, so what they did since is lost",
+      describeStarted(ended, snapshot.requests),
+    ],
   ]);
   if ([...forth].some((cell) => silenced.has(cell))) {
     notices.push("The timers, servers and the like that the undo stopped have not been started again.");

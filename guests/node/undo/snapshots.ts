@@ -9,6 +9,7 @@ import { type RandomState, randomState } from "../random.ts";
 import { bytesOf, INNER, INNER_LENGTH, isSame, KIND, LENGTH, note, PROTOTYPE } from "../state/contents.ts";
 import { capturesOf, classifier, isObject } from "../state/graph.ts";
 import { type Patch, patches } from "../state/patches.ts";
+import { acting, requestsUnderWay, type Started } from "../state/started.ts";
 import { workingFolder } from "../working-folder.ts";
 import { workspaceModules } from "../workspace-modules.ts";
 import { noteOpenFiles, type OpenFile } from "./open-files.ts";
@@ -20,6 +21,9 @@ export interface Snapshot {
   patches: Patch[];
   loaders: Loaders;
   files: OpenFile[];
+  /** What was still at work. */
+  started: Started[];
+  requests: number;
   env: EnvironmentChanges;
   cwd: string;
   random: RandomState;
@@ -49,11 +53,11 @@ let restUntil = 0;
 
 /** Keeps these snapshots and no others, as far as memory allows, the first being the least wanted. Gives those it holds. */
 export function hold(steps: number[], present: number, memoryMb: number): number[] {
-  for (const step of snapshots.keys()) if (!steps.includes(step)) snapshots.delete(step);
+  for (const step of snapshots.keys()) if (!steps.includes(step) || step === present) snapshots.delete(step);
   const limit = Math.min(memoryMb * 2 ** 20 || Number.POSITIVE_INFINITY, getHeapStatistics().heap_size_limit);
   const budget = limit * SHARE_OF_MEMORY;
   const began = performance.now();
-  if (steps.includes(present) && !snapshots.has(present) && began >= restUntil) {
+  if (steps.includes(present) && began >= restUntil) {
     newest = tryToTake((bytes) => bytes < SMALL_BYTES || (bytes < budget && 2 * bytes < freeBytes(memoryMb)));
     if (newest) snapshots.set(present, newest);
     else restUntil = began + (performance.now() - began) * REST_TIMES;
@@ -109,6 +113,8 @@ function take(fits: (bytes: number) => boolean): Snapshot | undefined {
     chunks,
     patches: patched,
     loaders: noteLoaders(),
+    started: acting(),
+    requests: requestsUnderWay(),
     ...surroundings,
   };
 }
