@@ -4,14 +4,12 @@ import { CellhostError, messageOf } from "../core/errors.ts";
 import type { Limits } from "../core/options.ts";
 import { PendingNotices } from "../core/pending-notices.ts";
 import { Queue } from "../core/queue.ts";
-import type { Undo } from "../core/undo.ts";
 import { describeDeath } from "../guest/death.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Launch } from "../guest/launcher.ts";
 import { languageOf } from "../languages/index.ts";
-import { UNDO } from "../states/journal.ts";
 import { restoreFirst } from "../states/restore.ts";
-import { type Interpreter, noState, States, type StatesOptions } from "../states/states.ts";
+import { type Interpreter, States, type StatesOptions } from "../states/states.ts";
 import type { Stored } from "../states/store.ts";
 import type { LiveSession, LiveSessions } from "./live-sessions.ts";
 import { SessionOutput } from "./output/session-output.ts";
@@ -54,12 +52,13 @@ export class Lifecycle implements LiveSession, Interpreter {
   /** How many interpreters have been started. */
   launches = 0;
   readonly notices = new PendingNotices();
+  /** The notices of each state that an undo has left since the last cell. */
+  readonly untold = new Map<number, ReturnType<PendingNotices["take"]>>();
   readonly output: SessionOutput;
   readonly states: States;
   readonly #options: KernelOptions;
   readonly #queue = new Queue(() => this.#rest());
   readonly #closing = new AbortController();
-  readonly #untold = new Map<number, ReturnType<PendingNotices["take"]>>();
   #current: State = { name: "asleep" };
   #idleTimer?: NodeJS.Timeout;
   /** How many commands are using the sandbox. */
@@ -140,13 +139,13 @@ export class Lifecycle implements LiveSession, Interpreter {
     if (state.name === "closed") throw new CellhostError("closed", "The session is closed.");
     const signals = [signal, this.#options.signal, this.#closing.signal];
     await this.#options.named?.liveSessions.admit(this, timeoutMs, signals);
-    return this.#wake();
+    return this.wake();
   }
 
   /** With `resumable`, the state from before the cell is saved first if it could not be saved during the cell. */
   async running<T>(guest: Guest, cell: CellActivity, resumable: boolean, work: () => Promise<T>): Promise<T> {
     await this.states.leave(guest);
-    this.#untold.clear();
+    this.untold.clear();
     if (resumable && this.#options.named) await this.states.capture(guest);
     this.#current = { name: "running", guest, cell };
     for (const resolve of this.#awaitingCell) resolve(guest);
@@ -181,33 +180,6 @@ export class Lifecycle implements LiveSession, Interpreter {
     const state = this.#state;
     if (state.name === "running") return this.states.save(state.guest.standby ? state.guest : undefined);
     return this.#queue.run(async () => this.states.save(this.guest && (await this.live())));
-  }
-
-  goTo(from: number): Promise<Pick<Undo, "state" | "notices">> {
-    const { states } = this;
-    const { checkpoints, journal } = states;
-    const { named } = this.#options;
-    return this.withGuest(async (guest) => {
-      if (!states.holds(from)) throw noState(from);
-      const step = journal.begin();
-      await states.leave(guest);
-      // A redo needs the state that is being left, which its snapshot holds only as long as this interpreter lives.
-      if (named || !guest.snapshots.steps.includes(states.present)) await states.capture(guest);
-      // Saved first, since a death just after the switch would otherwise bring back the state that is being left.
-      if (named && states.holds(from) === "rolledBack") await checkpoints.takeEarlier(guest, from).catch(() => {});
-      const exact = states.holds(from) === "rolledBack" && (await guest.switchTo(from, step));
-      const notices = exact
-        ? [...guest.takeoverNotices]
-        : ((await states.rewind(guest, from, step)) ?? (await this.#restoreAs(guest, from, step)));
-      // What the next result was to say of the variables holds again only if they come back.
-      const earlier = this.#untold.get(from);
-      this.#untold.set(states.present, this.takeNotices());
-      if (earlier && exact) this.notices.add(earlier.state, earlier.notices);
-      await checkpoints.copy(from, step);
-      states.reach(step, UNDO);
-      if (named) await states.save(await this.live()).catch((error) => notices.push(messageOf(error)));
-      return { state: exact ? "rolledBack" : "restored", notices };
-    });
   }
 
   reset(): Promise<void> {
@@ -278,15 +250,16 @@ export class Lifecycle implements LiveSession, Interpreter {
     if (states.recoverable) await states.checkpoints.take(dead, states.present).catch(() => {});
     else states.checkpoints.restart(undefined);
     const hadNothing = states.present === 0;
-    await this.#wake(dead);
+    await this.wake(dead);
     if (hadNothing) notices.add(states.recoverable ? "restored" : "lost", ["The session was started afresh."]);
   }
 
-  async #wake(replacing?: Guest): Promise<Guest> {
+  /** Starts a guest from the newest checkpoint that restores. */
+  async wake(replacing?: Guest): Promise<Guest> {
     const { checkpoints, journal } = this.states;
     const candidates = checkpoints.candidates();
     journal.begin(candidates[0]?.step ?? 0);
-    const { guest, checkpoint, notices } = await this.#start(candidates, replacing);
+    const { guest, checkpoint, notices } = await this.start(candidates, replacing);
     const present = checkpoint?.step ?? 0;
     this.states.present = present;
     checkpoints.restart(checkpoint);
@@ -301,7 +274,7 @@ export class Lifecycle implements LiveSession, Interpreter {
   }
 
   /** Gives a new interpreter the first of `candidates` that restores. `replacing` leaves it its jobs and standbys. */
-  async #start(candidates: Stored[], replacing: Guest | undefined, setsAside = true): ReturnType<typeof restoreFirst> {
+  async start(candidates: Stored[], replacing: Guest | undefined, setsAside = true): ReturnType<typeof restoreFirst> {
     const { language, limits, checkpoints: timing, named } = this.#options;
     const { checkpoints, recoverable } = this.states;
     const standby = recoverable && languageOf(language).keepsStandby();
@@ -329,27 +302,6 @@ export class Lifecycle implements LiveSession, Interpreter {
       await this.retire();
       throw error;
     }
-  }
-
-  /** Puts the checkpoint of `from` in a new interpreter, as the state after `step`. Gives what it lacks. */
-  async #restoreAs(old: Guest, from: number, step: number): Promise<string[]> {
-    const { checkpoints, present } = this.states;
-    await checkpoints.take(old, present).catch(checkpoints.report);
-    if (from > 0) await checkpoints.takeEarlier(old, from);
-    const wanted = checkpoints.at(from);
-    if (from > 0 && !wanted) throw noState(from);
-    const candidates = wanted ? [{ step: from, checkpoint: { ...wanted, step } }] : [];
-    const { guest, checkpoint, notices } = await this.#start(candidates, old, false);
-    if (checkpoint) return notices.missing;
-    if (wanted) {
-      await guest.kill({ kind: "closed" });
-      if (!(await guest.switchTo(present, present))) await this.#wake(guest);
-      throw new CellhostError("cannot_undo", `Nothing was undone. ${notices.faults.join(" ")}`);
-    }
-    await guest.request({ t: "run", step, code: "" });
-    await guest.settled();
-    await checkpoints.take(guest, step).catch(checkpoints.report);
-    return [];
   }
 
   /** Before the guest ends. A dead one is not replaced: its standby, if it has one, can still save. */

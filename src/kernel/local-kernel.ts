@@ -10,6 +10,7 @@ import type { Wanted } from "../states/states.ts";
 import { Clocks } from "./clocks.ts";
 import { type CommandRan, type CommandSpec, neverStarted, runCommand } from "./command.ts";
 import { type CellSpec, type Executed, execute, UNLOAD } from "./execute.ts";
+import { goTo } from "./go-to.ts";
 import { neverRan, type Query, type Ran, type RewindableKernel, unloaded } from "./kernel.ts";
 import { type CellActivity, type KernelOptions, Lifecycle } from "./lifecycle.ts";
 import { NoRoom } from "./live-sessions.ts";
@@ -114,7 +115,8 @@ export class LocalKernel implements RewindableKernel {
   }
 
   readonly checkpoint = (): Promise<void> => this.#life.checkpoint();
-  readonly goTo = (step: number): Promise<Pick<Undo, "state" | "notices">> => this.#life.goTo(step);
+  readonly goTo = (step: number): Promise<Pick<Undo, "state" | "notices">> =>
+    goTo(this.#life, step, this.#options.named !== undefined);
   /** Saves every state that it can, and ends the guest. */
   readonly sleep = (): Promise<void> => this.#life.sleep();
   readonly reset = (): Promise<void> => this.#life.reset();

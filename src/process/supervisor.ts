@@ -51,6 +51,7 @@ interface Child {
 
 /** A multiple of four, so that each piece is base64 by itself. */
 const PIECE_CHARS = 48_000;
+const PACK_TIMEOUT_MS = 30_000;
 const CONTROL_FD = 5;
 const LISTING_FD = 6;
 
@@ -66,7 +67,7 @@ export class Supervisor {
   readonly #children = new Map<number, Child>();
   readonly #cwd: string;
   #spawned = 0;
-  readonly #packing: ((packed?: Packed) => void)[] = [];
+  #onPacked?: (packed?: Packed) => void;
   readonly #weighing: ((isHeavier: boolean) => void)[] = [];
 
   constructor(job: ProgramSpec, options: string[], stdio: ("pipe" | "ignore")[], events: SupervisorEvents) {
@@ -97,7 +98,7 @@ export class Supervisor {
         this.#children.get(Number(first))?.print(second === "1" ? "stdout" : "stderr", Buffer.from(third, "base64"));
       else if (word === "weighed") this.#weighing.shift()?.(first === "yes");
       else if (word === "packed")
-        this.#packing.shift()?.({
+        this.#onPacked?.({
           digest: first,
           left: `${Buffer.from(second ?? "", "base64")}`.split("\0").filter(Boolean),
         });
@@ -120,7 +121,7 @@ export class Supervisor {
       listings?.destroy();
       for (const child of this.#children.values()) child.end();
       for (const done of this.#waiting.splice(0)) done("");
-      for (const done of this.#packing.splice(0)) done();
+      this.#onPacked?.();
       for (const done of this.#weighing.splice(0)) done(false);
     });
   }
@@ -169,11 +170,23 @@ export class Supervisor {
     return new Promise((resolve) => this.#weighing.push(resolve));
   }
 
-  /** Packs the files of HOME and /tmp, unless the `known` archive has them. Other commands go on meanwhile. */
+  /**
+   * Packs the files of HOME and /tmp, unless the `known` archive has them. Other commands go on meanwhile.
+   * If that takes too long, or an earlier one still has not ended, the `known` archive stands.
+   */
   pack(known = ""): Promise<Packed | undefined> {
     if (!this.isOpen) return Promise.resolve(undefined);
+    const overdue = { digest: known, left: ["the latest, which took too long to pack"] };
+    if (this.#onPacked) return Promise.resolve(overdue);
     void this.command(`pack ${known}`);
-    return new Promise((resolve) => this.#packing.push(resolve));
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, PACK_TIMEOUT_MS, overdue);
+      this.#onPacked = (packed) => {
+        this.#onPacked = undefined;
+        clearTimeout(timer);
+        resolve(packed);
+      };
+    });
   }
 
   /** Ends every process. */

@@ -210,15 +210,20 @@ export class CellRun {
     if (source.key && skipped && !resumes) await keys.put(source.key).catch(() => {}); // It then counts as cut off.
     const hasKey = source.key !== undefined && !skipped;
     const hasEffects = calls.some(({ changing }) => changing);
+    let kept: Cell | undefined;
     if (resumption) {
       // After a kill, a cell with effects can be resumed, and one without must not pass for done.
-      if (hasKey && hasEffects) await this.#remember(cell).catch(() => {});
+      if (hasKey && hasEffects)
+        kept = await this.#remember(cell).then(
+          () => cell,
+          () => undefined,
+        );
       if (!skipped) resumption.retractGates();
       else if (resumes) resumption.look();
       await resumption.shareEnding();
       if (hasKey || hasEffects) cell = await this.#onceSafe(cell, hasEffects, stateStep, resumption);
     }
-    return hasKey ? this.#withResultKept(cell) : cell;
+    return hasKey && cell !== kept ? this.#withResultKept(cell) : cell;
   }
 
   /** A caller who has the result must not find the cell's effects done, or its key used, and its variables gone. */
