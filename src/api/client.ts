@@ -1,8 +1,15 @@
 import { isObject, type Json } from "../core/json.ts";
 import type { RuntimeOptions } from "../core/options.ts";
 import { Tagged } from "../core/tagged.ts";
-import { Denial, type HostTool, InvalidArguments, JsonText, NeedsApproval } from "../core/tool-options.ts";
-import { type Id, type Incoming, LinkLost, type Peer } from "../rpc/peer.ts";
+import {
+  Denial,
+  type HostTool,
+  InvalidArguments,
+  JsonText,
+  NeedsApproval,
+  UnreadableResult,
+} from "../core/tool-options.ts";
+import { type Id, type Incoming, LinkLost, type Peer, RpcError } from "../rpc/peer.ts";
 import type { ClientRequests, ClientTool, Notifications } from "./protocol.ts";
 import type { LineTransport } from "./stdio.ts";
 
@@ -40,6 +47,7 @@ export function clientTools(
       const result = await peer
         .request("tool.call", { ...originOf(callId, context), tool, args, callId, language, approved }, signal)
         .catch((error) => {
+          if (error instanceof RpcError) throw new UnreadableResult(error.message);
           if (error.code === "denied") throw new Denial(error.message);
           if (error.code === "needs_approval") throw new NeedsApproval(error.message);
           if (error.code === "invalid_arguments") throw new InvalidArguments(error.message);
@@ -48,7 +56,7 @@ export function clientTools(
       if (result?.tagged !== undefined && language === "python") return new Tagged(result.tagged);
       const fields = isObject(result) ? Object.keys(result) : result == null ? [] : ["other"];
       if (fields.length > 0 && !fields.includes("value") && typeof result.json !== "string")
-        throw new Error("The tool ran, but its client's reply is neither { value } nor { json }.");
+        throw new UnreadableResult("The client's reply is neither { value } nor { json }.");
       return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
     };
     return [

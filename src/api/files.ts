@@ -1,5 +1,6 @@
 import { PassThrough } from "node:stream";
 import { CellhostError } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
 import { OfferedStreams } from "../rpc/streams.ts";
 import type { ClientPeer } from "./client.ts";
 import { abandonable, type Handlers } from "./handlers.ts";
@@ -12,7 +13,7 @@ const MAX_STREAMS = 256;
 export function fileHandlers(
   sessions: Sessions,
   peer: () => ClientPeer,
-): { handlers: Handlers<"files." | "stream.">; close(): void } {
+): { handlers: Handlers<"files." | "stream.">; refused(method: unknown, params?: unknown): void; close(): void } {
   const offered = new OfferedStreams();
   /** A stream is read one piece ahead, so that a small file takes one request. */
   const reads = new Map<number, Promise<string | null>>();
@@ -62,6 +63,14 @@ export function fileHandlers(
     }
   }
 
+  /** A file must not go on past a piece that it lacks. If the piece does not say whose it is, it may be any file's. */
+  function refused(method: unknown, params?: unknown): void {
+    const stream = isObject(params) ? params.stream : undefined;
+    if (typeof stream === "number" && writes.has(stream)) drop(stream);
+    else if (typeof stream !== "number" && (typeof method !== "string" || method === "stream.write"))
+      [...writes.keys()].forEach(drop);
+  }
+
   const handlers: Handlers<"files." | "stream."> = {
     async "files.read"({ session, path }, request) {
       await abandonable(peer().link.caughtUp(), request);
@@ -91,7 +100,7 @@ export function fileHandlers(
     "stream.write": ({ stream, data, more }) => write(stream, data, more),
     "stream.close": ({ stream }) => drop(stream),
   };
-  return { handlers, close: () => [...reads.keys(), ...writes.keys()].forEach(drop) };
+  return { handlers, refused, close: () => [...reads.keys(), ...writes.keys()].forEach(drop) };
 }
 
 function noStream(stream: number): never {

@@ -122,7 +122,12 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
   const checked = Object.entries(handlers).map(([method, handler]) => [
     method,
     async (params: unknown = {}, request: Incoming) => {
-      checkParams(method, params);
+      try {
+        checkParams(method, params);
+      } catch (error) {
+        files.refused(method, params);
+        throw error;
+      }
       // A client need not wait for the handshake before it sends more.
       if (!started && method !== "initialize") await starting?.catch(() => {});
       const { fromTool, ...rest } = params as { fromTool?: boolean };
@@ -131,6 +136,7 @@ export async function serve(link: LineTransport, defaults: Defaults): Promise<vo
     },
   ]);
   const peer: ClientPeer = new Peer(link, Object.fromEntries(checked));
+  peer.onRefused = files.refused;
   const tooLarge = `A message may be up to ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. Send large data as a file, in pieces.`;
   link.onOversize = (head) => peer.refuse(head, new RpcError(CODES.request, tooLarge, "too_large"));
   link.onNotUtf8 = (text) => peer.refuse(text, new RpcError(CODES.parse, "The message is not UTF-8."));

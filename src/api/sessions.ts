@@ -210,6 +210,7 @@ function printer(feed: Feed, isWanted: boolean | undefined): ((output: Output) =
 export function bytesOf(base64: Json): Buffer {
   const bytes = typeof base64 === "string" ? Buffer.from(base64, "base64") : undefined;
   // Node passes over whatever is not base64.
-  if (bytes && Math.ceil(bytes.length / 3) * 4 === (base64 as string).length) return bytes;
+  const text = base64 as string;
+  if (bytes && text.length % 4 === 0 && bytes.length === Buffer.byteLength(text, "base64")) return bytes;
   throw new CellhostError("invalid_argument", "The data is not base64. Encode it with padding and no line breaks.");
 }

@@ -83,8 +83,8 @@ export class Call {
     const { tool, source } = this.#started ?? this.#start(this.asked);
     const bytes = outcome.kind === "returned" ? sizeOf(outcome) : 0;
     if (bytes > MAX_RESULT_MIB * 2 ** 20) {
-      const fault = `${tool} ran, but its result is over the limit of ${MAX_RESULT_MIB} MiB of JSON.`;
-      return this.finish(failed("failed", `${fault} Ask for less at a time, or pass it through a file.`));
+      const advice = "Ask for less at a time, or pass it through a file.";
+      return this.finish(this.resultLost(`is over the limit of ${MAX_RESULT_MIB} MiB of JSON. ${advice}`));
     }
     const durationMs = Math.round((performance.now() - this.#began) * 1000) / 1000;
     this.#run.append({ type: "call.finished", callId: this.id, outcome, durationMs, cancelled });
@@ -98,6 +98,14 @@ export class Call {
       summary: { id: this.id, tool, outcome: code, changing: this.changing, durationMs, bytes },
       reached: this.invoked || this.#reachedEarlier,
     };
+  }
+
+  /** The code `failed` would invite a retry, and so a second effect. */
+  resultLost(why: string): Outcome {
+    const fault = `${this.#started?.tool} ran, but its result ${why}`;
+    return this.changing
+      ? failed("outcome_unknown", `${fault}\nIt may have taken effect. Check before you repeat it.`)
+      : failed("failed", fault);
   }
 
   finishCancelled(): CallResult {

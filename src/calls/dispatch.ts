@@ -1,13 +1,21 @@
 import type { Budget, Masker, Resolve } from "../core/dispatch-parts.ts";
 import { messageOf } from "../core/errors.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
-import { type CallRequest, failed, type Outcome, type Policy, type Tool, type Usage } from "../core/tool.ts";
-import { NeedsApproval } from "../core/tool-options.ts";
+import {
+  type CallRequest,
+  failed,
+  type Outcome,
+  type Policy,
+  type Tool,
+  type ToolInfo,
+  type Usage,
+} from "../core/tool.ts";
+import { NeedsApproval, UnreadableResult } from "../core/tool-options.ts";
 import type { Run } from "../runs/runs.ts";
 import { Approvals } from "./approvals.ts";
 import { Call, type CallResult } from "./call.ts";
 import type { Asker, Gates } from "./gates.ts";
-import { type Decision, decide } from "./policy.ts";
+import { type Decision, decide, misspeltRule } from "./policy.ts";
 import type { RecordedCall, Recording } from "./recording.ts";
 import { Slots } from "./slots.ts";
 
@@ -16,6 +24,8 @@ export interface DispatcherOptions {
   resolve: Resolve;
   /** The runtime's policy, then any that narrow it. */
   policies: Policy[];
+  /** Every tool that a rule could be for. */
+  known?: () => ToolInfo[];
   gates: Gates;
   asker?: Asker;
   masker?: Masker;
@@ -99,7 +109,10 @@ export class Dispatcher {
     if ("kind" in tool) return tool;
     call.start(tool);
 
-    const decision = this.#decisions.get(tool) ?? decide(tool, this.#options.policies);
+    const { policies, known = () => [] } = this.#options;
+    const slip = !this.#decisions.has(tool) && misspeltRule(tool, policies, known);
+    if (slip) return failed("denied", `${tool.name} was not called. ${slip}`);
+    const decision = this.#decisions.get(tool) ?? decide(tool, policies);
     this.#decisions.set(tool, decision);
     if (decision.kind === "deny") return failed("denied", `${tool.name} is not allowed. ${decision.reason}`);
 
@@ -217,6 +230,7 @@ async function attempt(
     });
   } catch (error) {
     if (error instanceof NeedsApproval && !approved) throw error;
+    if (error instanceof UnreadableResult) return call.resultLost(`cannot be read. ${error.message}`);
     // A tool that asks again after a yes would ask for ever.
     return failed(error instanceof NeedsApproval ? "denied" : "failed", messageOf(error));
   }

@@ -1,3 +1,5 @@
+import { distance } from "fastest-levenshtein";
+import { squeeze } from "../core/nearest.ts";
 import type { Policy, ToolInfo } from "../core/tool.ts";
 
 export type Decision = { kind: "allow" } | { kind: "ask" | "deny"; reason: string };
@@ -21,6 +23,52 @@ export function matches(pattern: string, tool: Pick<ToolInfo, "path" | "callable
     names = names.flatMap((start) => forms.map((form) => [...start, form]));
   }
   return names.some((name) => glob(pattern, name.join(".")));
+}
+
+/**
+ * Says which rule seems meant for this tool and matches none of the `known` ones. Such a slip would leave the tool to run
+ * unasked. A rule that is like no tool's name may be for one that comes later.
+ */
+export function misspeltRule(tool: ToolInfo, policies: Policy[], known: () => ToolInfo[]): string | undefined {
+  for (const policy of tool.source === "builtin" ? [] : policies) {
+    const patterns = Object.keys(policy);
+    const isNamed = patterns.some((pattern) => !pattern.includes("*") && matches(pattern, tool));
+    const isSlip = (pattern: string) =>
+      isRespelling(pattern, tool) || (policy[pattern] !== "allow" && isTypo(pattern, tool));
+    const slip = isNamed
+      ? undefined
+      : patterns.find(
+          (pattern) => !matches(pattern, tool) && isSlip(pattern) && !known().some((other) => matches(pattern, other)),
+        );
+    if (slip !== undefined)
+      return (
+        `The policy's rule ${JSON.stringify(slip)} matches no tool, and seems meant for ${JSON.stringify(tool.name)}. ` +
+        `Correct it. If it is for another tool, give ${JSON.stringify(tool.name)} a rule of its own.`
+      );
+  }
+  return undefined;
+}
+
+/** It would match but for case, spaces or a leading `tools.`, or in an exact name the separators. */
+function isRespelling(pattern: string, { name, callable }: ToolInfo): boolean {
+  const bare = pattern
+    .trim()
+    .toLowerCase()
+    .replace(/^tools\./, "");
+  const fits = (each: string) =>
+    bare.includes("*") ? glob(bare, each.toLowerCase()) : squeeze(bare) === squeeze(each);
+  return fits(name) || fits(callable.join("."));
+}
+
+/** The last part is one letter off, or has two swapped. Short names and numbered ones are that close by chance. */
+function isTypo(pattern: string, { path }: ToolInfo): boolean {
+  const cut = pattern.lastIndexOf(".") + 1;
+  const [written, real] = [squeeze(pattern.slice(cut)), squeeze(path.at(-1) ?? "")];
+  const letters = (text: string) => [...text].sort().join("");
+  const isBeside = squeeze(pattern.slice(0, cut).replace(/^tools\./, "")) === squeeze(path.slice(0, -1).join(""));
+  if (pattern.includes("*") || !isBeside || real.length < 6 || written.replace(/\d/g, "") === real.replace(/\d/g, ""))
+    return false;
+  return distance(written, real) <= (letters(written) === letters(real) ? 2 : 1);
 }
 
 /** An exact name beats a pattern, a longer pattern beats a shorter one, and among equals the strictest wins. */

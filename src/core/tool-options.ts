@@ -1,5 +1,6 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { Language } from "./cell.ts";
+import { messageOf } from "./errors.ts";
 import type { JsonObject } from "./json.ts";
 
 interface ToolTraits {
@@ -48,12 +49,19 @@ export class NeedsApproval extends Error {}
 /** Thrown by a tool's `execute` before it has acted, it ends the call with the code `invalid_arguments`. @internal */
 export class InvalidArguments extends Error {}
 
+/** The tool has run, and what it gave cannot be read. A changing call then ends as `outcome_unknown`. @internal */
+export class UnreadableResult extends Error {}
+
 /** Returned by a tool's `execute`, it is parsed in the cell. That keeps integers past 2^53 and `1.0` exact in Python. */
 export class JsonText {
   readonly text: string;
 
   constructor(text: string) {
-    JSON.parse(text);
+    try {
+      JSON.parse(text);
+    } catch (error) {
+      throw new UnreadableResult(`It is not JSON: ${messageOf(error)}`);
+    }
     this.text = text;
   }
 }

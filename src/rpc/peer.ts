@@ -75,6 +75,8 @@ class Request implements Incoming {
 /** Calls the methods of the other side of a link, and answers its calls of `own`. */
 export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Transport> {
   readonly link: Link;
+  /** Hears of a request that never reached a handler, with as much of it as could be read. */
+  onRefused?: (method: unknown, params?: unknown) => void;
   readonly #own: object;
   readonly #asked = new Map<unknown, { resolve(value: never): void; reject(error: unknown): void }>();
   readonly #open = new Map<unknown, Request>();
@@ -126,6 +128,7 @@ export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Trans
     const parsed = /^\d/.test(id) ? Number(id) : JSON.parse(id);
     const isAnswer = next === "result" || next === "error";
     if (isAnswer) this.#take(parsed)?.reject(error);
+    else this.onRefused?.(/"method"\s*:\s*"([\w.]+)"/.exec(head.slice(0, 200))?.[1]);
     this.link.send(failure(isAnswer ? null : parsed, error));
   }
 
@@ -153,8 +156,10 @@ export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Trans
       else this.#take(id)?.reject(new RpcError(CODES.request, 'The reply has neither "result" nor "error".'));
       return undefined;
     }
-    const refusal = (why: string, code?: CellhostErrorCode) =>
-      failure(hasId ? id : null, new RpcError(CODES.request, why, code));
+    const refusal = (why: string, code?: CellhostErrorCode) => {
+      this.onRefused?.(method, params);
+      return failure(hasId ? id : null, new RpcError(CODES.request, why, code));
+    };
     if (jsonrpc !== "2.0" || typeof method !== "string" || !(hasId || id === undefined))
       return refusal('A request is an object with "jsonrpc": "2.0", a "method", and a number or a string as its "id".');
     if (this.#open.has(id))
@@ -170,6 +175,7 @@ export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Trans
     if (hasId) this.#open.set(id, request);
     try {
       const handler = Object.hasOwn(this.#own, method) ? Reflect.get(this.#own, method) : undefined;
+      if (!handler) this.onRefused?.(method, params);
       if (!handler)
         throw new RpcError(CODES.method, `There is no method ${JSON.stringify(method.slice(0, 100))}.`, "not_found");
       const value = await handler(params, request);

@@ -136,7 +136,7 @@ test("a client that does not read costs the host little, and is told what it mis
 });
 
 test("text that is not UTF-8 is refused, as is a tool's reply of another shape", async () => {
-  const replies = [42, { balance: 42 }, {}, undefined];
+  const replies = [42, { balance: 42 }, {}, undefined, { json: "{bad" }];
   const answers = { "tool.call": () => replies.shift() };
   const { child, unclaimed, run } = await openServed({ answers, init: { tools: { look: {} } } });
   child.stdin.write('{"jsonrpc":"2.0","id":"a","method":"runtime.open","params":{"name":"José"}}\n', "latin1");
@@ -144,4 +144,23 @@ test("text that is not UTF-8 is refused, as is a tool's reply of another shape",
   expect((await run("tools.look() is None")).repr).toBe("True");
   expect((await run("tools.look()")).error.message).toContain('neither "result" nor "error"');
   expect(unclaimed).toMatchObject([{ id: "a", error: { code: -32700 } }]);
+  expect((await run("tools.look()")).calls).toMatchObject([{ outcome: "outcome_unknown" }]);
+});
+
+test("a file with a piece that was refused is not written", async () => {
+  const { child, request, call, workspace } = await openServed();
+  await call("files.write", { path: "g", data: btoa("old") });
+  const faults = [
+    (stream) => request("stream.write", { stream, data: "MjIy", more: true, offset: 3 }),
+    (stream) => request("stream.write", { stream: String(stream), data: "MjIy", more: true }),
+    (stream) => request("stream.writ", { stream, data: "MjIy", more: true }),
+    (stream) => request("stream.write", { stream, data: "Mj!y", more: true }),
+    async (stream) => child.stdin.write(`{"params":{"stream":${stream},"data":"Mj\n`),
+  ];
+  for (const fault of faults) {
+    const { stream } = await call("files.write", { path: "g", data: "MTEx", more: true });
+    await fault(stream).catch(() => {});
+    await expect(request("stream.write", { stream, data: "MzMz" })).rejects.toMatchObject({ code: "not_found" });
+  }
+  expect(readFileSync(join(workspace, "g"), "utf8")).toBe("old");
 });

@@ -1,9 +1,10 @@
+import { messageOf } from "../../core/errors.ts";
 import { isJsonContainer, isObject, type Json } from "../../core/json.ts";
 import { Tagged } from "../../core/tagged.ts";
 import type { Returned } from "../../core/tool.ts";
-import { JsonText } from "../../core/tool-options.ts";
+import { JsonText, UnreadableResult } from "../../core/tool-options.ts";
 
-/** What a host function returned, as JSON. The function has run, so no value makes the call fail. */
+/** What a host function returned, as JSON. The function has run, so only a value that throws when it is read has no result. */
 export function toOutcome(result: unknown, tool: string): Returned {
   if (result instanceof JsonText) return { kind: "returned", value: result.text, encoding: "json" };
   if (result instanceof Tagged) return { kind: "returned", value: result.value, encoding: "tagged" };
@@ -41,7 +42,12 @@ export function toOutcome(result: unknown, tool: string): Returned {
     );
   }
 
-  const value = convert(result);
+  let value: Json;
+  try {
+    value = convert(result);
+  } catch (error) {
+    throw new UnreadableResult(messageOf(error));
+  }
   const isImage = (block: Json) => isObject(block) && block.type === "image" && typeof block.data === "string";
   if (!circular)
     return Array.isArray(value) && value.some(isImage)
