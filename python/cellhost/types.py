@@ -472,11 +472,13 @@ class ExecOptions(TypedDict, total=False):
     """Relative to the workspace, which is the default."""
     env: Mapping[str, str] | None
     """Added to the variables that cells have."""
+    stdout_encoding: Literal["base64"] | None
+    """Gives `stdout` as bytes in base64, neither masked nor recorded. Default: it is read as UTF-8."""
 
 
 class ExecResult(Record):
     status: Literal["timeout", "aborted", "exited"] = field("status")
-    """Whether it ended by itself or was stopped."""
+    """Whether it ended by itself or was stopped. A reset or a close leaves it `aborted`."""
     exit_code: int = field("exitCode")
     """As a shell has it: 127 if there is no such program, 124 after a timeout, and 128 plus the number of a fatal signal."""
     stdout: str = field("stdout")
@@ -1184,7 +1186,7 @@ class VariableSetEvent(Record):
     type: Literal["variable.set"] = field("type")
     name: str = field("name")
     value: Any = field("value")
-    encoding: Literal["tagged", "base64"] | None = field("encoding")
+    encoding: Literal["base64", "tagged"] | None = field("encoding")
     variables: list[Variable] | None = field("variables", "Variable")
     """The first 200."""
     more_variables: int | None = field("moreVariables")

@@ -7,6 +7,8 @@ export interface ExecOptions {
   env?: Record<string, string>;
   /** What the command reads, up to 64 MiB. Default: nothing. @types string object */
   input?: string | Uint8Array;
+  /** Gives `stdout` as bytes in base64, neither masked nor recorded. Default: it is read as UTF-8. */
+  stdoutEncoding?: "base64";
   /** Default: `limits.timeoutMs`. 0 is no limit. @unbounded */
   timeoutMs?: number;
   /** Stops the command. */
@@ -16,7 +18,7 @@ export interface ExecOptions {
 }
 
 export interface ExecResult {
-  /** Whether it ended by itself or was stopped. */
+  /** Whether it ended by itself or was stopped. A reset or a close leaves it `aborted`. */
   status: "exited" | "timeout" | "aborted";
   /** As a shell has it: 127 if there is no such program, 124 after a timeout, and 128 plus the number of a fatal signal. @integer */
   exitCode: number;

@@ -4,7 +4,7 @@ import type { Output } from "../core/cell.ts";
 import type { ExecOptions, ExecResult } from "../core/exec.ts";
 import type { Exit, Supervisor } from "../process/supervisor.ts";
 
-export interface CommandSpec extends Pick<ExecOptions, "cwd" | "env"> {
+export interface CommandSpec extends Pick<ExecOptions, "cwd" | "env" | "stdoutEncoding"> {
   step: number;
   argv: string[];
   /** In base64. */
@@ -29,7 +29,7 @@ export function neverStarted(): CommandRan {
 export async function runCommand(supervisor: Supervisor, spec: CommandSpec, graceMs: number): Promise<CommandRan> {
   const { argv, cwd, env, input, timeoutMs, signal, onOutput } = spec;
   if (signal.aborted) return neverStarted();
-  const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
+  const decoders = { stdout: new StringDecoder(spec.stdoutEncoding), stderr: new StringDecoder() };
   const print = (stream: Output["stream"], text: string) => text && onOutput({ stream, text });
   const command = supervisor.spawn({ argv, cwd, env }, input, (stream, bytes) =>
     print(stream, decoders[stream].write(bytes)),
@@ -50,10 +50,13 @@ export async function runCommand(supervisor: Supervisor, spec: CommandSpec, grac
   signal.removeEventListener("abort", abort);
   for (const timer of timers) clearTimeout(timer);
 
+  // A supervisor that is closing kills its programs, and may still report their ends.
+  const isCutOff = !exit || (exit.kind === "killed" && !supervisor.isOpen);
+  if (isCutOff && status === "exited") status = "aborted";
   // What it started may have ignored the signal that ended it.
   if (status !== "exited") await command.signal("kill");
   for (const stream of ["stdout", "stderr"] as const) print(stream, decoders[stream].end());
-  if (!exit) print("stderr", "The command was killed, because its session was reset or went to disk.\n");
+  if (isCutOff) print("stderr", "The command was killed, because its session was reset or went to disk.\n");
   return { status, exitCode: status === ("timeout" as string) ? TIMED_OUT : exitCodeOf(exit), files: [] };
 }
 

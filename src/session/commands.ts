@@ -55,12 +55,12 @@ export class Commands {
     await this.#barrier;
 
     const began = performance.now();
-    const { timeoutMs = limits.timeoutMs } = options;
+    const { timeoutMs = limits.timeoutMs, stdoutEncoding } = options;
     const commandId = kernel.takeStep();
     const recorded = isText ? { input: given } : { input, encoding: "base64" as const };
     run.append({ type: "command.started", commandId, argv, cwd, env, timeoutMs: options.timeoutMs, ...recorded });
 
-    const printed = { stdout: new Ends(), stderr: new Ends() };
+    const printed = { stdout: stdoutEncoding ? new Base64Head() : new Ends(), stderr: new Ends() };
     const emit = (output: Output) => {
       printed[output.stream].add(output.text);
       try {
@@ -80,10 +80,13 @@ export class Commands {
       cwd,
       env,
       input,
+      stdoutEncoding,
       timeoutMs,
       besideUnfinished: resumption?.cell !== undefined,
     };
-    const ran = await kernel.exec({ ...spec, signal: stop.signal, onOutput: masked?.push ?? emit }).finally(() => {
+    const take = (output: Output) =>
+      masked && !(stdoutEncoding && output.stream === "stdout") ? masked.push(output) : emit(output);
+    const ran = await kernel.exec({ ...spec, signal: stop.signal, onOutput: take }).finally(() => {
       for (const signal of signals) signal.removeEventListener("abort", abort);
     });
     masked?.end();
@@ -100,7 +103,7 @@ export class Commands {
       durationMs: Math.round((performance.now() - began) * 100) / 100,
     };
     const clipped = {
-      stdout: clipBytes(stdout, limits.maxOutputBytes),
+      stdout: stdoutEncoding ? "" : clipBytes(stdout, limits.maxOutputBytes),
       stderr: clipBytes(stderr, limits.maxOutputBytes),
     };
     run.append({ type: "command.finished", commandId, result: { ...result, ...clipped } });
@@ -126,6 +129,22 @@ class Ends {
 
   read(): string {
     return clipBytes(this.#text, MAX_OUTPUT_BYTES);
+  }
+}
+
+/** The start of a stream whose pieces, joined, are base64. */
+class Base64Head {
+  isCut = false;
+  #text = "";
+
+  add(text: string): void {
+    const room = Math.floor(MAX_OUTPUT_BYTES / 3) * 4 - this.#text.length;
+    this.isCut ||= text.length > room;
+    this.#text += text.slice(0, room);
+  }
+
+  read(): string {
+    return this.#text;
   }
 }
 

@@ -67,6 +67,17 @@ test("an interrupt or a crash of the cell leaves a command alone, and closing st
   expect([(await second).status, processesIn(workspace)]).toEqual(["aborted", []]);
 });
 
+test("a command's bytes come whole in base64, and a reset ends a command as aborted", async () => {
+  const { session } = await project({}, { secrets: ["AAECAwQFBgcICQoL"] });
+  const input = Buffer.from(Array.from({ length: 100_001 }, (_, at) => at % 256));
+  expect((await session.exec(["cat"], { input, stdoutEncoding: "base64" })).stdout).toBe(input.toString("base64"));
+  const onOutput = vi.fn();
+  const running = session.exec(["sh", "-c", "seq 1000; sleep 30"], { onOutput });
+  await vi.waitFor(() => expect(onOutput).toHaveBeenCalled(), PATIENTLY);
+  await session.reset();
+  expect(await running).toMatchObject({ status: "aborted", stderr: expect.stringContaining("reset") });
+});
+
 test("a command's files are undone, redone and replayed like a cell's", async () => {
   const { runtime, session, read, workspace } = await project({ a: "old" });
   await ok(session, "n = 1");
