@@ -5,6 +5,7 @@ import { messageOf } from "../../../src/core/errors.ts";
 import { Buffer } from "../builtins.ts";
 import type { Accessor } from "../compile/accessors.ts";
 import { compiledSource, unmarked } from "../compile/marks.ts";
+import { globalTool } from "../given/global-tools.ts";
 import { toolsAt } from "../given/tools.ts";
 import { bytesOf, KIND, type Kind, note, OBJECT, propertyOf, putBack } from "../state/contents.ts";
 import type { Home } from "../workspace-modules.ts";
@@ -144,6 +145,8 @@ export class Decoder {
         return this.#modules.find(Number(first), second);
       case "tool":
         return toolsAt(args as string[]);
+      case "globalTool":
+        return globalTool(first);
       case "boundFunction":
         return Reflect.apply(Function.prototype.bind, first, args.slice(1));
       case "prototype":

@@ -1,6 +1,7 @@
 import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
 import { type Accessor, readVariable } from "../compile/accessors.ts";
+import { globalToolKey } from "../given/global-tools.ts";
 import { toolsPath } from "../given/tools.ts";
 import { flagsOf, KIND, keysOf, PROTOTYPE } from "../state/contents.ts";
 import { type Home, homes, type WorkspaceModule } from "../workspace-modules.ts";
@@ -179,6 +180,8 @@ export class Encoder {
     if (accessors.has(fn)) return this.#entry("variable", readVariable(fn as Accessor));
     const path = toolsPath(fn);
     if (path) return this.#entry("tool", ...path);
+    const key = globalToolKey(fn);
+    if (key) return this.#entry("globalTool", key);
     const description = types.isProxy(fn) ? undefined : describeFunction(fn);
     const address = addressOf(fn);
     // A function that a cell put on a module or a built-in will not be there next time.

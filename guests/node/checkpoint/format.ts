@@ -24,6 +24,7 @@ export type Kind =
   /** What such an object is to hold now: the same, with properties. */
   | "contents"
   | "tool"
+  | "globalTool"
   | "function"
   | "boundFunction"
   /** A method that works only inside its class, and a class's prototype. Both come into being with the class. */

@@ -4,6 +4,7 @@ import { shapeOf, VIEWS } from "../checkpoint/classify.ts";
 import { accessors, classOf, describeFunction, unseenState } from "../checkpoint/describe-function.ts";
 import { addressOf, isOutside } from "../checkpoint/known.ts";
 import { isFromLibrary } from "../checkpoint/library-class.ts";
+import { globalToolKey } from "../given/global-tools.ts";
 import { toolsPath } from "../given/tools.ts";
 import { extentOf, INNER, type Kind, note, PROTOTYPE, partsOf } from "./contents.ts";
 
@@ -67,6 +68,7 @@ export function linksOf(object: object, kind: Kind, noted = note(object, kind)):
 
 function natureOfFunction(fn: object): Nature {
   if (accessors.has(fn)) return "variable";
+  if (globalToolKey(fn)) return "outside";
   // A cell's function may be found on a built-in.
   const { kind } = describeFunction(fn);
   if (kind === "written") return "function";
