@@ -25,6 +25,7 @@ export async function callTool(
     run,
     resolve,
     policies: [settings.policy ?? {}],
+    known: catalogue.known,
     gates,
     masker,
     maxConcurrentCalls: 1,

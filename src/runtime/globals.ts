@@ -67,8 +67,13 @@ export async function guideOf(scope: Scope, services: Services, options?: GuideO
   return services.masker?.mask(guide) ?? guide;
 }
 
+interface Resolver {
+  resolve: Resolve;
+  functions(): Tool[];
+}
+
 /** Finds a session's tools and its global functions, which are made at the first use of one. */
-export function resolverOf(scope: Scope, kernel: Kernel, services: Services): Resolve {
+export function resolverOf(scope: Scope, kernel: Kernel, services: Services): Resolver {
   const { catalogue, language } = scope;
   const resolveTool = catalogue.resolver(language);
   let globals: Map<string, Tool> | undefined;
@@ -80,13 +85,18 @@ export function resolverOf(scope: Scope, kernel: Kernel, services: Services): Re
     return new Map(all.map((tool) => [tool.name, tool]));
   }
 
-  return (request) => {
+  const resolve: Resolve = (request) => {
     if (!request.global) return resolveTool(request);
     globals ??= makeGlobals();
     const name = request.path.join(".");
     const why = name === "llm_query" || name === "rlm_query" ? ` ${NO_MODEL}` : "";
     return globals.get(name) ?? failed("unknown_tool", `${name} is not available in this session.${why}`);
   };
+  function functions(): Tool[] {
+    globals ??= makeGlobals();
+    return [...globals.values()];
+  }
+  return { resolve, functions };
 }
 
 function readOutput(kernel: Kernel, language: Language): Tool {
@@ -130,10 +140,10 @@ export async function namesBelow(catalogue: Catalogue, path: Json[]): Promise<st
 }
 
 /** Throws at a name that no tool or global function has. A server that has yet to list its tools may have any. */
-export async function checkNames(catalogue: Catalogue, resolve: Resolve, names: string[]): Promise<void> {
-  const isKnown = (name: string) => catalogue.list("all").some((tool) => matches(name, tool));
+export async function checkNames(catalogue: Catalogue, functions: () => Tool[], names: string[]): Promise<void> {
+  const isKnown = (name: string) => [...catalogue.list("all"), ...functions()].some((tool) => matches(name, tool));
   for (const name of names) {
-    if (isKnown(name) || !("kind" in (await resolve({ path: [name], args: {}, global: true })))) continue;
+    if (isKnown(name)) continue;
     await catalogue.ready();
     const pending = catalogue.servers().filter(({ state }) => state !== "ready");
     if (isKnown(name) || pending.some((server) => squeeze(server.name) === squeeze(name.split(".")[0] ?? ""))) continue;

@@ -88,10 +88,11 @@ async function wire(
   const workspace = request.workspace === undefined ? settings.workspace : workspaceOf(request);
   const masker = services.masker?.within(workspace);
   const limits = withDefaults(settings.limits, request.limits);
+  const policies = [settings.policy ?? {}, ...(request.policy ? [request.policy] : [])];
   const catalogue = (request.tools ? services.catalogue.narrow(request.tools) : services.catalogue).forSession(
+    policies,
     request.like,
   );
-  const policies = [settings.policy ?? {}, ...(request.policy ? [request.policy] : [])];
   // An agent's loop has no caller to hand a suspension to.
   const suspends = settings.approve === "suspend" && !request.startRun;
   if (settings.limits.memoryMb && limits.memoryMb > settings.limits.memoryMb) {
@@ -137,11 +138,12 @@ async function wire(
   const sandbox = request.sandbox && narrowSandbox(settings.sandbox, request.sandbox, workspace);
   const globals = [...(opened.functions ?? []), ...(request.globals ?? [])];
   const scope = { language, workspaceHost, catalogue, policies, globals, limits, sandbox };
-  const resolve = resolverOf(scope, kernel, services);
+  const { resolve, functions } = resolverOf(scope, kernel, services);
   const dispatcher = createDispatcher({
     run,
     resolve,
     policies,
+    known: () => [...catalogue.known(), ...functions()],
     gates,
     asker: { workspace, name, context, resumableWhile: suspends && !shared ? resumption?.path : undefined },
     masker,
@@ -174,7 +176,7 @@ async function wire(
     recording: request.recording,
     addTools: catalogue.addTools,
     removeTools: catalogue.removeTools,
-    checkTools: (names) => checkNames(catalogue, resolve, names),
+    checkTools: (names) => checkNames(catalogue, functions, names),
     tools: toolsOf(catalogue, language, suspends || Boolean(settings.model ?? settings.subModel)),
     toolsBelow: (path) => namesBelow(catalogue, path),
     async lacks(tools) {

@@ -1,9 +1,10 @@
-import { matches } from "../calls/policy.ts";
+import { matches, misspeltRule } from "../calls/policy.ts";
 import { checkOptions } from "../config/check-options.ts";
 import type { Language } from "../core/cell.ts";
 import type { Resolve } from "../core/dispatch-parts.ts";
+import { CellhostError } from "../core/errors.ts";
 import type { RuntimeOptions } from "../core/options.ts";
-import { type CallRequest, type Failed, failed, type Tool } from "../core/tool.ts";
+import { type CallRequest, type Failed, failed, type Policy, type Tool } from "../core/tool.ts";
 import type { AddToolsOptions, HostTool } from "../core/tool-options.ts";
 import { bind, type PlacedTool } from "./bind.ts";
 import { checkGlobals } from "./global-tools.ts";
@@ -21,6 +22,8 @@ export interface Catalogue {
   resolver(language: Language): Resolve;
   /** The tools known so far, sorted by name. `"all"` includes those that read servers' resources. */
   list(which?: "all"): Tool[];
+  /** Those, and the tools that this view leaves out. */
+  known(): Tool[];
   /** Waits for servers that are starting: for all of them, or by default for 15 s from their start at most. */
   ready(wait?: "all"): Promise<void>;
   /** Tries the servers that never came up again, in the background. */
@@ -33,7 +36,7 @@ export interface Catalogue {
   /** A view with only the tools that match a pattern, written as in a policy. Closing a view does nothing. */
   narrow(patterns: string[]): Catalogue;
   /** A view for one session, to which tools can be added. It starts with those of the session that it is `like`. */
-  forSession(like?: Catalogue): Catalogue;
+  forSession(policies: Policy[], like?: Catalogue): Catalogue;
   readonly tools: ToolSet;
   /** Gives their dotted names. */
   addTools(tools: Record<string, HostTool>, options: AddToolsOptions): string[];
@@ -46,7 +49,9 @@ export interface Catalogue {
 }
 
 /** MCP servers start in the background, in parallel. */
-export function createCatalogue(options: Pick<RuntimeOptions, "tools" | "mcpServers" | "commands"> & Host): Catalogue {
+export function createCatalogue(
+  options: Pick<RuntimeOptions, "tools" | "mcpServers" | "commands" | "policy"> & Host,
+): Catalogue {
   const { tools = {}, commands = {}, mcpServers = {} } = options;
   const servers = Object.entries(mcpServers).filter(([, server]) => !server.disabled);
   refuseTwins([...Object.keys(tools), ...Object.keys(commands), ...servers.map(([name]) => name)]);
@@ -54,14 +59,26 @@ export function createCatalogue(options: Pick<RuntimeOptions, "tools" | "mcpServ
     ...Object.entries(tools).map(([name, tool]) => functionTool(name, tool)),
     ...Object.entries(commands).map(([name, command]) => commandTool(name, command, options)),
   ]);
-  for (const [name, server] of servers) configured.add(new McpServer(name, server, options));
   const state = new ToolSet(configured);
+  const policies = options.policy ? [options.policy] : [];
+  checkRules(state, policies);
+  for (const [name, server] of servers) configured.add(new McpServer(name, server, options));
   if (Object.values(tools).some((tool) => tool.global)) checkGlobals(state.current.directory.tools);
-  return view(state, []);
+  return view(state, [], policies);
+}
+
+/** Throws at a misspelt rule for one of the program's own tools. Those that come from elsewhere are checked at their calls. */
+function checkRules(state: ToolSet, policies: Policy[], names?: string[]): void {
+  const tools = policies.some((policy) => Object.keys(policy).length > 0) ? state.current.directory.tools : [];
+  for (const tool of tools) {
+    const isOwn = names ? names.includes(tool.name) : tool.source === "function" || tool.source === "command";
+    const slip = isOwn && misspeltRule(tool, policies, () => tools);
+    if (slip) throw new CellhostError("invalid_option", slip);
+  }
 }
 
 /** A tool is in the view if it matches a pattern of every list in `narrowings`, or was added to its session. */
-function view(state: ToolSet, narrowings: string[][]): Catalogue {
+function view(state: ToolSet, narrowings: string[][], policies: Policy[]): Catalogue {
   const { configured } = state;
   const whole = narrowings.length === 0 && !state.parent;
   const visible = (tool: Tool) =>
@@ -114,6 +131,7 @@ function view(state: ToolSet, narrowings: string[][]): Catalogue {
   return {
     resolver,
     list,
+    known: () => state.current.directory.tools,
     ready: (wait) => configured.ready(wait),
     retry() {
       for (const source of configured.sources)
@@ -127,18 +145,26 @@ function view(state: ToolSet, narrowings: string[][]): Catalogue {
       return () => configured.listeners.delete(listener);
     },
     servers: () => configured.sources.filter(inReach).map((source) => source.health()),
-    narrow: (patterns) => view(state, [...narrowings, patterns]),
-    forSession(like) {
+    narrow: (patterns) => view(state, [...narrowings, patterns], policies),
+    forSession(all, like) {
       const own = new ToolSet(configured, state);
       if (like) own.copyFrom(like.tools);
-      return view(own, narrowings);
+      checkRules(own, all.slice(1));
+      return view(own, narrowings, all);
     },
     tools: state,
     addTools(tools, options) {
       checkOptions({ tools });
       checkOptions(options, "addTools");
       const specs = Object.entries(tools).map(([name, tool]) => functionTool(name, tool));
-      return state.add(specs, options.namespace, (directory) => checkGlobals(directory.tools.filter(visible)));
+      return state.add(specs, options.namespace, (directory) => {
+        checkGlobals(directory.tools.filter(visible));
+        checkRules(
+          state,
+          policies,
+          specs.map(({ name }) => (options.namespace ? `${options.namespace}.${name}` : name)),
+        );
+      });
     },
     removeTools(names) {
       checkOptions({ tools: names }, "open");

@@ -29,6 +29,10 @@ test("doctor reports the interpreters and the sandbox, and runs a cell in each l
 test.for([
   ['{ "python": "/no/python" }', /FAIL +python .*\/no\/python does not exist.*Install Python/],
   ['{ "stateDir": "workspace/state" }', /FAIL +workspace .*Move the state folder/],
+  [
+    '{ "commands": { "export_rows": { "command": ["true"] } }, "policy": { "Export_rows": "deny", "gone.*": "ask" } }',
+    /note +rule +"gone\.\*": "ask" matches nothing.*\n +FAIL +rule .*"Export_rows"/,
+  ],
   ["{ nonsense", /FAIL +file .*config.json/],
 ] as const)("doctor says what to fix in %s, and exits with 1", ([config, advice]) => {
   const { folder, run } = cellhost();

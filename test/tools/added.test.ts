@@ -1,4 +1,6 @@
 import { expect, test, vi } from "vitest";
+import { servicesOf } from "../../src/runtime/assemble.ts";
+import { functionTool } from "../../src/tools/sources/functions.ts";
 import { ok, project } from "../history/support.ts";
 
 const price = {
@@ -73,6 +75,16 @@ test.each([
   },
 );
 
+test.each([
+  ["python", "f = price", 'f("tea", 2)'],
+  ["javascript", "const f = price", 'f === price && (await f("tea", 2))'],
+] as const)("another name for a global tool outlasts a restart: %s", async (language, alias, use) => {
+  const { runtime, session } = await project({}, { tools: { price }, language, name: "s" });
+  await ok(session, alias);
+  await session.close();
+  expect((await ok(await runtime.open({ name: "s" }), use)).repr).toBe("6");
+});
+
 test("a bare name that the language has is refused", async () => {
   const { session } = await project();
   await expect(session.addTools({ open: price })).rejects.toThrow('"open" cannot be global');
@@ -85,4 +97,22 @@ test("checkTools refuses a name that no rule of a policy would apply to", async 
   await session.checkTools(["shop.pay-now", "shop.pay_now", "search_tools", "is_down.anything"]);
   await expect(session.checkTools(["shop.pay_nov"])).rejects.toThrow('Did you mean "shop.pay-now"?');
   await expect(session.checkTools(["shop"])).rejects.toMatchObject({ code: "not_found" });
+});
+
+test("a rule that nearly names a tool is refused, whenever that tool comes", async () => {
+  const tools = { export_rows: { execute: () => 1 } };
+  for (const rule of ["tools.export_rows", "Export_rows", "export_rows ", "exprot_rows", "tools.export_*"])
+    await expect(project({}, { tools, policy: { [rule]: "deny" } })).rejects.toThrow(`rule "${rule}" matches no tool`);
+
+  const policy = { Export_rows: "deny", "Late.*": "deny", import_row: "deny", import_rows: "allow" } as const;
+  const { runtime, session } = await project({}, { policy });
+  for (const owner of [runtime, session]) await expect(owner.addTools(tools)).rejects.toThrow('rule "Export_rows"');
+  await runtime.addTools({ import_rows: tools.export_rows });
+  await expect(runtime.open({ policy: { "import rows": "deny" } })).rejects.toThrow('rule "import rows"');
+  expect((await ok(session, "tools.import_rows()")).repr).toBe("1");
+
+  const late = { name: "late", tools: [functionTool("drop", tools.export_rows)], ready() {}, close() {} };
+  servicesOf(runtime).catalogue.add({ ...late, health: () => ({ name: "late", state: "ready" }) } as never);
+  const cell = await session.run("tools.late.drop()");
+  expect([cell.calls[0].outcome, cell.error.message]).toEqual(["denied", expect.stringContaining('rule "Late.*"')]);
 });

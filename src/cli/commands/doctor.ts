@@ -1,11 +1,14 @@
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
+import { misspeltRule } from "../../calls/policy.ts";
 import { findConfig } from "../../config/load.ts";
 import { readConfig } from "../../config/read.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
 import type { RuntimeOptions } from "../../core/options.ts";
+import { servicesOf } from "../../runtime/assemble.ts";
 import { createRuntime } from "../../runtime/create-runtime.ts";
+import { bindingsOf, checkNames } from "../../runtime/globals.ts";
 import {
   diagnoseFolders,
   diagnoseInterpreters,
@@ -35,6 +38,12 @@ const SECTIONS: Section[] = [
   { name: "Sandbox", needs: ["Folders"], applies: runsCells, diagnose: diagnoseSandbox },
   { name: "Cluster", needs: [], applies: ({ cluster }) => cluster !== undefined, diagnose: askCluster },
   { name: "Sessions", needs: ["Folders", "Interpreters", "Sandbox", "Cluster"], diagnose: trySessions },
+  {
+    name: "Policy",
+    needs: ["Folders", "Interpreters", "Sandbox", "Cluster", "Sessions"],
+    applies: ({ policy = {} }) => Object.keys(policy).length > 0,
+    diagnose: tryRules,
+  },
 ];
 
 const MARKS = { ok: ["green", "ok"], note: ["yellow", "note"], problem: ["red", "FAIL"] } as const;
@@ -98,6 +107,39 @@ async function trySessions({
   } finally {
     await runtime.close();
     await rm(stateDir, { recursive: true, force: true });
+  }
+}
+
+/** Starts the MCP servers, since only they know their tools. */
+async function tryRules({ policy = {}, ...setup }: Setup): Promise<Finding[]> {
+  const runtime = await createRuntime({ ...setup, retention: undefined });
+  try {
+    await runtime.ready();
+    const services = servicesOf(runtime);
+    const { catalogue, settings } = services;
+    const workspaceHost = await services.workspaceHost(settings.workspace);
+    const { functions } = bindingsOf({ language: "python", workspaceHost, catalogue, policies: [] }, services);
+    const findings: Finding[] = runtime
+      .servers()
+      .flatMap(({ name, error }) =>
+        error ? { name, status: "note", detail: `Its rules were not checked. ${error}` } : [],
+      );
+    for (const [rule, decision] of Object.entries(policy)) {
+      await checkNames(catalogue, functions, [rule]).catch((error) => {
+        findings.push({
+          name: "rule",
+          status: "note",
+          detail: `${JSON.stringify(rule)}: "${decision}" matches nothing. ${messageOf(error)}`,
+        });
+      });
+    }
+    for (const tool of catalogue.known()) {
+      const slip = misspeltRule(tool, [policy], () => [...catalogue.known(), ...functions()]);
+      if (slip) findings.push({ name: "rule", status: "problem", detail: slip });
+    }
+    return findings.length > 0 ? findings : [{ name: "rules", status: "ok", detail: "Each matches a tool." }];
+  } finally {
+    await runtime.close();
   }
 }
 

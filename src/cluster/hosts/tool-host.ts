@@ -1,4 +1,4 @@
-import { decide } from "../../calls/policy.ts";
+import { decide, misspeltRule } from "../../calls/policy.ts";
 import { settingsOf } from "../../config/settings.ts";
 import type { ClusterOptions } from "../../core/cluster-options.ts";
 import { CellhostError, messageOf } from "../../core/errors.ts";
@@ -109,6 +109,8 @@ function serve(link: Link, state: ToolHostState): Peer<HostCallerMethods, Link> 
     if (state.stopping) return failed("failed", `${spec.tool} did not run, because its tool host is stopping.`);
     const tool = await resolve({ path: [spec.tool], args, raw });
     if ("kind" in tool) return tool;
+    const slip = misspeltRule(tool, policies, catalogue.known);
+    if (slip) return failed("denied", `The tool host did not call ${tool.name}. ${slip}`);
     if (decide(tool, policies).kind === "deny") return failed("denied", `The tool host does not allow ${tool.name}.`);
     const problem = await tool.check?.(args);
     if (problem) return failed("invalid_arguments", problem);
