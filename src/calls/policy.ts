@@ -42,8 +42,8 @@ export function misspeltRule(tool: ToolInfo, policies: Policy[], known: () => To
         );
     if (slip !== undefined)
       return (
-        `The policy's rule ${JSON.stringify(slip)} matches no tool, and seems meant for ${JSON.stringify(tool.name)}. ` +
-        `Correct it. If it is for another tool, give ${JSON.stringify(tool.name)} a rule of its own.`
+        `A rule of the policy has no effect. There is no tool ${JSON.stringify(slip)}. Did you mean ${JSON.stringify(tool.name)}? ` +
+        `If the rule is for another tool, give ${JSON.stringify(tool.name)} a rule of its own.`
       );
   }
   return undefined;

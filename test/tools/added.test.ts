@@ -102,17 +102,19 @@ test("checkTools refuses a name that no rule of a policy would apply to", async 
 test("a rule that nearly names a tool is refused, whenever that tool comes", async () => {
   const tools = { export_rows: { execute: () => 1 } };
   for (const rule of ["tools.export_rows", "Export_rows", "export_rows ", "exprot_rows", "tools.export_*"])
-    await expect(project({}, { tools, policy: { [rule]: "deny" } })).rejects.toThrow(`rule "${rule}" matches no tool`);
+    await expect(project({}, { tools, policy: { [rule]: "deny" } })).rejects.toThrow(
+      `no tool "${rule}". Did you mean "export_rows"?`,
+    );
 
   const policy = { Export_rows: "deny", "Late.*": "deny", import_row: "deny", import_rows: "allow" } as const;
   const { runtime, session } = await project({}, { policy });
-  for (const owner of [runtime, session]) await expect(owner.addTools(tools)).rejects.toThrow('rule "Export_rows"');
+  for (const owner of [runtime, session]) await expect(owner.addTools(tools)).rejects.toThrow('no tool "Export_rows"');
   await runtime.addTools({ import_rows: tools.export_rows });
-  await expect(runtime.open({ policy: { "import rows": "deny" } })).rejects.toThrow('rule "import rows"');
+  await expect(runtime.open({ policy: { "import rows": "deny" } })).rejects.toThrow('no tool "import rows"');
   expect((await ok(session, "tools.import_rows()")).repr).toBe("1");
 
   const late = { name: "late", tools: [functionTool("drop", tools.export_rows)], ready() {}, close() {} };
   servicesOf(runtime).catalogue.add({ ...late, health: () => ({ name: "late", state: "ready" }) } as never);
   const cell = await session.run("tools.late.drop()");
-  expect([cell.calls[0].outcome, cell.error.message]).toEqual(["denied", expect.stringContaining('rule "Late.*"')]);
+  expect([cell.calls[0].outcome, cell.error.message]).toEqual(["denied", expect.stringContaining('no tool "Late.*"')]);
 });
