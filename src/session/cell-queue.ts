@@ -28,6 +28,10 @@ export interface QueueParts extends CellParts {
 
 type Answers = Record<string, Approval>;
 
+const RAN_AGAIN =
+  "This cell lost its interpreter part-way, and ran again from its first line. No tool call was repeated, but any " +
+  "network request of its own up to that point was.";
+
 /** Gives a session's cells and its other work their turns, and looks after the one cell that may be suspended. */
 export class CellQueue {
   /** The tools that a yes has allowed for the session, with the gate of that yes. */
@@ -225,6 +229,8 @@ export class CellQueue {
     }
     await suspended?.attempt?.ended;
     const work = await this.#recordedWork(answers);
+    // These callers cannot tell it from a cell that went on in place, or ran once.
+    if (notices.length === 0 && (this.#parts.suspends || options.key !== undefined)) notices.push(RAN_AGAIN);
     if (suspended) execution.join(suspended);
     this.#attempt(
       suspended ?? execution,

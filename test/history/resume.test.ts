@@ -331,7 +331,10 @@ describe("a database that a program writes to while the cell runs", () => {
     await at.suspend(code, () => insertAtHold(at, 2));
     const [{ status, notices }] = await Promise.all([at.resume(), insertAtHold(at, 3)]);
     expect([status, at.deployed.map((text) => text.trim())]).toEqual(["ok", ["1,2,3"]]);
-    expect(notices).toEqual([expect.stringContaining("shop.db (others were writing to it)")]);
+    expect(notices).toEqual([
+      expect.stringContaining("ran again from its first line"),
+      expect.stringContaining("shop.db (others were writing to it)"),
+    ]);
   });
 
   test("keeps a row from the second attempt alone", async () => {
