@@ -675,8 +675,8 @@ class OpenOptions(TypedDict, total=False):
     """Keeps the session on disk. Opening the name again continues it."""
     workspace: StrPath | None
     """Default: the runtime's."""
-    policy: Mapping[str, Literal["allow", "ask", "deny"]] | None
-    """Applies on top of the runtime's policy, which it can tighten and never loosen."""
+    policy: Mapping[str, Literal["allow", "ask", "deny"]] | Sequence[Mapping[str, Literal["allow", "ask", "deny"]]] | None
+    """Applies on top of the runtime's policy, which it can tighten and never loosen. So does each of a list."""
     limits: OpenLimitsOptions | None
     """Default: the runtime's."""
     sandbox: SandboxOptions | None

@@ -88,7 +88,7 @@ async function wire(
   const workspace = request.workspace === undefined ? settings.workspace : workspaceOf(request);
   const masker = services.masker?.within(workspace);
   const limits = withDefaults(settings.limits, request.limits);
-  const policies = [settings.policy ?? {}, ...(request.policy ? [request.policy] : [])];
+  const policies = [settings.policy ?? {}, request.policy ?? []].flat();
   const catalogue = (request.tools ? services.catalogue.narrow(request.tools) : services.catalogue).forSession(
     policies,
     request.like,

@@ -16,8 +16,8 @@ export interface OpenOptions {
   workspace?: string;
   /** The only tools that the session has, named as in a policy: `["add", "fs.*"]`. Default: all. @mayBeEmpty */
   tools?: string[];
-  /** Applies on top of the runtime's policy, which it can tighten and never loosen. */
-  policy?: Policy;
+  /** Applies on top of the runtime's policy, which it can tighten and never loosen. So does each of a list. */
+  policy?: Policy | Policy[];
   /** Default: the runtime's. */
   limits?: {
     /** @unbounded */
