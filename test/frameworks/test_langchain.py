@@ -20,6 +20,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException, tool
 from langchain_tests.integration_tests import SandboxIntegrationTests
@@ -47,6 +48,18 @@ def calls(*codes, id="call"):
 
 def direct(name, **args):
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": os.urandom(4).hex()}])
+
+
+class Worker(Model):
+    """Runs each line of its task as a cell, and answers with the last result. Parallel runs can share it."""
+
+    messages: object = None
+
+    def _generate(self, messages, *_, **__):
+        cells = next(each.text for each in messages if each.type == "human").splitlines()
+        done = results({"messages": messages})
+        reply = direct("run_code", code=cells[len(done)]) if len(done) < len(cells) else AIMessage(done[-1].text)
+        return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 def agent_of(code, *script, **options):
@@ -214,6 +227,36 @@ class TestSessions:
         agent = agent_of(code, *script, checkpointer=None)
         assert results(agent.invoke(GO))[-1].text == "1"
         assert results(agent.invoke(GO))[-1].text == "False"
+
+    def test_parallel_sub_agents_keep_their_own_variables_and_gates_across_a_restart(self, where, pay, paid, invoke):
+        def boss(runtime, *script):
+            worker = {"name": "w", "description": "Works.", "system_prompt": "Work.", "model": Worker()}
+            model, code = Model(messages=iter(script)), code_tool(runtime, [pay])
+            return create_deep_agent(model, [code], subagents=[worker], checkpointer=saver)
+
+        def yes_to(interrupts):
+            return Command(resume={each.id: True for each in interrupts})
+
+        cells = [f"n = {n}\ntools.pay(n=n); tools.pay(n=n + 1)\nprint(n)" for n in (3, 300)]
+        tasks = [direct("task", description=each, subagent_type="w").tool_calls[0] for each in cells]
+        saver = InMemorySaver()
+        with cellhost.Runtime(**where, approve="suspend") as runtime:
+            state = invoke(boss(runtime, calls("n = 1"), AIMessage("", tool_calls=tasks)), GO)
+        with cellhost.Runtime(**where, approve="suspend") as runtime:
+            agent = boss(runtime, calls("print(n)", id="b"), "done")
+            for expected in ([3, 300], [4, 301]):
+                shown = state["__interrupt__"]
+                assert sorted(each.value["action_requests"][0]["args"]["n"] for each in shown) == expected
+                state = invoke(agent, yes_to(shown))
+        assert [each.text.split()[0] for each in results(state)[1:]] == ["3", "300", "1"]
+        assert sorted(paid) == [3, 4, 300, 301]
+
+    @pytest.mark.parametrize(("checkpointer", "expected"), [(None, "False"), (True, "True")])
+    def test_a_subgraphs_variables_last_as_long_as_its_state(self, code, thread, checkpointer, expected):
+        inner = agent_of(code, calls("x = 1"), "done", calls("'x' in dir()", id="b"), checkpointer=checkpointer)
+        graph = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner").compile(InMemorySaver())
+        graph.invoke(GO, thread)
+        assert results(graph.invoke(GO, thread))[-1].text == expected
 
     def test_only_the_latest_sessions_stay_open_and_the_rest_keep_their_variables(self, where):
         with cellhost.Runtime(**where) as runtime:
@@ -404,6 +447,17 @@ class TestTheFrameworksOwnApprovals:
     def test_a_tool_that_middleware_would_stop_asks_from_code_too(self, code, thread, paid):
         agent = agent_of(code, calls("tools.pay(n=1)"), middleware=[HumanInTheLoopMiddleware({"pay": True})])
         assert (asked(agent.invoke(GO, thread)), paid) == ([{"n": 1}], [])
+
+    def test_so_does_one_of_the_runtimes_until_it_is_exempt(self, where, pay, paid):
+        def outcome(name, **options):
+            middleware = [HumanInTheLoopMiddleware({"pay": True})]
+            agent = agent_of(code_tool(runtime, **options), calls("tools.pay(n=1)"), middleware=middleware)
+            return asked(agent.invoke(GO, on(name))), paid
+
+        with cellhost.Runtime(**where, tools=[pay.func], approve="suspend") as runtime:
+            assert outcome("by default") == ([{"n": 1}], [])
+            assert outcome("denied", interrupt_on={"pay": False}, policy={"p*": "deny"}) == ([], [])
+            assert outcome("exempt", interrupt_on={"p*": False}) == ([], [1])
 
     def test_so_does_one_in_a_deep_agents_interrupt_on_that_the_code_tools_leaves_out(self, runtime, pay, thread, paid):
         code = code_tool(runtime, [pay], interrupt_on={})

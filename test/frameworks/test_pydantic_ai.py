@@ -29,6 +29,7 @@ from pydantic_ai import (
     ToolReturn,
     UsageLimitExceeded,
     UsageLimits,
+    UserError,
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, Hooks, PrepareTools
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
@@ -127,6 +128,28 @@ async def test_a_gate_inside_a_loop_becomes_a_deferred_approval(runtime, pay, pa
     assert paid == [1, 2]
 
 
+@pytest.mark.parametrize(("options", "starts"), [({}, 1), ({"keep_open": 0}, 3)])
+async def test_a_cell_goes_on_in_place_or_else_the_model_is_told(where, pay, paid, options, starts):
+    def agent(*script):  # As a server makes one for each request.
+        return agent_of(CodeToolset(runtime, [Tool(pay, requires_approval=True)], **options), *script)
+
+    # Without history, nothing takes back what an earlier attempt wrote.
+    async with cellhost.AsyncRuntime(**where, approve="suspend", history=False) as runtime:
+        result = await agent(f"with open('starts', 'a') as file: file.write('x')\n{LOOP}").run("go")
+        for _ in range(2):
+            result = await answer(agent(), result)
+        assert [each.open for each in await runtime.sessions()] == [False]
+    assert (paid, (where["workspace"] / "starts").read_text()) == ([1, 2], "x" * starts)
+    assert ("ran again from its first line" in result.output) == (starts > 1)
+
+
+async def test_a_cell_that_waits_goes_on_under_the_options_of_the_toolset_that_answers(runtime, pay, paid):
+    tools = [Tool(pay, requires_approval=True)]
+    first = await agent_of(CodeToolset(runtime, tools), LOOP).run("go")
+    result = await answer(agent_of(CodeToolset(runtime, tools, policy={"pay": "deny"})), first)
+    assert ("ToolError" in result.output, paid) == (True, [])
+
+
 KILLED = """
 import json, os, signal, sys
 from pathlib import Path
@@ -162,7 +185,9 @@ else:
     result = agent.run_sync("go")
 history.write_bytes(result.all_messages_json())
 done = isinstance(result.output, str)
-print(json.dumps(result.output.strip() if done else result.output.metadata["call"]["gates"][0]["args"]), flush=True)
+assert not done or "ran again from its first line" in result.output
+shown = result.output.splitlines()[0] if done else result.output.metadata["call"]["gates"][0]["args"]
+print(json.dumps(shown), flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -243,6 +268,15 @@ async def test_a_capability_can_put_all_the_agents_tools_in_code(code, pay, paid
 
     agent = agent_of(FunctionToolset([pay], requires_approval=True), LOOP, capabilities=[InCode()])
     assert (asked(await answer(agent, await agent.run("go"))), paid) == ([{"n": 2}], [1])
+
+
+async def test_the_code_cannot_have_a_tool_unasked_that_the_agent_has_with_approval(where, code, pay, paid):
+    own = [Tool(pay, requires_approval=True)]
+    async with cellhost.AsyncRuntime(**where, tools=[pay], approve="suspend") as other:
+        with pytest.raises(UserError, match="pay requires approval"):
+            await agent_of(CodeToolset(other), LOOP, tools=own).run("go")
+        for mended in (code(*own), CodeToolset(other, policy={"pay": "ask"})):
+            assert (asked(await agent_of(mended, LOOP, tools=own).run("go")), paid) == ([{"n": 1}], [])
 
 
 async def test_with_nobody_to_ask_the_call_is_denied(where, pay, paid):
@@ -378,6 +412,20 @@ async def test_variables_last_for_a_conversation_and_no_other_sees_them(runtime)
     first = await agent_of(toolset, "kept = 41").run("go")
     assert "42" in (await agent_of(toolset, "kept + 1").run("go", message_history=first.all_messages())).output
     assert "NameError" in (await agent_of(toolset, "kept").run("go")).output
+
+
+async def test_runs_that_are_delegated_side_by_side_have_their_own_variables(runtime):
+    both = asyncio.Barrier(2)
+
+    async def meet() -> None:
+        await asyncio.wait_for(both.wait(), 60)
+
+    async def delegate(ctx: RunContext, n: int) -> str:
+        return (await agent_of(toolset, f"n = {n}; tools.meet()", "n").run("go", usage=ctx.usage)).output
+
+    toolset = CodeToolset(runtime, [meet, delegate])
+    result = await agent_of(toolset, "n = 1; tools.delegate.map([{'n': 3}, {'n': 300}]), n").run("go")
+    assert result.output == "(['3', '300'], 1)"
 
 
 async def test_two_runs_of_one_conversation_cannot_overlap(runtime):

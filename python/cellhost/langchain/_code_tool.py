@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any
 
 from langchain_core.messages import ToolMessage
@@ -12,6 +11,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 
 from .._errors import CellhostError
 from .._results import Cell
+from .._rules import policies_of
 from .._runtime import AsyncRuntime
 from .._sync import Runtime
 from .._waiting import run_blocking
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from ._sandbox import Sandbox
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# The runtime's requests to a model are calls too, but not of a tool that an agent could have.
+ASKING = {"*": True, "llm_query": False, "rlm_query": False}
 
 
 def code_tool(
@@ -39,10 +41,10 @@ def code_tool(
     context: Any = None,
     **options: Unpack[OpenOptions],
 ) -> CodeTool:
-    """A tool that runs the model's code in a session of the graph's thread, where `tools` are functions.
+    """A tool that runs the model's code in a session of the graph's thread or sub-agent, where `tools` are functions.
 
-    Each function and BaseTool asks first unless `interrupt_on` sets it to False, because a tool cannot see which of
-    them the agent's middleware would stop. The values are those of HumanInTheLoopMiddleware.
+    Each tool, the runtime's included, asks first unless `interrupt_on` sets it to False, because a tool cannot see
+    which of them the agent's middleware would stop. The values are those of HumanInTheLoopMiddleware.
     `keep_open` is how many idle sessions stay open. The rest is as in `runtime.open`.
     """
     if isinstance(tools, BaseTool | Mapping | str) or callable(tools):
@@ -50,10 +52,10 @@ def code_tool(
     given = list(tools or ())
     functions = [function_of(each) for each in given if not isinstance(each, str)]
     listed = [*(each for each in given if isinstance(each, str)), *(function for _, function in functions)]
-    asking = {**{name: True for name, _ in functions}, **(interrupt_on or {})}
-    policy = _policy_with(asking, options.get("policy") or {})
+    asking = {**ASKING, **{name: True for name, _ in functions}, **(interrupt_on or {})}
+    policy = [*policies_of(options.get("policy")), {name: _rule_of(setting) for name, setting in asking.items()}]
     opening = {**options, "tools": None if tools is None else listed, "policy": policy, "context": context}
-    sessions = Sessions(runtime.aio, tool_name, keep_open, opening)
+    sessions = Sessions(runtime.aio, tool_name, keep_open, opening, per_subgraph=True)
     guide = run_blocking(sessions.instructions({"interrupt_on": interrupt_on, "policy": options.get("policy")}))
     made = CodeTool(name=tool_name, description=guide)
     made._sessions = sessions
@@ -103,22 +105,10 @@ class CodeTool(BaseTool):
         return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status)
 
 
-def _policy_with(interrupt_on: Mapping[str, Any], policy: Mapping[str, str]) -> dict[str, str]:
-    """As a session's policy, which the runtime's cannot loosen as it can a tool's `needs_approval`."""
-    rules = dict(policy)
-    for name, setting in interrupt_on.items():
-        if setting is not False:
-            allowed = setting.get("allowed_decisions") if isinstance(setting, Mapping) else None
-            rules[name] = "deny" if _denies(policy, name) or "approve" not in (allowed or ["approve"]) else "ask"
-    return rules
-
-
-def _denies(policy: Mapping[str, str], name: str) -> bool:
-    """A rule that is added for the exact name would beat a pattern that denies it."""
-    spellings = (name, name.replace("-", "_"))
-    matching = [pattern for pattern in policy if any(fnmatchcase(each, pattern) for each in spellings)]
-    exact = [pattern for pattern in matching if pattern in spellings]
-    return any(policy[pattern] == "deny" for pattern in exact or matching)
+def _rule_of(setting: Any) -> str:
+    """For a session's policy, which the runtime's cannot loosen as it can a tool's `needs_approval`."""
+    allowed = setting.get("allowed_decisions") if isinstance(setting, Mapping) else None
+    return "allow" if setting is False else "ask" if "approve" in (allowed or ["approve"]) else "deny"
 
 
 def _key_of(step: Step, call_id: str | None, code: str) -> str | None:

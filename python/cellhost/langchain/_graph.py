@@ -26,6 +26,8 @@ class Step:
         # The outermost graph's checkpoint, which also has the interrupts of its subgraphs.
         self.id: str | None = self._values.get(keys.CONFIG_KEY_CHECKPOINT_MAP, {}).get("")
         self.task: str = self._values.get(keys.CONFIG_KEY_CHECKPOINT_NS, "")
+        # Empty in the outermost graph. It has the id of the task that runs a subgraph, which a restart does not change.
+        self.subgraph = self.task.rpartition(keys.NS_SEP)[0]
         self.answers_by_id: dict[str, Any] | None = self._values.get(keys.CONFIG_KEY_RESUME_MAP)
         self._saver: Any = self._values.get(keys.CONFIG_KEY_CHECKPOINTER)
         self.can_pause = isinstance(self._saver, BaseCheckpointSaver)

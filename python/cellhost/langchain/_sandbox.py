@@ -37,7 +37,8 @@ class Sandbox(BaseSandbox):
     def __init__(
         self, runtime: Runtime | AsyncRuntime, *, keep_open: int = KEEP_OPEN, **options: Unpack[OpenOptions]
     ) -> None:
-        self._sessions = Sessions(runtime.aio, "sandbox", keep_open, dict(options))
+        # Commands have no variables to mix up, and sub-agents expect their parent's temporary files.
+        self._sessions = Sessions(runtime.aio, "sandbox", keep_open, dict(options), per_subgraph=False)
 
     @classmethod
     def _over(cls, sessions: Sessions) -> Sandbox:

@@ -1,4 +1,4 @@
-"""A named session for each of a graph's threads, of which only the latest stay open."""
+"""A named session for each of a graph's threads and runs of a subgraph, of which only the latest stay open."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import re
 import threading
 import uuid
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -23,7 +23,10 @@ KEEP_OPEN = 32
 
 
 class Sessions:
-    def __init__(self, runtime: AsyncRuntime, prefix: str, keep_open: int, options: dict[str, Any]) -> None:
+    def __init__(
+        self, runtime: AsyncRuntime, prefix: str, keep_open: int, options: dict[str, Any], *, per_subgraph: bool
+    ) -> None:
+        self._per_subgraph = per_subgraph
         self._runtime, self._prefix, self._keep_open, self._options = runtime, prefix, keep_open, options
         self._id = uuid.uuid4().hex
         # A name can be open only once, and a server may make a new tool for each request.
@@ -37,9 +40,10 @@ class Sessions:
             first = next(iter(step.messages()), None)
             thread = getattr(first, "id", None) or step.id or self._id
         readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{self._prefix}-{thread}").strip("-")[:80]
-        return f"{readable}-{digest_of(self._prefix, thread)[:16]}"
+        within = [step.subgraph] if step.subgraph and self._per_subgraph else []
+        return f"{readable}-{digest_of(self._prefix, thread, *within)[:16]}"
 
-    async def instructions(self, rules: Mapping[str, Iterable[str] | None]) -> str:
+    async def instructions(self, rules: Mapping[str, Any]) -> str:
         """Also checks the names in each of these settings."""
         async with await self._open(None) as session:
             for setting, names in rules.items():

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
 import anyio
 from pydantic import TypeAdapter
-from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, UserError
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from typing_extensions import Self, TypedDict
 
@@ -18,6 +17,7 @@ from .._rules import refuse_stray_rules
 from ._approvals import CodeCall, ask_handlers, refused_calls
 from ._functions import Functions
 from ._replies import after_refusal, reply_of
+from ._sessions import Sessions
 
 IN_CODE = "cellhost"
 """Marks the toolset's own tools in their metadata, as a capability that wraps them may add others."""
@@ -32,18 +32,22 @@ _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "requir
 
 
 class CodeRun(AbstractToolset[Any]):
-    """`session` is one to borrow, or opens one that ends with the run. `rules` must name tools of the first step."""
+    """`session` is one to borrow, or gives one for the length of the run.
+
+    `rules` must name tools of the first step. `guarded` are the tools that the policy stops.
+    """
 
     def __init__(
         self,
         inner: AbstractToolset[Any],
         tool_name: str,
         id: str | None,
-        session: AsyncSession | Callable[[], Awaitable[AsyncSession]],
-        rules: list[str],
+        session: AsyncSession | Sessions,
+        rules: list[dict[str, str]],
+        guarded: set[str],
     ) -> None:
         self._inner, self._tool_name, self._id, self._source = inner, tool_name, id, session
-        self._rules = rules
+        self._rules, self._guarded = rules, guarded
         self._session: AsyncSession | None = None
         self._in_code: dict[str, ToolsetTool[Any]] = {}
         self._guide = ""
@@ -61,9 +65,9 @@ class CodeRun(AbstractToolset[Any]):
     async def __aexit__(self, *args: Any) -> None:
         session, self._session = self._session, None
         try:
-            if session and session is not self._source:
+            if session and isinstance(self._source, Sessions):
                 with anyio.CancelScope(shield=True):  # Left open, its name would be locked for the next run.
-                    await session.close()
+                    await self._source.release(session)
         finally:
             await self._inner.__aexit__(*args)
 
@@ -84,7 +88,8 @@ class CodeRun(AbstractToolset[Any]):
         self._in_code = {name: tool for name, tool in own.items() if name not in direct}
 
         if not self._session:
-            self._session = self._source if isinstance(self._source, AsyncSession) else await self._source()
+            source = self._source
+            self._session = await source.take(ctx.conversation_id) if isinstance(source, Sessions) else source
         functions = Functions(self._session, self._inner, self._in_code, ctx)
         # A guide that changed with every new file would spoil the provider's prompt cache.
         if await functions.install() or not self._guide:
@@ -110,6 +115,7 @@ class CodeRun(AbstractToolset[Any]):
         assert self._session
         functions = Functions(self._session, self._inner, self._in_code, ctx)
         await functions.install()
+        await self._refuse_unasked_twins(self._session, ctx)
         call = CodeCall(ctx, tool_args["code"])
         with functions.answering():
             cell = await _run_to_gate_or_end(self._session, call, ctx)
@@ -117,6 +123,21 @@ class CodeRun(AbstractToolset[Any]):
             self._waiting = ctx.tool_call_id
             raise ApprovalRequired(call.show(cell.gates))
         return reply_of(cell, functions.content)
+
+    async def _refuse_unasked_twins(self, session: AsyncSession, ctx: RunContext[Any]) -> None:
+        """A tool that the agent has with approval may be in the code without, as the runtime's or a bare function."""
+        guarded = self._guarded | {self._tool_name} | _unapproved(self._in_code)
+        for name in _unapproved((ctx.tool_manager and ctx.tool_manager.tools) or {}) - guarded:
+            try:
+                await session.check_tools([name])
+            except CellhostError as error:
+                if error.code == "not_found":
+                    continue
+                raise
+            raise UserError(
+                f"The agent's {name} requires approval, but the code has a {name} without that setting. "
+                f'Give the CodeToolset policy={{"{name}": "ask"}}, or that Tool in place of its own.'
+            )
 
     async def _pass_on_refusals(self, session: AsyncSession, ctx: RunContext[Any]) -> None:
         """pydantic-ai does not call a tool that was denied, so its cell would go on waiting for a yes."""
@@ -129,6 +150,10 @@ class CodeRun(AbstractToolset[Any]):
                 await session.interrupt()
             told = replace(part, content=f"{part.model_response_str()}\n{after_refusal(unfinished, cell)}")
             request.parts = [told if each is part else each for each in request.parts]
+
+
+def _unapproved(tools: dict[str, ToolsetTool[Any]]) -> set[str]:
+    return {name for name, tool in tools.items() if tool.tool_def.kind == "unapproved"}
 
 
 async def _run_to_gate_or_end(session: AsyncSession, call: CodeCall, ctx: RunContext[Any]) -> Cell:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,8 +11,10 @@ from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from .. import AsyncRuntime, AsyncSession, Runtime, Session, types
+from .._rules import policies_of
 from .._tool import _options_of
 from ._run import IN_CODE, CodeRun
+from ._sessions import Sessions
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -26,7 +27,8 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
 
     `tools` are functions, pydantic-ai's tools and toolsets, and names of the runtime's. Default: all of the runtime's.
     Each conversation has a named session of its own, which is opened with `context` and `options` for the length of a
-    run. With `session`, every run uses that one, and you close it.
+    run. The latest `keep_open` of those whose cells wait for approval stay open, so that these go on in place.
+    With `session`, every run uses that one, and you close it.
     """
 
     def __init__(
@@ -37,18 +39,19 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
         session: Session | AsyncSession | None = None,
         tool_name: str = "run_code",
         id: str | None = None,
+        keep_open: int = 32,
         context: Any = None,
         **options: Unpack[types.OpenOptions],
     ) -> None:
         if isinstance(tools, str) or not isinstance(tools, Iterable | None):
             raise UserError("tools is a list. Put the one tool or toolset in brackets.")
         given = list(tools or ())
-        self._names = None if tools is None else [each for each in given if isinstance(each, str)]
-        if session and (options or self._names or context is not None):
+        names = None if tools is None else [each for each in given if isinstance(each, str)]
+        if session and (options or names or context is not None):
             raise UserError("The session is open already. Give its options and names of tools to runtime.open().")
-        self._runtime, self._session = runtime.aio, session and session.aio
-        self._tool_name, self._id, self._context = tool_name, id, context
-        self._options: types.OpenOptions = options
+        opening = {**options, "tools": names}
+        self._source = session.aio if session else Sessions(runtime.aio, tool_name, keep_open, context, opening)
+        self._tool_name, self._id, self._policies = tool_name, id, policies_of(options.get("policy"))
         self._entered: list[AbstractToolset[AgentDepsT]] = []
         single = [_as_tool(each) for each in given if not isinstance(each, str | AbstractToolset)]
         self._toolsets = [FunctionToolset(single), *(each for each in given if isinstance(each, AbstractToolset))]
@@ -74,8 +77,9 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
             _is_nested.reset(token)
         # These may be hidden from some runs, and their names are right all the same.
         known = {name for each in self._toolsets if isinstance(each, FunctionToolset) for name in each.tools}
-        rules = [name for name in self._options.get("policy") or () if name not in known]
-        return CodeRun(inner, self._tool_name, self._id, self._session or (lambda: self._open(ctx)), rules)
+        rules = [{name: rule for name, rule in each.items() if name not in known} for each in self._policies]
+        guarded = {name for each in self._policies for name, rule in each.items() if rule != "allow"}
+        return CodeRun(inner, self._tool_name, self._id, self._source, rules, guarded)
 
     async def __aenter__(self) -> Self:
         """`async with agent` keeps the connections of the toolsets within open from run to run."""
@@ -89,14 +93,6 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
         raise UserError("A CodeToolset has tools only within a run. What wraps it must pass for_run() on.")
 
     call_tool = get_tools
-
-    async def _open(self, ctx: RunContext[AgentDepsT]) -> AsyncSession:
-        options = self._options.copy()
-        if not options.get("name") and ctx.conversation_id:
-            # A conversation's id may be any text, and a session's name may not.
-            digest = hashlib.sha256(f"{self._tool_name} {ctx.conversation_id}".encode()).hexdigest()
-            options["name"] = f"pydantic-ai-{digest[:32]}"
-        return await self._runtime.open(tools=self._names, context=self._context, **options)
 
 
 def _as_tool(given: Callable[..., Any] | Tool[Any]) -> Tool[Any]:
