@@ -78,12 +78,13 @@ export class States {
     return step === 0 || isLive || standby || this.checkpoints.at(step) ? "restored" : undefined;
   }
 
-  /** A step is about to leave the present state. What is no longer wanted goes. */
-  leave(guest: Guest): Promise<void> | undefined {
+  /** A step is about to leave the present state, which must be held for its undo. What is no longer wanted goes. */
+  async leave(guest: Guest): Promise<void> {
     this.#kept = this.wanted();
     this.checkpoints.keep(this.#kept);
     guest.keepStandbys(this.standbySteps());
-    return this.#noteStirring(guest) ? this.#take(guest) : this.#snapshot(guest);
+    await (this.#noteStirring(guest) ? this.#take(guest) : this.#snapshot(guest));
+    if (this.#canUndo && !guest.snapshots.steps.includes(this.present)) await this.capture(guest);
   }
 
   /** Has the living interpreter go back to its snapshot of `from`, as the state after `step`. Gives its notices. */

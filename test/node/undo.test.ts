@@ -186,12 +186,12 @@ test("with 100,000 small objects and quick cells, each of them can be undone", a
   expect(await reprOf(session, look)).toBe("[ 1, 1, true ]");
 });
 
-test("a state too large for a snapshot is undone from its checkpoint", async () => {
-  const { run, undo, value, session } = await openProject({}, [], { limits: { memoryMb: 400 } });
+test("a state too large for a snapshot is undone from its checkpoint, however quickly the cells came", async () => {
+  const { run, undo, value } = await openProject({}, [], { limits: { memoryMb: 400 } });
   await run("const big = Buffer.alloc(60e6), pid = process.pid");
-  await session.checkpoint();
-  await undo("big[0] = 1");
-  expect(await value("[big[0], pid === process.pid]")).toEqual([0, false]);
+  await run("big[0] = 1");
+  await undo("big[0] = 2");
+  expect(await value("[big[0], pid === process.pid]")).toEqual([1, false]);
 });
 
 test("a package keeps its global and its polyfill when the cell that first loaded it is undone", async () => {
