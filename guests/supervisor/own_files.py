@@ -15,8 +15,10 @@ VERSION = 1
 MAX_BYTES = 64 * 2**20
 MAX_ENTRIES = 2000
 MAX_NAMED = 20
-# Programs make their caches again, and jobs end with their sandbox.
-PASSED_OVER = ("cellhost-jobs", ".cache", ".npm", "__pycache__", "node-compile-cache")
+# Jobs end with their sandbox, and nothing but time is lost with compiled code.
+PASSED_OVER = ("cellhost-jobs", "__pycache__", "node-compile-cache")
+# These are large and change often. A cell may rely on one all the same, so they are named.
+CACHES = (".cache", ".npm")
 
 
 class OwnFiles:
@@ -27,7 +29,7 @@ class OwnFiles:
     def pack(self, known: str) -> tuple[str, list[str]]:
         """Gives the archive's digest, if it has any entry, and the paths that it lacks. Small files come first."""
         found, left = [], []
-        for root, path, status in self.scan():
+        for root, path, status in self.scan(left):
             if len(found) == MAX_ENTRIES:
                 left.append(f"{self.roots[root]} beyond its first {MAX_ENTRIES} paths")
                 break
@@ -44,8 +46,8 @@ class OwnFiles:
             self.packed = (stamps, self.write(kept, left) if kept else "")
         return self.packed[1], [*left[:MAX_NAMED], *([f"{len(left) - MAX_NAMED} more"] if left[MAX_NAMED:] else [])]
 
-    def scan(self) -> Iterator[tuple[int, str, os.stat_result]]:
-        """What the sandbox began with is passed over, as is all that is mounted below a root."""
+    def scan(self, left: list[str]) -> Iterator[tuple[int, str, os.stat_result]]:
+        """What the sandbox began with is passed over, as is all that is mounted below a root. Caches go to `left`."""
         for root, top in enumerate(self.roots):
             device = os.stat(top).st_dev
             for folder, folders, files, fd in os.fwalk(top):
@@ -54,6 +56,10 @@ class OwnFiles:
                         status = os.stat(name, dir_fd=fd, follow_symlinks=False)
                         if name in PASSED_OVER or (stat.S_ISDIR(status.st_mode) and status.st_dev != device):
                             folders[:] = [each for each in folders if each != name]
+                        elif name in CACHES and stat.S_ISDIR(status.st_mode):
+                            folders[:] = [each for each in folders if each != name]
+                            if status.st_ctime_ns >= self.since_ns:
+                                left.append(os.path.join(folder, name))
                         elif status.st_ctime_ns >= self.since_ns and stat.S_IFMT(status.st_mode) in KINDS:
                             yield root, os.path.relpath(os.path.join(folder, name), top), status
 

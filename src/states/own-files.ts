@@ -39,7 +39,7 @@ export async function unpackOwnFiles(guest: Guest, { files }: Checkpoint): Promi
   );
   return [
     outcome !== "yes" && "Some files of HOME and /tmp could not be made again.",
-    left && `These temporary files were not kept, as a checkpoint holds at most 64 MB of them: ${left}.`,
+    left && `These temporary files were not kept, as a checkpoint holds no caches and at most 64 MB: ${left}.`,
     files.part &&
       files.home !== homeOf(guest) &&
       "The files of HOME and TMPDIR are in a new folder, so make paths to them again from those variables.",

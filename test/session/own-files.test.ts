@@ -42,9 +42,9 @@ test("they outlast a kill, and an undo takes none of them back", async () => {
   expect((await ok(session, "notes.read_text()")).repr).toBe("'later'");
 });
 
-test("what is beyond the limit is named, and a fork is told that its copies are elsewhere", async () => {
+test("caches and what is beyond the limit are named, and a fork is told that its copies are elsewhere", async () => {
   const { runtime, session } = await project({}, { name: "s", language: "javascript" });
-  const home = "const fs = require('fs'), home = process.env.HOME";
+  const home = "const fs = require('fs'), home = process.env.HOME; fs.mkdirSync(home + '/.cache')";
   await ok(
     session,
     `${home}; fs.writeFileSync(home + '/small', 'x'); fs.writeFileSync(home + '/large', ''); fs.truncateSync(home + '/large', 2 ** 27)`,
@@ -53,7 +53,7 @@ test("what is beyond the limit is named, and a fork is told that its copies are 
   expect([forked.repr, forked.notices.at(-1)]).toEqual(["'x'", expect.stringContaining("are in a new folder")]);
   await session.close();
   const { repr, notices } = await ok(await runtime.open({ name: "s" }), "fs.readdirSync(home).includes('small')");
-  expect([repr, notices.at(-1)]).toEqual(["true", expect.stringMatching(/were not kept.*\/large\.$/)]);
+  expect([repr, notices.at(-1)]).toEqual(["true", expect.stringMatching(/were not kept.*\/\.cache, .*\/large\.$/)]);
 });
 
 test("a link out of HOME is kept as a link, and nothing behind it is read", async () => {
