@@ -52,6 +52,28 @@ __version__ = 1`,
   expect([repr, notices[1]]).toEqual(["('head row', 'loaded ', None, 2)", expect.stringContaining("changed `a.db`")]);
 });
 
+test("a module comes back from where it was found, with its patches, registrations and subclasses", async () => {
+  const session = await namedSession();
+  put(session.workspace, {
+    "src/lib.py":
+      "import abc\nclass Rule(abc.ABC): pass\ndef setup():\n    import json\n    json.JSONEncoder.item_separator = ';'",
+    "src/plugins/first.py": "import lib\nclass First(lib.Rule): pass",
+    "later/lib.py": "",
+  });
+  await session.run(`import decimal, importlib, json, numbers, sys
+sys.path.insert(0, "src"); import lib; importlib.import_module("plugins.first"); sys.path[0] = "later"
+lib.setup(); lib.Rule.register(int); numbers.Real.register(decimal.Decimal)
+B = None
+class A(lib.Rule): pass
+class B(lib.Rule): pass`);
+  for (const _ of [1, 2]) {
+    await session.restart();
+    const { repr, notices } = await session.run(`(json.JSONEncoder().encode([1, 2]), isinstance(1, lib.Rule),
+issubclass(decimal.Decimal, numbers.Real), [kind.__name__ for kind in lib.Rule.__subclasses__()])`);
+    expect([repr, notices.slice(1)]).toEqual(["('[1;2]', True, True, ['First', 'A', 'B'])", []]);
+  }
+});
+
 test("a package that cells imported is named, and not those that it imported", async () => {
   const session = await namedSession();
   const version = (await session.run("import sys; result = 'python3.%d' % sys.version_info.minor")).result;
@@ -111,6 +133,19 @@ def step(): next(lazy)`,
     expect(undo.notices).toContain("These cannot go back, and may have changed: `lazy`.");
     const check = "go.set(); worker.join(); int(frame.a[0]), seen, pandas.get_option('display.precision')";
     expect((await ok(session, check)).repr).toBe("(1, ['thread'], 2)");
+  });
+
+  test("takes back what was registered with an ABC, and names a list of subclasses that has grown", async () => {
+    const { session, undo } = await afterCells(
+      "import abc, numbers\nclass Base(abc.ABC): pass\nclass Rule(Base): pass\nRule.register(str)",
+      "Rule.register(int); numbers.Real.register(str); assert isinstance(1, Base)\nclass Bad(Rule): pass",
+    );
+    expect(undo.notices).toContain("These cannot go back, and may have changed: `Rule.__subclasses__()`.");
+    const check =
+      "isinstance(1, Base), isinstance('', Base), isinstance('', numbers.Real), isinstance(.5, numbers.Real)";
+    expect((await ok(session, check)).repr).toBe("(False, True, False, True)");
+    await session.undo({ to: 3 });
+    expect((await ok(session, check)).repr).toBe("(True, True, True, True)");
   });
 
   test("does not keep a file open that a cell drops", async () => {

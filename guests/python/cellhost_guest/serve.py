@@ -25,6 +25,7 @@ from . import (
     names,
     notices,
     recorded,
+    registrations,
     stand_ins,
     standby,
     variables,
@@ -91,6 +92,7 @@ class Guest:
             imports.after_import("multiprocessing.context", _prefer_fork)
         stand_ins.install()
         maps.install()
+        registrations.install()
         names.install(self.hello["functions"])
 
         warnings = []

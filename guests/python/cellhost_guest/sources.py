@@ -9,6 +9,7 @@ SOURCES: dict[str, str] = {}
 # The dotted names that cells assign to, such as `config.DEBUG`. They outlast the text, for checkpoints.
 ASSIGNED: dict[str, None] = {}
 _TARGET = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+) *[-+*/|]?=(?!=)")
+_SETATTR = re.compile(r"""setattr\(([\w.]+), *["'](\w+)["']""")
 # The words on the lines that import, among which are the packages that the user's code has asked for.
 IMPORTED: set[str] = set()
 # Whether that code has handled descriptors by their numbers.
@@ -24,11 +25,16 @@ def note_imports(text: str) -> None:
         uses_descriptors = True
 
 
+def targets_in(text: str) -> list[str]:
+    """The dotted names that this code may assign to."""
+    assigned = _TARGET.findall(text) if "=" in text and "." in text else []
+    return assigned + [".".join(found) for found in _SETATTR.findall(text)] if "setattr" in text else assigned
+
+
 def remember(filename: str, text: str) -> None:
     SOURCES[filename] = text
     note_imports(text)
-    if "=" in text and "." in text:
-        ASSIGNED.update(dict.fromkeys(_TARGET.findall(text)))
+    ASSIGNED.update(dict.fromkeys(targets_in(text)))
     # `splitlines` would also break at a form feed or U+2028, which the compiler does not.
     lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
     linecache.cache[filename] = (len(text), None, [line + "\n" for line in lines], filename)

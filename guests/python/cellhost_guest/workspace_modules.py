@@ -47,7 +47,8 @@ class _Edition:
         checkpoint.preload()
         from .checkpoint.baselines import Baseline
 
-        sources.note_imports(self.source.decode(errors="replace"))
+        sources.note_imports(text := self.source.decode(errors="replace"))
+        self.assigned = [target for target in dict.fromkeys(sources.targets_in(text)) if not target.startswith("self.")]
         self.baseline = Baseline(name, self.module, self.source)
 
     def has_changed(self) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import slots
 from .fingerprints import Fingerprint, Reader
@@ -44,6 +44,7 @@ class Baseline:
         self._numbers: dict[tuple[str, str], int] = {}
         with undisturbed():
             self._read(module)
+        self.classes: list[Any] = [each for each in self.objects.values() if issubclass(type(each), type)]
 
     def reader(self) -> Reader:
         return Reader(lambda key: key in _values and _values[key].order < self.order)

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import sources
-from . import modules, packages, process, repeats
+from . import hierarchy, modules, packages, places, process, repeats
 from .guard import guarded
 from .parts import Stored
 from .reduction import Unloadable, describe_error, live_objects, undisturbed
@@ -23,6 +23,7 @@ def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str,
         sources.remember(filename, text)
     sources.IMPORTED.update(manifest.get("packages", ()))
     lost = process.apply(manifest["process"])
+    places.apply(manifest.get("places", {}))
     with undisturbed(), guarded(manifest["runs_user_hooks"]), repeats.taken_back(manifest.get("modules"), notices):
         modules.import_needed(manifest.get("modules", {}))
         values, reasons = load_all_that_can_be(stored.open, manifest["records"], namespace, set(manifest["variables"]))
@@ -35,6 +36,8 @@ def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str,
     reasons |= make_calls({label: values[label] for label in calls if label not in reasons})
     process.set_environment(manifest["process"])  # An import may have set its defaults again.
     notices += modules.check(manifest.get("modules", {}), calls)
+    if different := hierarchy.order_subclasses(manifest.get("subclasses", {})):
+        notices.append(f"These no longer list the same classes: {modules.listed(different)}.")
     notices += packages.notices(manifest.get("packages", []), "A checkpoint lacks what calls had set inside")
     return {
         "lost": [*lost, *({"name": name, "reason": reason} for name, reason in reasons.items())],

@@ -62,9 +62,13 @@ class Changes:
             for label, places in by_label.items()
         }
 
+    def classes(self) -> list[type]:
+        return [kind for edition in self._editions.values() for kind in edition.baseline.classes]
+
     def manifest(self) -> dict[str, dict[str, Any]]:
         """What `check` needs, in the order of the imports."""
         needed = {address.module for address, _ in self._saved}
+        needed.update(name for name, edition in self._editions.items() if _extends_another(edition.baseline))
         # A module that registers with another must do so before that one's slots are put back, or it would later.
         holders = {place[0].module for place in self._changed}
         while more := {name for name, it in self._editions.items() if holders & it.imported.keys()} - holders:
@@ -109,6 +113,12 @@ class Changes:
 
 def _has_identity(value: object) -> bool:
     return type(value) not in (int, float, str, bytes)
+
+
+def _extends_another(baseline: Baseline) -> bool:
+    """Whether it has a subclass of another module's class, which may be known only through `__subclasses__()`."""
+    bases = (baselines.addresses.get(id(base)) for kind in baseline.classes for base in kind.__bases__)
+    return any(found and found[0] is not baseline for found in bases)
 
 
 def _caches(baseline: Baseline) -> set[str]:

@@ -26,6 +26,8 @@ class Reducer:
         self._by_reference = by_reference
         # The cells that saved functions and classes came from.
         self.filenames: set[str] = set()
+        # The classes that are saved by value.
+        self.classes: list[type] = []
         # Whether loading will run pickling hooks that the user wrote.
         self.runs_user_hooks = False
         # When a list, instances are made empty and the steps that fill them are put here, which flattens deep graphs.
@@ -128,6 +130,7 @@ class Reducer:
         if id(kind) not in self._classes:
             self._classes[id(kind)] = classes.reduce_class(kind, libraries.registration(kind))
             self._class_dicts[id(classes.class_dict(kind))] = kind
+            self.classes.append(kind)
             self._keep_source_of(kind)
         return self._classes[id(kind)]
 

@@ -37,7 +37,11 @@ def is_installed(module_name: str) -> bool:
     if is_loaded(module_name):
         return False
     file = getattr(sys.modules[module_name], "__file__", None)
-    return file is None or file.startswith(_INSTALLED) or any(f"/{folder}/" in file for folder in PACKAGE_FOLDERS)
+    return file is None or is_installed_file(file)
+
+
+def is_installed_file(file: str) -> bool:
+    return file.startswith(_INSTALLED) or any(f"/{folder}/" in file for folder in PACKAGE_FOLDERS)
 
 
 def reduce_module(module: ModuleType) -> Reduction:

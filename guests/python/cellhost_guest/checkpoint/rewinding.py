@@ -10,14 +10,14 @@ from typing import Any
 
 from .. import takeover, workspace_modules
 from ..variables import namespace
-from . import packages, process, settings, slots
+from . import hierarchy, packages, process, settings, slots
 from .fingerprints import Fingerprint, Reader, tied
 from .instances import Layout
 from .loading import make_calls
 from .modules import listed
 from .pickling import pickling
 from .reducer import Reducer
-from .snapshots import LOCKS, Snapshot, cache_state, held, read_options, read_slots
+from .snapshots import LOCKS, Snapshot, held, read_options, read_slots, trace_of
 
 _ANY_NAME = {"globals", "locals", "vars", "eval", "exec", "repl_get"}
 # The last step whose code had each word.
@@ -36,13 +36,14 @@ class _Rewind:
     def __init__(self, snapshot: Snapshot, words: set[str]) -> None:
         self._snapshot = snapshot
         self._now = {key: read_slots(owner) for key, (owner, *_) in snapshot.owners.items()}
+        self._present = {(id(value), type(value)): value for now in self._now.values() for value in now.values()}
         self._words = self._reach(words)
         self._lost: list[str] = []
-        # What is known to have changed and cannot go back: locks that are held, and caches that have been used.
+        # What is known to have changed and cannot go back: held locks, used caches and lists of subclasses.
         self._stuck = [
-            label
+            hierarchy.subclasses_label(owner) if isinstance(owner, type) else label
             for key, (owner, label, _) in snapshot.owners.items()
-            if key in snapshot.caches and snapshot.caches[key] != cache_state(owner)
+            if snapshot.traces.get(key) != trace_of(owner)
         ]
         # The values that stay as they are, by label, and the ids of those that were used or have been replaced.
         self._staying: list[tuple[str, object]] = []
@@ -57,9 +58,11 @@ class _Rewind:
         options = read_options(Reducer())
         workspace_modules.go_back(snapshot.editions)
         process.reset(snapshot.process)
+        hierarchy.reset_registrations(snapshot.registrations)
         with pickling():
             copies, reasons = snapshot.load()
             self._put_slots({name: copy for name, copy in copies.items() if name not in reasons})
+        self._order_variables()
         unsettled = self._put_options(copies, reasons, options)
         sentences = {
             "These could not be kept and must be made again: {}.": self._lost,
@@ -79,34 +82,43 @@ class _Rewind:
     def _put_slots(self, copies: dict[str, Any]) -> None:
         changed = self._changed(copies)
         copies = self._refill(copies, changed)
-        by_id = {(id(value), type(value)): value for now in self._now.values() for value in now.values()}
         for key, (owner, _, then) in self._snapshot.owners.items():
             for name in self._now[key].keys() - then.keys():
                 slots.put(owner, name)
         for owner, label, name, slot, now in self._places():
             if not isinstance(slot, str):
                 value = slot
-            elif slot in copies:
-                value = (copies[slot] if slot in changed else now[name],)
-                if slot in changed:
-                    self._lost += (
-                        f"{part.rpartition(' ')[0]} {label}"
-                        for part in self._snapshot.shortfalls
-                        if part.endswith(f" of {slot}")
-                    )
+            elif slot not in copies:
+                value = self._survivor(slot, label)
+            elif slot in changed:
+                value = (copies[slot],)
+                self._lost += self._shortfalls(slot, label)
             else:
-                value = (by_id[self._snapshot.ids[slot]],) if self._snapshot.ids[slot] in by_id else ()
-                if not value:
-                    self._lost.append(label)
+                value = (now[name],)
             if value and _is_locked(value[0]):
                 self._stuck.append(label)
-            if value and isinstance(slot, str) and slot not in copies:
-                self._staying.append((label, value[0]))
-                if self._words & {*_ANY_NAME, label.rpartition(".")[2]}:
-                    self._used.add(id(value[0]))
             if not value or name not in now or now[name] is not value[0]:
                 slots.put(owner, name, *value)
-        for name in self._snapshot.owners[id(sys.modules["__main__"])][2]:  # In the order in which cells made them.
+
+    def _survivor(self, record: str, label: str) -> tuple[object, ...]:
+        """The value of a record that has no copy, if any slot still holds it."""
+        if self._snapshot.ids[record] not in self._present:
+            self._lost.append(label)
+            return ()
+        value = self._present[self._snapshot.ids[record]]
+        self._staying.append((label, value))
+        if self._words & {*_ANY_NAME, label.rpartition(".")[2]}:
+            self._used.add(id(value))
+        return (value,)
+
+    def _shortfalls(self, record: str, label: str) -> list[str]:
+        """What the record's copy lacks, such as "the autograd graph of loss"."""
+        parts = (part.rpartition(" of ") for part in self._snapshot.shortfalls)
+        return [f"{what} of {label}" for what, _, whose in parts if whose == record]
+
+    def _order_variables(self) -> None:
+        """As cells made them."""
+        for name in self._snapshot.owners[id(sys.modules["__main__"])][2]:
             if name in namespace:
                 namespace[name] = namespace.pop(name)
 

@@ -3,7 +3,7 @@
 from types import ModuleType
 
 from .. import sources
-from . import assignments, modules, packages, parts, process, settings
+from . import assignments, hierarchy, modules, packages, parts, places, process, settings
 from .pickling import pickle_what_can_be, pickling
 from .reducer import Reducer
 from .reduction import ATOMS, PYTHON, live_objects
@@ -26,7 +26,7 @@ def save(namespace: dict[str, object], spool: str, known: set[str]) -> dict[str,
     reducer = Reducer(modules.reduce_placed)
     options, unread = settings.capture()
     with pickling():
-        options = assignments.capture(variables, reducer.is_imported) | options
+        options = assignments.capture(variables, reducer.is_imported) | hierarchy.capture_registrations() | options
         in_modules = modules.Changes()
         in_modules.add_tied(lambda: map(id, variables.values()))
         while True:
@@ -42,6 +42,8 @@ def save(namespace: dict[str, object], spool: str, known: set[str]) -> dict[str,
         "calls": [label for label in calls if label not in skipped],
         "process": changes,
         "modules": in_modules.manifest(),
+        "places": places.capture(),
+        "subclasses": hierarchy.capture_subclasses([*reducer.classes, *in_modules.classes()]),
         "packages": packages.imported(),
         "descriptors": process.descriptors_in(variables),
         "sources": {name: text for name, text in sources.SOURCES.items() if name in reducer.filenames},

@@ -164,6 +164,11 @@ def _duckdb(_: Any) -> None:
     raise Unsaveable("it is in memory, with any tables that duckdb.sql made")
 
 
+def _mock(mock: Any) -> None:
+    if mock._patch._active_patches:
+        raise Unsaveable("those that were started are no longer in place")
+
+
 def _warning_filters(_: Any) -> Call | None:
     return None if warnings.filters == process.start_filters else partial(put_filters, list(warnings.filters))
 
@@ -190,6 +195,7 @@ _READERS: tuple[tuple[str, str, Callable[[Any], Call | None]], ...] = (
     ("the adapters of sqlite3", "sqlite3", _registry("adapters", "converters")),
     ("the reducers of copyreg", "copyreg", _registry("dispatch_table")),
     ("the prefixes of ElementTree", "xml.etree.ElementTree", _xml_prefixes),
+    ("the patches of mock", "unittest.mock", _mock),
     ("the tags of yaml", "yaml", _registry(*_YAML_TABLES)),
     ("the print options of numpy", "numpy", _keywords("get_printoptions", "set_printoptions")),
     ("the error handling of numpy", "numpy", _keywords("geterr", "seterr")),

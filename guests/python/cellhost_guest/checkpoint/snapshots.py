@@ -10,9 +10,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .. import descriptors, workspace_modules
+from .. import descriptors, registrations, workspace_modules
 from ..variables import namespace
-from . import assignments, process, settings, slots
+from . import assignments, hierarchy, process, settings, slots
 from .loading import load_all_that_can_be
 from .parts import MAX_PART_BYTES
 from .pickling import Pickled, pickle_what_can_be, pickling
@@ -34,12 +34,14 @@ class Snapshot:
         self.process = process.capture()
         self.editions = workspace_modules.current_editions()
         self.files = descriptors.open_files()
+        self.registrations = list(registrations.noted)
         self.threads = set(sys._current_frames())
         # By the id of each owner: itself, its label, and for each slot a value that needs no pickle or else a record.
         self.owners: dict[int, tuple[Any, str, dict[str, tuple[object] | str]]] = {}
         # The ids and types of the records' values.
         self.ids: dict[str, tuple[int, type]] = {}
-        self.caches: dict[int, object] = {}
+        # By the id of an owner, what it has that cannot be put back.
+        self.traces: dict[int, object] = {}
         self.pieces: list[bytes] = []
         self._referred: dict[int, object] = {}
 
@@ -87,8 +89,8 @@ class Snapshot:
                 continue
             found: dict[str, tuple[object] | str] = {}
             self.owners[id(owner)] = (owner, label, found)
-            if type(owner) is slots.CACHED:
-                self.caches[id(owner)] = cache_state(owner)
+            if trace := trace_of(owner):
+                self.traces[id(owner)] = trace
             for key, value in read_slots(owner).items():
                 if type(value) in _IMMUTABLE or type(value) in LOCKS:
                     found[key] = (value,)
@@ -139,9 +141,11 @@ def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
     return list(held)
 
 
-def cache_state(cached: Any) -> object:
-    info = cached.cache_info()
-    return info.currsize and info
+def trace_of(owner: Any) -> object:
+    """A class's subclasses, or the use of a function's cache. Nothing if it has none."""
+    if issubclass(type(owner), type):
+        return list(map(id, hierarchy.subclasses_of(owner))) or None
+    return info if type(owner) is slots.CACHED and (info := owner.cache_info()).currsize else None
 
 
 def referred(key: int) -> object:
