@@ -182,7 +182,9 @@ export class Standbys {
   async #weigh(): Promise<void> {
     const { list } = this;
     const pids = this.pids.filter((pid) => pid !== COMING);
-    const oldest = this.#leastWantedFirst(list).find((pid) => pid !== COMING);
+    // The last cell must stay undoable. Its copy was there while it ran, so sparing that raises no peak.
+    const spared = [COMING, this.at(Math.max(...this.#kept))?.pid];
+    const oldest = this.#leastWantedFirst(list).find((pid) => !spared.includes(pid));
     const isHeavy = oldest !== undefined && (await this.#process.supervisor.outweighs(this.#maxBytes, pids));
     if (isHeavy) this.#setList(this.list.filter(({ pid }) => pid !== oldest));
     this.#weighing = undefined;

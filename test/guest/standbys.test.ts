@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { processesIn } from "../support/processes.ts";
 import { openGuest, SEGFAULT } from "./support.ts";
@@ -42,6 +43,16 @@ describe.runIf(process.platform === "linux")("several standbys", () => {
     expect(steps()).toEqual(Array.from({ length: 21 }, (_, index) => index + 3));
     for (let step = 24; step <= 29; step++) await run(`shared = None; shared = bytes([${step}]) * 40 * 2**20`);
     await vi.waitFor(() => expect(steps()).toEqual([26, 27, 28, 29]), 20_000);
+  });
+
+  test("the one from before the last cell stays, whatever it weighs", async () => {
+    const { guest, run } = await openGuest();
+    vi.spyOn(guest.supervisor, "outweighs").mockResolvedValue(true);
+    guest.keepStandbys([1, 2]);
+    for (const n of [1, 2, 3]) await run(`n = ${n}`);
+    await vi.waitFor(() => expect(guest.standbys[0]?.step).not.toBe(1), 20_000);
+    await delay(100); // Long enough for the next weighing.
+    expect(guest.standbys.map(({ step }) => step)).toEqual([2, 3]);
   });
 
   test("a standby that was killed is found out, and the guest goes on", async () => {
