@@ -74,6 +74,22 @@ issubclass(decimal.Decimal, numbers.Real), [kind.__name__ for kind in lib.Rule._
   }
 });
 
+test("an enum's members and sys.argv keep their state, and caches, patches and stubs are named", async () => {
+  const session = await namedSession();
+  put(session.workspace, { "h.py": "import enum\nclass Size(enum.Enum): SMALL = []", "loose.py": "" });
+  await session.run(`import functools, h, importlib.util, sys
+from unittest import mock
+h.Size.SMALL.value.append(1); vars(h.Size.SMALL)["note"] = 2; sys.argv.append("-v")
+@functools.cache
+def client(): return []
+client(); mock.patch("string.digits", "1").start(); sys.modules["smtplib"] = None
+sys.modules["loose"] = importlib.util.module_from_spec(importlib.util.spec_from_file_location("loose", "loose.py"))`);
+  await session.restart();
+  const { repr, notices } = await session.run("h.Size.SMALL.value, h.Size.SMALL.note, sys.argv");
+  expect(repr).toBe("([1], 2, ['', '-v'])");
+  expect(notices.join("\n")).toMatch(/started for digits.*had for smtplib.*empty again: `client`.*inside `loose`/s);
+});
+
 test("a package that cells imported is named, and not those that it imported", async () => {
   const session = await namedSession();
   const version = (await session.run("import sys; result = 'python3.%d' % sys.version_info.minor")).result;
@@ -146,6 +162,15 @@ def step(): next(lazy)`,
     expect((await ok(session, check)).repr).toBe("(False, True, False, True)");
     await session.undo({ to: 3 });
     expect((await ok(session, check)).repr).toBe("(True, True, True, True)");
+  });
+
+  test("takes back the time zone and an enum's members, and names a patch that was started", async () => {
+    const { session, undo } = await afterCells(
+      "import enum, os\nfrom unittest import mock\nclass Size(enum.Enum): SMALL = []\nzone = time.tzname",
+      "os.environ['TZ'] = 'XYZ-9'; time.tzset(); Size.SMALL.value.append(1); mock.patch('string.digits', '1').start()",
+    );
+    expect(undo.notices).toContain("These cannot go back, and may have changed: `the patches of mock`.");
+    expect((await ok(session, "time.tzname == zone, Size.SMALL.value")).repr).toBe("(True, [])");
   });
 
   test("does not keep a file open that a cell drops", async () => {

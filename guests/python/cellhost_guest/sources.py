@@ -12,6 +12,9 @@ _TARGET = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+) *[-+*/|]?=(?!=)")
 _SETATTR = re.compile(r"""setattr\(([\w.]+), *["'](\w+)["']""")
 # The words on the lines that import, among which are the packages that the user's code has asked for.
 IMPORTED: set[str] = set()
+# The modules that it puts into `sys.modules` by hand.
+STUBBED: set[str] = set()
+_STUB = re.compile(r"""sys\.modules(?:\[|\.setdefault\()["']([\w.]+)["'](?:,|\] *=(?!=))""")
 # Whether that code has handled descriptors by their numbers.
 uses_descriptors = False
 _NUMBERING = ("os.open(", "os.pipe(", "os.dup(", "mkstemp", "fileno(")
@@ -21,6 +24,8 @@ def note_imports(text: str) -> None:
     global uses_descriptors
     if "import" in text:
         IMPORTED.update(re.findall(r"\w+", " ".join(line for line in text.split("\n") if "import" in line)))
+    if "sys.modules" in text:
+        STUBBED.update(_STUB.findall(text))
     if "(" in text and any(call in text for call in _NUMBERING):
         uses_descriptors = True
 

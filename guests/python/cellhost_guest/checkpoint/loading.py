@@ -36,6 +36,8 @@ def restore(namespace: dict[str, object], spool: str, root: object) -> dict[str,
     reasons |= make_calls({label: values[label] for label in calls if label not in reasons})
     process.set_environment(manifest["process"])  # An import may have set its defaults again.
     notices += modules.check(manifest.get("modules", {}), calls)
+    if caches := manifest.get("caches"):
+        notices.append(f"The caches of these functions are empty again: {modules.listed(caches)}.")
     if different := hierarchy.order_subclasses(manifest.get("subclasses", {})):
         notices.append(f"These no longer list the same classes: {modules.listed(different)}.")
     notices += packages.notices(manifest.get("packages", []), "A checkpoint lacks what calls had set inside")

@@ -6,6 +6,7 @@ own. So a variable never depends on an import for its data.
 
 import os
 from collections.abc import Callable, Iterable
+from enum import Enum
 from functools import partial
 from importlib import import_module
 from types import CellType, FunctionType
@@ -131,6 +132,8 @@ def reduce_placed(value: Any) -> Reduction | None:
     baseline, address = baselines.addresses.get(id(value), (None, ()))
     kind = type(value)
     if not baseline or (slots.is_code(kind) and is_importable(value)) or not address or address.label == baseline.name:
+        return None
+    if issubclass(kind, Enum):  # Its class finds it.
         return None
     if kind not in (FunctionType, CellType):
         return find, (tuple(address),)

@@ -45,6 +45,7 @@ def capture() -> dict:
         "path": path,
         "path_before": path[:first],
         "environment": {name: os.getenv(name) for name in names if os.getenv(name) != _start_environment.get(name)},
+        "arguments": list(map(str, sys.argv)),
         "recursion_limit": sys.getrecursionlimit(),
         "int_digits": sys.get_int_max_str_digits() if hasattr(sys, "get_int_max_str_digits") else None,
         "umask": None if _umask() == _start_umask else _umask(),
@@ -60,8 +61,8 @@ def apply(changes: dict) -> list[dict[str, str]]:
         after = [entry for entry in changes["path"][len(before) :] if entry not in changes["start_path"]]
         sys.path[:] = [*before, *_start_path, *after]
     set_environment(changes)
-    if "TZ" in changes["environment"]:
-        time.tzset()
+    time.tzset()
+    sys.argv = list(changes.get("arguments", sys.argv))
     sys.setrecursionlimit(changes["recursion_limit"])
     if changes.get("int_digits") is not None and hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(changes["int_digits"])

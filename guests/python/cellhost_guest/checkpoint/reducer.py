@@ -28,6 +28,8 @@ class Reducer:
         self.filenames: set[str] = set()
         # The classes that are saved by value.
         self.classes: list[type] = []
+        # The names of the saved functions whose caches will be empty again.
+        self.caches: dict[str, None] = {}
         # Whether loading will run pickling hooks that the user wrote.
         self.runs_user_hooks = False
         # When a list, instances are made empty and the steps that fill them are put here, which flattens deep graphs.
@@ -47,7 +49,7 @@ class Reducer:
             "builtins.function": functions.reduce_function,
             "builtins.method": functions.reduce_method,
             "functools.cached_property": functions.reduce_cached_property,
-            "functools._lru_cache_wrapper": functions.reduce_lru_cache,
+            "functools._lru_cache_wrapper": self._cached,
             **standard.RULES,
         }
         self._inherited: dict[str, Rule] = {
@@ -140,6 +142,11 @@ class Reducer:
             statement = re.compile(rf"\bclass\s+{re.escape(kind.__name__)}\b")
             texts = reversed(sources.SOURCES.items())
             self.filenames.add(next((name for name, text in texts if statement.search(text)), ""))
+
+    def _cached(self, cached: Any) -> Reduction:
+        if cached.cache_info().currsize and not is_importable(cached):
+            self.caches[getattr(cached, "__qualname__", "a function")] = None
+        return functions.reduce_lru_cache(cached)
 
     def _code(self, code: CodeType) -> Reduction:
         self.filenames.add(code.co_filename)

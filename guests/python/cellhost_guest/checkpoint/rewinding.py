@@ -55,7 +55,7 @@ class _Rewind:
         snapshot = self._snapshot
         # First, so that nothing which is dropped below can flush into a file that has gone back.
         notices = takeover.close_changed(snapshot.files)
-        options = read_options(Reducer())
+        options, _ = read_options(Reducer())
         workspace_modules.go_back(snapshot.editions)
         process.reset(snapshot.process)
         hierarchy.reset_registrations(snapshot.registrations)
@@ -167,10 +167,11 @@ class _Rewind:
             return [label for label in then | now if not _is_same(_read(then.get(label)), _read(now.get(label)))]
 
         make_calls({label: then[label] for label in differing(present) if label in then})
-        now = read_options(Reducer())
+        now, unread = read_options(Reducer())
         # An assignment into a module is known by the variable that it began with, which may have gone.
         now |= {label: call for label, call in present.items() if label not in then}
-        return [label for label in differing(now) if self._may_have_set(label)]
+        unreadable = [label for label in snapshot.unread | unread if snapshot.unread.get(label) != unread.get(label)]
+        return [*filter(self._may_have_set, differing(now)), *unreadable]
 
     def _may_have_set(self, label: str) -> bool:
         """Importing a library gives it settings, which is no change."""

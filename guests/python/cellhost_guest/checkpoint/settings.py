@@ -13,6 +13,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from .. import sources
 from . import logs, process
 from .reduction import Unsaveable, describe_error
 from .references import is_from_cell, is_installed
@@ -165,8 +166,15 @@ def _duckdb(_: Any) -> None:
 
 
 def _mock(mock: Any) -> None:
-    if mock._patch._active_patches:
-        raise Unsaveable("those that were started are no longer in place")
+    if names := [str(patch.attribute) for patch in mock._patch._active_patches if hasattr(patch, "attribute")]:
+        raise Unsaveable(f"they were started for {', '.join(names)}")
+
+
+def _stubs(_: Any) -> None:
+    """Putting one back would come too late for the modules that a restore imports."""
+    stubs = ((name, sys.modules[name]) for name in sorted(sources.STUBBED) if name in sys.modules)
+    if names := [name for name, stub in stubs if getattr(getattr(stub, "__spec__", None), "name", None) != name]:
+        raise Unsaveable(f"no import gives what it had for {', '.join(names)}")
 
 
 def _warning_filters(_: Any) -> Call | None:
@@ -196,6 +204,7 @@ _READERS: tuple[tuple[str, str, Callable[[Any], Call | None]], ...] = (
     ("the reducers of copyreg", "copyreg", _registry("dispatch_table")),
     ("the prefixes of ElementTree", "xml.etree.ElementTree", _xml_prefixes),
     ("the patches of mock", "unittest.mock", _mock),
+    ("the stubs in sys.modules", "sys", _stubs),
     ("the tags of yaml", "yaml", _registry(*_YAML_TABLES)),
     ("the print options of numpy", "numpy", _keywords("get_printoptions", "set_printoptions")),
     ("the error handling of numpy", "numpy", _keywords("geterr", "seterr")),

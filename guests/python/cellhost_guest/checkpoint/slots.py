@@ -19,10 +19,11 @@ _OWNERS = (FunctionType, CellType, type, CACHED)
 _SENTINEL = getattr(builtins, "sentinel", object)
 _FUNCTION_SLOTS = ("__code__", "__defaults__", "__kwdefaults__")
 _BOOKKEEPING = re.compile(
-    r"__(name|qualname|module|doc|package|loader|spec|file|cached|path|builtins|warningregistry|dict|weakref|slots"
+    r"_abc_impl|_sort_order_|_inverted_|__(name|objclass|qualname|module|doc|package|loader|spec|file|cached|path|builtins|warningregistry|dict|weakref|slots"
     r"|slotnames|abstractmethods|annotat\w+|conditional_annotations|firstlineno|static_attributes|classdictcell"
     r"|match_args|orig_bases|parameters|type_params|signature|(dataclass|attrs|pydantic|protocol)_\w+)__"
 )
+_is_bookkeeping = functools.lru_cache(4096)(_BOOKKEEPING.fullmatch)
 _WRAPPERS = (staticmethod, classmethod, property, functools.cached_property, functools.singledispatchmethod)
 
 
@@ -36,7 +37,7 @@ def slots_of(owner: Any) -> dict[str, object]:
     slots = {
         key: value
         for key, value in list(vars(owner).items())
-        if type(key) is str and key != "_abc_impl" and (not _BOOKKEEPING.fullmatch(key) or _is_callable(value))
+        if type(key) is str and (key[:1] != "_" or not _is_bookkeeping(key) or _is_callable(value))
     }
     if type(owner) is FunctionType:
         slots.update((key, value) for key in _FUNCTION_SLOTS if (value := getattr(owner, key)))
@@ -78,15 +79,17 @@ def has_slots(value: Any) -> bool:
     kind = type(value)
     if issubclass(kind, type):
         return not is_native(value) and not is_installed(str(value.__module__))
-    return kind is CellType or (kind in _OWNERS and not (is_importable(value) and is_installed(value.__module__)))
+    if kind not in _OWNERS:
+        return issubclass(kind, Enum) and has_slots(kind)
+    return kind is CellType or not (is_installed(str(getattr(value, "__module__", ""))) and is_importable(value))
 
 
 def code_in(value: Any) -> list[object]:
     """The code that a fixed value is or wraps, with the cells of its closure."""
     found = [value]
     for each in found:
-        if type(each) is FunctionType and has_slots(each):
-            found += each.__closure__ or ()
+        if type(each) is FunctionType and each.__closure__ and has_slots(each):
+            found += each.__closure__
         elif type(each) in _WRAPPERS:
             parts = [*getattr(each, "__dict__", {}).values(), *gc.get_referents(each)]
             found += (part for part in parts if type(part) in (FunctionType, CACHED, *_WRAPPERS))

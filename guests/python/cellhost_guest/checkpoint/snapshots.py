@@ -8,6 +8,7 @@ import io
 import sys
 import threading
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from .. import descriptors, registrations, workspace_modules
@@ -23,9 +24,9 @@ from .saving import variables_in
 # By their steps.
 held: dict[int, "Snapshot"] = {}
 _loading: dict[int, object] = {}
-_IMMUTABLE = ATOMS - {bytearray}
 # What holds only a lock can be copied with that same lock.
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_AS_THEY_ARE = ATOMS - {bytearray} | {CodeType, *LOCKS}
 _DEFAULT_BYTES = 2**30
 
 
@@ -48,17 +49,21 @@ class Snapshot:
     def take(self, max_bytes: int) -> bool:
         """Says whether it is within `max_bytes`."""
         records: dict[str, object] = {}
-        reducer = Reducer(self._refer)
-        self.options = list(options := read_options(reducer))
+        reducer = _LiveReducer(self._refer)
+        options, self.unread = read_options(reducer)
+        self.options = list(options)
         roots = {"": sys.modules["__main__"]} | {name: edition.module for name, edition in self.editions.items()}
-        for label, module in roots.items():
-            self._add(module, label, records)
+        refused: set[str] = set()
         with pickling():
+            for label, module in roots.items():
+                self._add(module, label, records)
             while True:
-                pickled = pickle_what_can_be(records | options, live_objects(namespace), reducer)
+                wanted = {name: value for name, value in (records | options).items() if name not in refused}
+                pickled = pickle_what_can_be(wanted, live_objects(namespace), reducer)
+                refused.update(pickled.skipped)
                 count = len(records)
-                for value in list(self._referred.values()):
-                    if slots.has_slots(value):
+                for key, value in list(self._referred.items()):
+                    if key not in self.owners and slots.has_slots(value):
                         self._add(value, getattr(value, "__name__", "a closure"), records)
                 if len(records) == count:
                     break
@@ -92,7 +97,7 @@ class Snapshot:
             if trace := trace_of(owner):
                 self.traces[id(owner)] = trace
             for key, value in read_slots(owner).items():
-                if type(value) in _IMMUTABLE or type(value) in LOCKS:
+                if type(value) in _AS_THEY_ARE or id(value) in self.owners:
                     found[key] = (value,)
                 elif slots.is_fixed(owner, value):
                     found[key] = (value,)
@@ -103,6 +108,9 @@ class Snapshot:
 
     def _refer(self, value: object) -> Reduction | None:
         kind = type(value)
+        if id(value) in self.owners:
+            self._referred[id(value)] = value
+            return referred, (id(value),)
         if kind is threading.Condition:
             raise Unsaveable("something that threads wait on")
         if kind not in LOCKS and (not slots.is_code(kind) or (callable(value) and not slots.has_slots(value))):
@@ -121,6 +129,12 @@ class Snapshot:
 
     def _open(self) -> io.BufferedReader:
         return io.BufferedReader(io.BytesIO(b"".join(self.pieces)))  # pyright: ignore[reportArgumentType]
+
+
+class _LiveReducer(Reducer):
+    def _sentinel(self, value: object) -> Reduction:
+        """It needs no name, which would take a search of every module."""
+        return self._by_reference(value) or NotImplemented
 
 
 def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
@@ -156,5 +170,7 @@ def read_slots(owner: object) -> dict[str, object]:
     return variables_in(namespace) if owner is sys.modules["__main__"] else slots.slots_of(owner)
 
 
-def read_options(reducer: Reducer) -> dict[str, Callable[[], object]]:
-    return assignments.capture(variables_in(namespace), reducer.is_imported) | settings.capture()[0]
+def read_options(reducer: Reducer) -> tuple[dict[str, Callable[[], object]], dict[str, str]]:
+    """As `settings.capture`, with the assignments into libraries."""
+    calls, unread = settings.capture()
+    return assignments.capture(variables_in(namespace), reducer.is_imported) | calls, unread
