@@ -146,7 +146,7 @@ class Calls:
         value = list(value) if isinstance(value, Iterator) else value
         what = f"{tool.name} ran, but its result"
         if params["language"] == "python":
-            return {"tagged": to_tagged(value, what, records=True, by_alias=tool.relay.by_alias)}
+            return {"tagged": to_tagged(value, what, records=True)}
         return {"value": to_plain(value, what)}
 
     def _submit(self, job: Callable[[], object]) -> None:

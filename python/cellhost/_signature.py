@@ -56,7 +56,6 @@ class Signature:
     def bind(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """The arguments as the hints want them: by position, and by name."""
         try:
-            # A model in a result has its fields' names and not their aliases, and a cell may pass it back.
             checked = self._adapter.validate_python(args, by_name=True)
         except ValidationError as error:
             problems = (f'"{".".join(map(str, each["loc"]))}": {each["msg"]}' for each in error.errors()[:5])
@@ -83,7 +82,7 @@ class Signature:
 
     def _output_schema(self) -> dict[str, Any] | None:
         adapter = _adapter({"it": self._returns}, False)
-        whole = adapter.json_schema(mode="serialization", by_alias=False, schema_generator=_Schema)
+        whole = adapter.json_schema(mode="serialization", schema_generator=_Schema)
         return {**whole["properties"]["it"], **({"$defs": whole["$defs"]} if "$defs" in whole else {})} or None
 
 
@@ -92,6 +91,10 @@ class _Schema(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def _get_alias_name(self, field: Any, name: str) -> str:
+        """A result has the names that its models validate."""
+        return super()._get_alias_name({**field, "serialization_alias": field.get("validation_alias", name)}, name)  # pyright: ignore[reportArgumentType]
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {"description": f"A {schema['cls'].__name__}."} if "cls" in schema else {}

@@ -50,8 +50,6 @@ class Relay:
     """Gives the arguments as the framework would give them to the user's function, or raises."""
     validates: bool = False
     """Whether `convert` checks all that the schema says, and so may overrule it."""
-    by_alias: bool = False
-    """Whether the framework knows a model's fields by their aliases."""
 
     def __call__(self, function: Function) -> Function:
         vars(function)["__cellhost_relay__"] = self

@@ -20,8 +20,8 @@ def params_of(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return _renamed(options, _schema()["properties"]["requests"]["properties"][method]["properties"]["params"])
 
 
-def to_tagged(value: object, what: str, *, records: bool = False, by_alias: bool = False) -> Any:
-    return _converted(lambda: tagged.encode(value, records=records, by_alias=by_alias), f"{what} cannot be sent")
+def to_tagged(value: object, what: str, *, records: bool = False) -> Any:
+    return _converted(lambda: tagged.encode(value, records=records), f"{what} cannot be sent")
 
 
 def to_plain(value: object, what: str) -> Any:

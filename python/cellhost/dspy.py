@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from dspy import Tool, Type
-from dspy.predict.rlm import _crosses_wire
+from dspy.predict.rlm import _REBIND, _crosses_wire
 from dspy.primitives import facade, sandbox_guest
 from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreterError, FinalOutput
 from dspy.primitives.facade import SandboxSession, _entrypoint
@@ -19,6 +19,7 @@ from . import AsyncRuntime, Cell, CellhostError, Denial, Runtime, Session, tool
 from ._rules import refuse_stray_rules
 from ._tool import Relay
 from ._values import tagged
+from ._values.plain import is_record, record_of, with_input_names
 from ._waiting import run_blocking
 from ._wire import digest_of, from_tagged, to_tagged
 
@@ -73,8 +74,9 @@ class Interpreter:
         Without `output_fields`, as under Flex, it gives the last expression's value if there is one.
         """
         try:
-            self._prepare(variables or {})
-            cell = self._run(code)
+            # DSPy puts a line of its own above the model's, which would shift the numbers in every traceback.
+            self._prepare(variables or {}, _REBIND if code.startswith(_REBIND) else "")
+            cell = self._run(code.removeprefix(_REBIND))
             if cell.repr is not None and self.output_fields is None:
                 return _final_of(self._run("__import__('builtins').FINAL(__import__('builtins')._)"))
         except CellhostError as error:
@@ -102,7 +104,7 @@ class Interpreter:
         self._session = self._session or self._runtime.open(**self._options)
         return self._session
 
-    def _prepare(self, variables: Mapping[str, Any]) -> None:
+    def _prepare(self, variables: Mapping[str, Any], prelude: str) -> None:
         session = self._opened()
         if self.tools != self._sent_tools:
             session.remove_tools(list(_tools_for(self._sent_tools)))
@@ -122,7 +124,7 @@ class Interpreter:
         arguments = (parameters, fields, list(variables), _bridge_of(self.tools) and CALL_TOOL)
         source = f"{_BIND}\n_bind{arguments!r}"
         # In a scope of its own, since a model's variable may have any name, `dict` and `tools` included.
-        self._run(f"__import__('builtins').exec({source!r}, {{}})")
+        self._run(f"__import__('builtins').exec({source!r}, {{}})\n{prelude}")
 
     def _run(self, code: str) -> Cell:
         session = self._opened()
@@ -138,7 +140,8 @@ class Interpreter:
             )
         if cell.status != "ok":
             is_syntax = cell.error and cell.error.name in ("SyntaxError", "IndentationError", "TabError")
-            raise (SyntaxError if is_syntax else CodeExecutionError)(str(cell))
+            # DSPy adds a label of its own.
+            raise (SyntaxError if is_syntax else CodeExecutionError)(str(cell).removeprefix("[error]\n"))
         return cell
 
 
@@ -261,7 +264,10 @@ class _HostValues(facade.HostValues):
         if isinstance(value, BaseModel):
             dump = value.model_dump(by_alias=False)
             own = {name: item for name, item in fields.items() if _crosses_wire(item)}
-            return self.encode({**dump, **own} if type(dump) is dict and own.keys() <= dump.keys() else dump)
+            whole = {**dump, **own} if type(dump) is dict and own.keys() <= dump.keys() else dump
+            return self.encode(with_input_names(value, whole))
+        if is_record(value):
+            return self.encode(record_of(value))
         return self.encode(tuple(value) if isinstance(value, tuple) else fields)
 
 

@@ -15,7 +15,7 @@ from typing import Literal
 import cellhost
 import pandas
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, HttpUrl, SecretStr, field_validator
 
 
 class Size(enum.Enum):
@@ -198,6 +198,27 @@ def test_a_tool_takes_what_pydantic_takes_and_nobody_is_asked_about_the_rest(whe
         assert repr(cell.result) == repr([(1, 1.5, [1.0, 1.0])] * 2), cell.text
         assert session.run("tools.store(order={}, **rest)").calls[0].outcome == "invalid_arguments"
     assert len(asked) == 2
+
+
+def test_a_model_crosses_under_the_names_that_it_validates_with_its_secrets_masked(runtime):
+    class Line(BaseModel):
+        price: int = Field(0, validation_alias="unitPrice", serialization_alias="shown")
+        count: int = Field(0, validation_alias=AliasChoices(AliasPath("stock", "n"), "n"))
+
+    class Basket(BaseModel):
+        lines: dict[str, list[Line]] = Field({}, alias="allLines")
+        shop: HttpUrl
+        key: SecretStr
+
+    def load() -> Basket:
+        return Basket(allLines={"a": [Line(unitPrice=5, n=2)]}, shop="https://shop.test/", key="hunter2")
+
+    expected = {"allLines": {"a": [{"unitPrice": 5, "stock": {"n": 2}}]}, "shop": "https://shop.test/", "key": "*" * 10}
+    for language, code in [("python", "result = tools.load()"), ("javascript", "result = await tools.load()")]:
+        with runtime.open(tools=[load], language=language) as session:
+            assert session.run(code).result == expected
+            assert "shown" not in session.instructions() and "unitPrice" in session.instructions()
+    assert Basket.model_validate(expected).lines == load().lines
 
 
 def test_a_schema_that_was_given_is_not_overruled(runtime):

@@ -134,6 +134,33 @@ def test_values_cross_whole_and_an_output_that_cannot_is_an_error_for_the_model(
     pd.testing.assert_frame_equal(done.joined, frame)
 
 
+@pytest.mark.parametrize("module", ["RLM", "Flex"])
+def test_a_field_with_an_alias_comes_back_as_it_went(runtime, module):
+    class Item(pydantic.BaseModel):
+        unit_price: int = pydantic.Field(0, alias="unitPrice")
+
+    class Signature(dspy.Signature):
+        item: Item = dspy.InputField()
+        same: Item = dspy.OutputField()
+        saved: int = dspy.OutputField()
+
+    def get() -> Item:
+        return Item(unitPrice=7)
+
+    def put(item: Item) -> int:
+        return item.unit_price
+
+    factory, item, given = Interpreter.factory(runtime), Item(unitPrice=5), "same=item, saved=put(item=get())"
+    if module == "RLM":
+        done = solve(factory, Signature, [f"SUBMIT({given})"], {"item": item}, tools=[get, put])
+    else:
+        flex = dspy.Flex(Signature, tools=[get, put], interpreter_factory=factory)
+        source = f"class It(dspy.Module):\n  def forward(self, item):\n    return dspy.Prediction({given})"
+        flex.load_state({"module_src": source})
+        done = flex(item=item)
+    assert (done.same, done.saved) == (item, 7)
+
+
 def test_an_input_that_cannot_cross_raises_in_the_program(runtime):
     with pytest.raises(CodeInterpreterError, match=r'input "question".*cannot cross'):
         solve(Interpreter.factory(runtime), "question -> answer", ["SUBMIT('x')"], {"question": range})
@@ -246,6 +273,8 @@ def test_errors_crashes_and_timeouts_reach_the_model_and_the_run_goes_on(runtime
     expected = ["so far", "SyntaxError", "SIGSEGV", "[timeout]"]
     assert all(seen.startswith("[Error]") and part in seen for part, seen in zip(expected, outputs(done), strict=False))
     assert done.answer == "??"
+    assert "line 1" in outputs(done)[0] and "line 1" in outputs(done)[1]
+    assert not outputs(done)[1].startswith("[Error] [error]")
 
 
 def test_the_inputs_come_back_after_a_crash_that_lost_the_variables(where):

@@ -84,7 +84,7 @@ def _invoker(given: BaseTool, options: dict[str, Any]) -> Callable[..., Any]:
         function = getattr(given, "func", None) or getattr(given, "coroutine", None) or given._run
         return _with_presets(function, list(positional), named)
 
-    @Relay(convert, validates=isinstance(given.args_schema, type), by_alias=True)
+    @Relay(convert, validates=isinstance(given.args_schema, type))
     def invoke(**args: Any) -> Any:
         caller, call = _caller.get(), call_of(args)
         is_async = getattr(given, "func", True) is None or (caller.is_async and _has_async_form(given))

@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from .. import AsyncSession, CellhostError, Denial, current_call, tool
 from .._errors import NeedsApproval
 from .._tool import Relay, _options_of
+from .._values.plain import with_input_names
 from .._wire import to_tagged
 
 # Runs may share a session, so a call finds its run, and with it the deps, through the context of its cell.
@@ -114,8 +115,8 @@ class Functions:
                 to_tagged(result, "The result", records=True)
                 return result
             except CellhostError:
-                pass  # pydantic has a JSON form for more types than cross whole, such as its URLs.
-        return to_jsonable_python(result, bytes_mode="base64")
+                pass  # pydantic has a JSON form for more types than cross whole, such as its patterns.
+        return with_input_names(result, to_jsonable_python(result, bytes_mode="base64", by_alias=False))
 
 
 def _relay(name: str, given: ToolsetTool[Any]) -> Callable[..., Awaitable[Any]]:
@@ -127,7 +128,7 @@ def _relay(name: str, given: ToolsetTool[Any]) -> Callable[..., Awaitable[Any]]:
     # A tool that has only a JSON Schema, as one from MCP, has a validator that takes anything.
     validates = getattr(given.args_validator, "title", "any") != "any"
 
-    @Relay(lambda args: functions().convert(name, args), validates, by_alias=True)
+    @Relay(lambda args: functions().convert(name, args), validates)
     async def relay(**args: Any) -> Any:
         return await functions().call(name, args)
 

@@ -21,7 +21,7 @@ def take_apart(item: Any) -> tuple[str, object]:
         has_twin = item.dtype.kind in "biufcSU" and not isinstance(item.item(), numpy.generic)
         return ("", item.item()) if has_twin else ("numpy.scalar", numpy.asarray(item))
     if type(item) not in (numpy.ndarray, numpy.memmap):
-        raise NotJson(f"a {type(item).__name__} cannot cross. Convert it to a plain array")
+        raise NotJson(f"a value of type {type(item).__name__} cannot cross. Convert it to a plain array")
     if item.dtype.kind in NUMERIC_KINDS:
         file = io.BytesIO()
         numpy.save(file, item, allow_pickle=False)

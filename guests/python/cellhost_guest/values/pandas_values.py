@@ -48,7 +48,7 @@ def _parts(item: Any) -> tuple[str, object]:
         return "Period", [item.ordinal, item.freqstr]
     if isinstance(item, pandas.Interval):
         return "Interval", [item.left, item.right, item.closed]
-    raise NotJson(f"a {type(item).__name__} cannot cross. Convert it to a DataFrame or a Series")
+    raise NotJson(f"a value of type {type(item).__name__} cannot cross. Convert it to a DataFrame or a Series")
 
 
 def _is_named(index: Any) -> bool:

@@ -92,8 +92,10 @@ def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
         return list(item) if item.ndim else item[()]
     if kind.__name__ == "void" and item.dtype.names:
         return list(item)
-    if hasattr(kind, "__dataclass_fields__"):
-        return {name: getattr(item, name) for name in kind.__dataclass_fields__}
+    if is_record(item):
+        return record_of(item)
+    if is_text(item):
+        return str(item)
     if kind.__name__ in ("datetime64", "timedelta64"):
         return None if item != item else str(item)
     if kind.__name__ in ("longdouble", "clongdouble"):  # `tolist` would give it back as it is.
@@ -108,6 +110,54 @@ def simplify(item: Any, exact: bool, notify: Callable[[str], object]) -> object:
     if exact:
         raise NotJson(f"{kind.__name__} has no JSON form; convert it to a string, list or dict")
     return repr(item)
+
+
+def is_record(item: object) -> bool:
+    return hasattr(type(item), "__dataclass_fields__") or hasattr(type(item), "__pydantic_fields__")
+
+
+def is_text(item: object) -> bool:
+    """Whether it is a value that pydantic reads from text, such as a URL. The text of a secret is its mask."""
+    modules = ("pydantic.types", "pydantic.networks", "pydantic_core._pydantic_core", "ipaddress")
+    return any(base.__module__ in modules and "__str__" in vars(base) for base in type(item).__mro__)
+
+
+def record_of(item: Any) -> Any:
+    """A dataclass or a pydantic model as a dict."""
+    if hasattr(type(item), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(item)
+        return with_input_names(item, {field.name: getattr(item, field.name) for field in fields})
+    return with_input_names(item, item.model_dump(by_alias=False))
+
+
+def with_input_names(item: Any, dump: Any) -> Any:
+    """Renames the fields in a dump of `item` to what their models validate, which `by_alias` need not give.
+
+    A framework that gets the dict back would ignore any other name, and give the field its default.
+    """
+    if item is dump or not isinstance(dump, (dict, list, tuple)):
+        return dump
+    if getattr(type(item), "__pydantic_root_model__", False):
+        return with_input_names(item.root, dump)
+    if not isinstance(dump, dict):
+        is_alike = type(dump) in (list, tuple) and isinstance(item, (Sequence, Set)) and len(item) == len(dump)
+        return type(dump)(map(with_input_names, item, dump)) if is_alike else dump
+    if isinstance(item, Mapping) and len(item) == len(dump):
+        dump.update(list(zip(dump, map(with_input_names, item.values(), dump.values()), strict=True)))
+    if not is_record(item):
+        return dump
+    config = getattr(item, "model_config", None) or getattr(item, "__pydantic_config__", {})
+    fields = getattr(type(item), "__pydantic_fields__", {}) if config.get("validate_by_alias", True) else {}
+    named: dict[Any, Any] = {}
+    for name, entry in dump.items():
+        alias = getattr(fields.get(name), "validation_alias", None) or name
+        alias = getattr(alias, "choices", [alias])[0]
+        *outer, last = getattr(alias, "path", [alias])
+        holder = named
+        for key in outer:
+            holder = holder.setdefault(key, {})
+        holder[last] = with_input_names(getattr(item, str(name), None), entry)
+    return named
 
 
 def _as_pairs(pairs: object, clash: str, exact: bool, notify: Callable[[str], object]) -> object:

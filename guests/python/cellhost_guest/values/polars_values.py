@@ -15,7 +15,7 @@ def take_apart(item: Any) -> tuple[str, object]:
     if isinstance(item, polars.Series):
         return "polars.Series", item.to_frame()
     if not isinstance(item, polars.DataFrame):
-        raise NotJson(f"a {type(item).__name__} cannot cross. Collect it into a DataFrame")
+        raise NotJson(f"a value of type {type(item).__name__} cannot cross. Collect it into a DataFrame")
     if polars.Object in item.dtypes:
         raise NotJson("a polars column of objects cannot cross")
     file = io.BytesIO()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, MappingView
 from enum import Enum
 from importlib import import_module
 
-from .plain import MAX_DEPTH, MAX_SAFE_INTEGER, NotJson
+from .plain import MAX_DEPTH, MAX_SAFE_INTEGER, NotJson, is_record, is_text, record_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _AS_THEY_ARE = {str, bool, type(None)}
 _TOKEN = r"\[[A-Z]\w*_[0-9a-f]{16}\]"
 
 
-def encode(value: object, *, records: bool = False, by_alias: bool = False) -> Any:
+def encode(value: object, *, records: bool = False) -> Any:
     """Raises NotJson for what cannot cross. With `records`, a dataclass or a model is a dict, and an enum its value."""
 
     def convert(item: Any, depth: int) -> Any:
@@ -40,7 +40,7 @@ def encode(value: object, *, records: bool = False, by_alias: bool = False) -> A
             return each(item, depth + 1)
         if kind is dict and all(type(key) is str and not _needs_pairs(key) for key in item):
             return {key: convert(entry, depth + 1) for key, entry in item.items()}
-        tag, parts = _take_apart(item, records, by_alias)
+        tag, parts = _take_apart(item, records)
         inner = convert(parts, depth + 1)
         return {PREFIX + tag: inner} if tag else inner
 
@@ -67,7 +67,7 @@ def _needs_pairs(key: str) -> bool:
     return key.isdigit() or key.startswith(PREFIX)
 
 
-def _take_apart(item: Any, records: bool, by_alias: bool) -> tuple[str, object]:
+def _take_apart(item: Any, records: bool) -> tuple[str, object]:
     """A tag, and the simpler value that it holds. Another subclass of a built-in type crosses as that type."""
     kind = type(item)
     bases = [f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
@@ -75,10 +75,8 @@ def _take_apart(item: Any, records: bool, by_alias: bool) -> tuple[str, object]:
         return import_module(f"{__package__}.{library}_values").take_apart(item)
     if records and isinstance(item, Enum):
         return "", item.value
-    if records and hasattr(kind, "__dataclass_fields__"):
-        return "", {field.name: getattr(item, field.name) for field in import_module("dataclasses").fields(item)}
-    if records and "pydantic.BaseModel" in bases:
-        return "", item.model_dump(by_alias=by_alias)
+    if records and is_record(item):
+        return "", record_of(item)
     if kind is int:
         return "int", str(item) if item.bit_length() < 2000 else hex(item)  # Python refuses very long decimals.
     if kind is float:
@@ -90,7 +88,11 @@ def _take_apart(item: Any, records: bool, by_alias: bool) -> tuple[str, object]:
         return "", dict(item)
     if isinstance(item, MappingView):
         return "", list(item)  # pyright: ignore[reportArgumentType]
-    raise NotJson(f"a {kind.__name__} cannot cross. Convert it to built-in types, such as a dict, or pass a file")
+    if records and is_text(item):
+        return "", str(item)
+    raise NotJson(
+        f"a value of type {kind.__name__} cannot cross. Convert it to built-in types, such as a dict, or pass a file"
+    )
 
 
 def _pairs(item: Any) -> list[list[object]]:
