@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import inspect
 import itertools
 import secrets
@@ -16,8 +17,9 @@ from smolagents.local_python_executor import CodeOutput, InterpreterError, Pytho
 from . import AsyncRuntime, Cell, CellhostError, Runtime, Session, current_call, tool
 from ._rules import refuse_stray_rules
 from ._tool import Relay
+from ._values.plain import is_record, record_of
 from ._waiting import run_blocking
-from ._wire import digest_of, to_tagged
+from ._wire import digest_of, from_tagged, to_tagged
 
 __all__ = ["Executor"]
 
@@ -68,11 +70,12 @@ class Executor(PythonExecutor):
             return number
 
         for name, value in variables.items():
-            packed = _pack(value, number_of)
-            self.session.set(name, packed)
+            encoded = to_tagged(_pack(value, number_of, _fields_of), name, records=True)
+            self.session.set(name, from_tagged(encoded, name))
             if not isinstance(value, str | bytes | int | float | None):
-                digests[name] = _digest(packed)
+                digests[name] = digest_of(encoded)
         self.session.set("__numbers", list(shared))
+        self.session.set("__read_only", _overlapping(shared))
         self._variables, self._shared, self._agreed = dict(variables), shared, {}
         self._bind(list(variables))
         self._agreed = {name: (digest, self.session.get(f"__stamp_{name}")) for name, digest in digests.items()}
@@ -136,7 +139,14 @@ class Executor(PythonExecutor):
         numbers, edited, left = _numbered(self._shared), {}, []
 
         def own_digest(name: str) -> bytes:
-            return _digest(_pack(self._variables[name], lambda part: numbers.get(id(part))))
+            return _digest(_pack(self._variables[name], lambda part: numbers.get(id(part)), _fields_of))
+
+        def is_settled(old: Any, new: Any) -> bool:
+            if _digest(_pack(old, None, _fields_of)) == _digest(_pack(new, None, _fields_of)):
+                return True
+            if is_record(old) and not _set_fields(old, new):
+                left.append(f"An edit to a field of {type(old).__name__} lasts only for this run.")
+            return is_record(old)
 
         for name, (own, theirs) in self._agreed.items():
             lasts = f"Edits to {name} last only for this run"
@@ -151,7 +161,7 @@ class Executor(PythonExecutor):
                 left.append(f"{lasts}. {error.message}")
         for packed, _ in edited.values():
             try:
-                _unpack(packed, dict(self._shared), lambda old, new: _digest(_pack(old)) == _digest(_pack(new)))
+                _unpack(packed, dict(self._shared), is_settled)
             except (TypeError, ValueError) as error:
                 left.append(f"An edit to an argument lasts only for this run: {error}")
         self._agreed |= {name: (own_digest(name), stamp) for name, (_, stamp) in edited.items()}
@@ -207,30 +217,74 @@ def _last_value(cell: Cell) -> Any:
 
 
 def _digest(packed: Any) -> bytes:
-    return digest_of(to_tagged(packed, "It"))
+    return digest_of(to_tagged(packed, "It", records=True))
+
+
+def _fields_of(value: Any) -> Any:
+    """A dataclass is taken apart before it crosses, so that the objects in it get their numbers."""
+    return record_of(value) if dataclasses.is_dataclass(type(value)) else value
+
+
+def _set_fields(old: Any, new: Any) -> bool:
+    """Says whether it could. A pydantic model crosses as its dump, which may lack or mask what the model holds."""
+    if hasattr(old, "__pydantic_fields__") or old.__dataclass_params__.frozen or list(new) != list(record_of(old)):
+        return False
+    for name, value in new.items():
+        setattr(old, name, value)
+    return True
+
+
+def _overlapping(shared: dict[int, Any]) -> list[int]:
+    """The arrays that may share memory with another. Their copies do not, so an edit would reach only one of them."""
+    spans = []
+    for number, array in shared.items():
+        if type(array).__name__ in ("ndarray", "memmap") and array.size:
+            reach = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+            start = array.ctypes.data + sum(each for each in reach if each < 0)
+            spans.append((start, start + sum(map(abs, reach)) + array.itemsize, number))
+    found, furthest = set(), (0, 0)
+    for start, end, number in sorted(spans):
+        if start < furthest[0]:
+            found |= {number, furthest[1]}
+        furthest = max(furthest, (end, number))
+    return list(found)
 
 
 def _numbered(shared: dict[int, Any]) -> dict[int, int]:
     return {id(part): number for number, part in shared.items()}
 
 
-def _pack(value: Any, number_of: Callable[[Any], int | None] = lambda _: None) -> Any:
+def _pack(
+    value: Any, number_of: Callable[[Any], int | None] | None = None, simplify: Callable[[Any], Any] = lambda it: it
+) -> Any:
     """An object that has a number takes it along, so that the other side can tell which of its own is meant."""
     if type(value) in (str, bytes, int, float, bool, type(None)):
         return value
-    number = number_of(value)
-    contents = _contents(value, lambda item: _pack(item, number_of))
+    number = number_of and number_of(value)
+    contents = _contents(simplify(value), lambda item: _pack(item, number_of, simplify), bool(number_of))
     return contents if number is None else {"cellhost/shared": [number, contents]}
 
 
-def _contents(value: Any, pack: Callable[[Any], Any]) -> Any:
+def _collections() -> dict[str, Any]:
+    from collections import Counter, OrderedDict, deque
+
+    return {kind.__name__: kind for kind in (Counter, OrderedDict, dict, list, tuple, set, frozenset, deque)}
+
+
+def _contents(value: Any, pack: Callable[[Any], Any], is_numbered: bool) -> Any:
     """Images cross as their pixels, so that the program never parses an image file from the sandbox."""
     import sys
 
     if type(value) in (list, tuple):
         return type(value)(map(pack, value))
-    if type(value) is dict:
+    is_dict = bool(type(value) is dict)
+    if is_dict and not (is_numbered and any(type(key) is not str for key in value)):
         return {key: pack(item) for key, item in value.items()}
+    # What has a number cannot be hashed, so keys and members go in a list.
+    for name, kind in _collections().items() if is_numbered else ():
+        if isinstance(value, kind):
+            items = [[pack(key), pack(item)] for key, item in value.items()] if issubclass(kind, dict) else None
+            return {"cellhost/items": [name, items or list(map(pack, value)), getattr(value, "maxlen", None)]}
     if type(value).__module__ == "smolagents.agent_types":  # One run's wrapped answer may be the next one's input.
         value = value.to_raw()
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
@@ -250,9 +304,17 @@ def _unpack(
         return value
     if shared is not None and value.keys() == {"cellhost/shared"}:
         number, new = _unpack(value["cellhost/shared"], shared, is_same)
+        if type(new).__hash__:  # It cannot have been edited, and the first copy is the one that has the number.
+            return shared[number] if number in shared else shared.setdefault(number, _with_identity(new))
         old = shared.get(number, new)
         shared[number] = old if old is new or is_same(old, new) else _refilled(old, new)
         return shared[number]
+    if shared is not None and value.keys() == {"cellhost/items"}:
+        name, items, maxlen = _unpack(value["cellhost/items"], shared, is_same)
+        kind = _collections().get(name)
+        if not kind or type(items) is not list:
+            raise ValueError(f"A {name} came without its items.")
+        return kind(items, maxlen) if maxlen is not None else kind(dict(items) if issubclass(kind, dict) else items)
     if value.keys() != {"cellhost/image"}:
         return {key: _unpack(item, shared, is_same) for key, item in value.items()}
     from PIL import Image
@@ -267,6 +329,17 @@ def _unpack(
     if transparency is not None:
         image.info["transparency"] = transparency
     return image
+
+
+def _with_identity(value: Any) -> Any:
+    """An enum or a numpy number crosses as its plain value. This one can be told from its equals, wherever it moves."""
+    kind = type(value)
+    if kind not in (str, bytes, int, float):
+        return value
+    classes = vars(_with_identity)
+    if kind.__name__ not in classes:
+        classes[kind.__name__] = type(kind.__name__, (kind,), {"__reduce__": lambda it: (kind, (kind(it),))})
+    return classes[kind.__name__](value)
 
 
 def _refilled(old: Any, new: Any) -> Any:
@@ -339,13 +412,20 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
 
     names = vars(sys.modules["__main__"])
     shared = names.get("__shared", {})
+    for part in shared.values() if variables else ():
+        if type(part).__name__ == "ndarray":
+            part.flags.writeable = True
     for name in variables:
         names[name] = _unpack(names[name], shared)
         names[f"__input_{name}"] = Computed(packed, names[name])
         names[f"__stamp_{name}"] = Computed(stamp, names[name])
+    for number in names.pop("__read_only", ()):
+        shared[number].flags.writeable = False
     names["__shared"] = {number: shared[number] for number in names.pop("__numbers", shared)}
     names.update({name: bare(name, order) for name, order in inputs.items()})
 
 
-_SOURCES = map(inspect.getsource, (_numbered, _pack, _contents, _unpack, _refilled, _bind))
+_SOURCES = map(
+    inspect.getsource, (_numbered, _pack, _collections, _contents, _unpack, _with_identity, _refilled, _bind)
+)
 _BIND = "\n".join(["from __future__ import annotations", *_SOURCES])

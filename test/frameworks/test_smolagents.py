@@ -1,5 +1,7 @@
 import asyncio
 import collections
+import dataclasses
+import enum
 import gc
 import os
 import subprocess
@@ -13,6 +15,7 @@ os.environ.update(HF_HUB_OFFLINE="1")
 import cellhost
 import numpy as np
 import pandas as pd
+import pydantic
 import pytest
 from cellhost.smolagents import Executor
 from PIL import Image
@@ -109,6 +112,42 @@ def test_the_code_edits_the_programs_own_objects_as_on_the_local_executor(runtim
     ours = ends(Executor(runtime))
     assert ours == ends(None)
     assert ours[:4] == ([[1, 2], [1, 2]], [1, 2], 100, 2)
+
+
+def test_an_edit_keeps_the_types_of_what_crossed_as_something_plainer(runtime):
+    def ends(executor):
+        todo = [State.OPEN, Level.LOW, 1, np.float32(2), Job(Level.LOW), State.OPEN]
+        given = {"todo": todo, "done": [], "by": collections.defaultdict(list, {State.OPEN: {Level.LOW}}), "n": [0]}
+        code = "todo.reverse(); done.append(todo.pop()); by['open'].add(5); by['new'] = 1; n[0] += 1"
+        agent = agent_of(executor, code, *["done.append(todo.pop()); final_answer(1)"] * 2)
+        agent.run("Go.", additional_args=given)
+        agent.run("More.")
+        return repr(given)
+
+    State, Level = enum.Enum("State", {"OPEN": "open"}, type=str), enum.IntEnum("Level", {"LOW": 1})
+    Job = dataclasses.make_dataclass("Job", ["level"])
+    assert ends(Executor(runtime)) == ends(None)
+
+
+def test_a_dataclass_takes_edits_and_a_model_says_that_it_does_not(runtime):
+    class User(pydantic.BaseModel):
+        name: str
+
+    job, users = dataclasses.make_dataclass("Job", ["tries", "log"])(0, log := []), [User(name="ada")]
+    code = "job['tries'] += 1; job['log'].append(users[0]['name']); users[0]['name'] = 'bob'"
+    agent = agent_of(Executor(runtime), code, "final_answer(1)")
+    agent.run("Go.", additional_args={"job": job, "users": users})
+    assert (job.tries, job.log is log, log, users) == (1, True, ["ada"], [User(name="ada")])
+    assert "field of User lasts only for this run" in agent.model.read
+
+
+def test_an_array_and_its_view_cannot_diverge(runtime):
+    whole, other = np.arange(4), np.arange(4)
+    given = {"whole": whole, "view": whole[:0:-1], "head": other[:2], "tail": other[2:]}
+    agent = agent_of(Executor(runtime), "whole += 1", "view[0] = 9", "tail += 1; final_answer(1)")
+    agent.run("Go.", additional_args=given)
+    assert ["read-only" in str(step.error) for step in steps(agent)] == [True, True, False]
+    assert (whole.tolist(), other.tolist()) == ([0, 1, 2, 3], [0, 1, 3, 4])
 
 
 def test_an_edit_that_cannot_reach_the_program_is_named_and_overwrites_nothing(runtime):
