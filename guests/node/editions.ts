@@ -56,7 +56,7 @@ function stampOf(path: string): string | undefined {
   }
 }
 
-function digestOf(path: string): string | undefined {
+export function digestOf(path: string): string | undefined {
   try {
     return createHash("sha1").update(readFileSync(path)).digest("hex");
   } catch {

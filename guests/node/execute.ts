@@ -4,7 +4,7 @@ import { never } from "./builtins.ts";
 import { type CompiledCell, compileCell } from "./compile/cell.ts";
 import { evaluate } from "./evaluate.ts";
 import type { PastCell } from "./history.ts";
-import { importBindings } from "./modules.ts";
+import { type Imported, importBindings } from "./modules.ts";
 import { define, expectDeclaration, hoist } from "./namespace.ts";
 import { notify } from "./notices.ts";
 import { watchBuiltins } from "./state/patches.ts";
@@ -54,7 +54,7 @@ export async function execute({
       if (codeOf(error) === "ERR_MODULE_NOT_FOUND" && isEarly) error.message += IMPORTS_FIRST;
       throw locate(error, file, entry.line, 0);
     });
-    for (const [name, value] of (await wait(loading)) as [string, unknown][]) define(name, value, true);
+    for (const [name, value, follows] of (await wait(loading)) as Imported[]) define(name, value, true, follows);
   };
   for (const entry of imports) if (!entry.late) await link(entry);
   watchBuiltins(names, assigned);

@@ -6,6 +6,7 @@ import { receive, useReader } from "./calls.ts";
 import { interruptCell, reportCell, startCell } from "./cell.ts";
 import { MAIN_FD, send, sendStarted, useNonce } from "./channel.ts";
 import { markEnvironment } from "./checkpoint/environment.ts";
+import { installRerun } from "./checkpoint/rerun.ts";
 import { restore } from "./checkpoint/restore.ts";
 import { save } from "./checkpoint/save.ts";
 import { installToString } from "./compile/marks.ts";
@@ -71,6 +72,7 @@ async function start(frame: Hello): Promise<void> {
   installRandom(hello.seed);
   installStarted();
   installDescriptors();
+  installRerun();
   installRegister();
   installUuids();
   installGitDates();

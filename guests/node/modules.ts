@@ -13,11 +13,11 @@ import type { Import } from "./compile/module-syntax.ts";
 import { files, setFiles, takeStale, type Watched, watch } from "./editions.ts";
 import { history } from "./history.ts";
 import type { News } from "./hooks.ts";
-import { watchPackageGlobals } from "./namespace.ts";
+import { type Export, watchPackageGlobals } from "./namespace.ts";
 import { notify } from "./notices.ts";
 import { GUEST_DIR, guestFile } from "./own-files.ts";
 import { alternativesTo, installedBase, isWithinReach, packageOf } from "./packages.ts";
-import { keyOf, moduleOf, type WorkspaceModule, workspaceModules } from "./workspace-modules.ts";
+import { homes, keyOf, lastImport, moduleOf, type WorkspaceModule, workspaceModules } from "./workspace-modules.ts";
 import { wrap } from "./wrap.ts";
 
 export interface ModuleName {
@@ -26,6 +26,7 @@ export interface ModuleName {
 }
 
 type Namespace = Record<string, unknown>;
+export type Imported = [name: string, value: unknown, follows?: Export];
 
 /** What both loaders hold of the user's files. */
 export interface Loaders {
@@ -223,16 +224,14 @@ export async function importFrom(specifier: string, file = CELL_FILE): Promise<N
 }
 
 /** The variables that an import statement declares. */
-export async function importBindings(
-  { specifier, bindings, mayBeType }: Import,
-  file?: string,
-): Promise<[string, unknown][]> {
+export async function importBindings({ specifier, bindings, mayBeType }: Import, file?: string): Promise<Imported[]> {
   const namespace = await importFrom(specifier, file);
-  return bindings.flatMap(({ local, imported }): [string, unknown][] => {
+  return bindings.flatMap(({ local, imported }): Imported[] => {
     if (imported === undefined) return [[local, namespace]];
     // Node finds only some of the names that a CommonJS module exports.
     const holder = [namespace, Object(namespace.default)].find((candidate) => imported in candidate);
-    if (holder) return [[local, holder[imported]]];
+    const isLive = holder === namespace && homes.has(namespace);
+    if (holder) return [[local, holder[imported], isLive ? { namespace, key: imported } : undefined]];
     if (mayBeType?.(local)) return [];
     throw new SyntaxError(
       `The module '${specifier}' has no export named '${imported}'. For a type, use \`import type\`.`,
@@ -253,13 +252,35 @@ function requestFor(specifier: string, file: string): string {
   return `cellhost:${request}`;
 }
 
-function forgetEdited(): void {
+/** These files, and all that import them by any route. */
+export function withImporters(paths: string[]): Set<string> {
+  hearHooks();
+  noteChildren();
+  const all = new Set(paths);
+  for (const path of all) for (const held of [files, imported]) held.get(path)?.importers.forEach(all.add, all);
+  return all;
+}
+
+/** Whether an addon or SQLite is loaded, which reach files and the network without Node. */
+export function hasNativeCode(): boolean {
+  const builtins: string[] = Reflect.get(process, "moduleLoadList");
+  return (
+    builtins.includes("NativeModule sqlite") || Object.keys(ownRequire.cache).some((path) => path.endsWith(".node"))
+  );
+}
+
+function noteChildren(): void {
   // A module that `import` put in the cache may not know its own path.
   const paths = new Map(Object.entries(ownRequire.cache).map(([path, module]) => [module, path]));
   for (const [module, path] of paths) {
     if (path.includes("/node_modules/") || path.startsWith(GUEST_DIR)) continue;
     for (const child of module?.children ?? []) watch(paths.get(child) ?? child.id ?? path, path);
   }
+}
+
+function forgetEdited(): void {
+  lastImport.at = performance.now();
+  noteChildren();
   for (const path of takeStale()) {
     if (ownRequire.cache[path]) forgotten.add(path);
     delete ownRequire.cache[path];

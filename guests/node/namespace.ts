@@ -16,9 +16,9 @@ const BROWSER_GLOBALS = ["window", "document", "self", "define"];
 // A file that found the cells' `module` would take itself for the main one.
 const reserved = new Set([...nodeGlobals, ...BROWSER_GLOBALS, "module", "exports"]);
 const inherent = new Set(Object.keys(globalThis));
-/** The getters that stand for variables, and whether the variable is a constant. */
-const accessors = new WeakMap<object, boolean>();
-const packageGlobals = new Set<string>();
+/** The getters that stand for variables. */
+const accessors = new WeakMap<object, Pick<Binding, "constant" | "follows">>();
+const packageGlobals = new Set<string | symbol>();
 let resultAssigned = false;
 
 /** A function may also be written before the variable that it uses, which is likely only for these few names. */
@@ -50,20 +50,20 @@ export function lend(name: string, value: unknown): () => void {
 }
 
 /** Creates or replaces a variable, whatever it was before. */
-export function define(name: string, value: unknown, constant = false): void {
+export function define(name: string, value: unknown, constant = false, follows?: Export): void {
   packageGlobals.delete(name);
   if (name === "result") resultAssigned = true;
   if (!constant && name !== "result") {
     place(name, { value, writable: true, enumerable: true });
     return;
   }
-  const get = () => value;
+  const get = follows ? () => follows.namespace[follows.key] : () => value;
   const set = (next: unknown) => {
     if (constant) throw new TypeError(`Assignment to constant variable ${name}. Declare it again to replace it.`);
     value = next;
     resultAssigned = true;
   };
-  accessors.set(get, constant);
+  accessors.set(get, { constant, follows });
   place(name, { get, set, enumerable: true });
 }
 
@@ -88,7 +88,7 @@ export function expectDeclaration(name: string, constant: boolean): () => void {
     if (error.stack?.split("\n")[1]?.includes("<cell ")) throw error;
     return undefined;
   };
-  accessors.set(get, false);
+  accessors.set(get, { constant: false });
   place(name, { get, set: (value) => define(name, value, constant), enumerable: before?.enumerable ?? false });
   return () => {
     if (Object.getOwnPropertyDescriptor(holder, name)?.get !== get) return;
@@ -111,9 +111,16 @@ export function names(): string[] {
   return [...new Set([...own, ...Object.keys(shadows)])];
 }
 
+/** A name of one of the workspace's ES modules, which the module may assign to. */
+export interface Export {
+  namespace: Holder;
+  key: string;
+}
+
 export interface Binding {
   value: unknown;
   constant: boolean;
+  follows?: Export;
   /** The code defined it with a getter of its own, which was not called. */
   computed?: PropertyDescriptor;
 }
@@ -133,20 +140,28 @@ export function setBindings(wanted: Bindings): void {
     if (given.has(name)) give(name, given.get(name));
     else Reflect.deleteProperty(holderOf(name), name);
   }
-  for (const [name, { value, constant, computed }] of wanted) {
+  for (const [name, { value, constant, computed, follows }] of wanted) {
     if (Object.getOwnPropertyDescriptor(holderOf(name), name)?.configurable === false)
       Reflect.set(globalThis, name, value);
     else if (computed) place(name, computed);
-    else define(name, value, constant);
+    else define(name, value, constant, follows);
   }
 }
 
 /** The function returned takes the globals that have appeared meanwhile for a package's, but for those that the cell names. */
 export function watchPackageGlobals(): () => void {
-  const before = new Set([...Object.getOwnPropertyNames(globalThis), ...(history.last?.names ?? [])]);
+  const before = new Set([...Reflect.ownKeys(globalThis), ...(history.last?.names ?? [])]);
   return () => {
-    for (const name of Object.keys(globalThis)) if (!before.has(name)) packageGlobals.add(name);
+    for (const name of [...Object.keys(globalThis), ...globalSymbols()])
+      if (!before.has(name)) packageGlobals.add(name);
   };
+}
+
+/** Those that neither Node nor a package has put there. */
+export function globalSymbols(): symbol[] {
+  const isOwn = (key: symbol) =>
+    Object.getOwnPropertyDescriptor(globalThis, key)?.enumerable && !packageGlobals.has(key);
+  return Object.getOwnPropertySymbols(globalThis).filter(isOwn);
 }
 
 export function lookUp(name: string): Binding | undefined {
@@ -155,10 +170,8 @@ export function lookUp(name: string): Binding | undefined {
     (inherent.has(name) ? undefined : Object.getOwnPropertyDescriptor(globalThis, name));
   if (!found?.enumerable) return undefined;
   if (!found.get) return { value: found.value, constant: false };
-  const constant = accessors.get(found.get);
-  return constant === undefined
-    ? { value: undefined, constant: false, computed: found }
-    : { value: found.get(), constant };
+  const known = accessors.get(found.get);
+  return known ? { value: found.get(), ...known } : { value: undefined, constant: false, computed: found };
 }
 
 /** Starts to watch for an assignment to `result`, which need not have been declared. */

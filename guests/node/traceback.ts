@@ -18,7 +18,7 @@ export function hideOwnFrames(): void {
   const isTheirs = (site: NodeJS.CallSite) => !site.getFileName()?.startsWith(OURS);
   Error.prepareStackTrace = (error, sites) => format(error, sites.filter(isTheirs));
   // The hidden frames count towards the limit.
-  Error.stackTraceLimit = 20;
+  Error.stackTraceLimit = 23;
 }
 
 /** Keeps a cell's text, so that tracebacks can quote it. */

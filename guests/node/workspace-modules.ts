@@ -29,6 +29,10 @@ export interface WorkspaceModule extends Pick<ModuleFacts, "how" | "path" | "dig
   digests: Map<string, string>;
   /** The variables whose state cannot all be read. */
   unreadable: Set<string>;
+  /** Without any, it is a script or a plugin. */
+  hasExports: boolean;
+  /** How long the import that ran it had taken by its end. */
+  loadMs: number;
   /** Is called by the module's last statement. */
   finish(): void;
 }
@@ -45,6 +49,8 @@ export interface Home {
 
 /** Those that an import would give, by `keyOf`, in the order in which they ran. */
 export const workspaceModules = new Map<string, WorkspaceModule>();
+/** When a cell last asked for a module. */
+export const lastImport = { at: 0 };
 /** Symbols have homes too. */
 export const homes = new WeakMap<object, Home>();
 

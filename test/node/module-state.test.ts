@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openProject, writeFiles } from "./support.ts";
@@ -119,4 +119,78 @@ test("a module's lines, columns and function texts are as they were written", as
   )) as string[];
   expect(source).toBe(text.replace("export ", ""));
   expect(stack).toContain("lib.mjs:2:48");
+});
+
+test("a failed write's traceback reaches the cell's line", async () => {
+  const { session } = await openProject();
+  const { error } = await session.run(`require("fs").appendFileSync("no/such", Buffer.from("a"))`);
+  expect(error?.traceback).toContain("<cell 1>:1");
+});
+
+test("a restore changes no file, however its modules write, and what they opened goes on at the end", async () => {
+  const { run, value, reopen, workspace } = await openProject({
+    "report.cjs": `const fs = require("node:fs"), { writeFileSync } = fs
+      writeFileSync("sync.txt", "head;"); fs.appendFile("callback.txt", "head;", () => {})
+      fs.rmSync("out", { recursive: true, force: true }); fs.mkdirSync("out"); writeFileSync("gone.txt", "")
+      writeFileSync("draft", "head;"); const draft = fs.readFileSync("draft", "utf8"); fs.renameSync("draft", "moved.txt")
+      const stream = fs.createWriteStream("stream.txt"); stream.write("he"); stream.write("a"); stream.write("d;")
+      const ready = fs.promises.open("handle.txt", "w").then(async (file) => { await file.write("head;"); await file.close() })
+      exports.add = async (text) => {
+        await ready; await new Promise((done) => stream.write(text, done))
+        for (const name of ["sync", "callback", "moved", "handle", "out/rows"]) fs.appendFileSync(name + ".txt", text)
+        return draft
+      }`,
+  });
+  await run(`const { add } = require("./report.cjs"); await add("1;"); require("fs").rmSync("gone.txt")`);
+  await reopen();
+  expect(await value(`await add("2;")`)).toBe("head;");
+  const read = (name: string) => readFileSync(join(workspace, `${name}.txt`), "utf8");
+  for (const name of ["sync", "callback", "moved", "handle", "stream"]) expect(read(name), name).toBe("head;1;2;");
+  expect(read("out/rows")).toBe("1;2;");
+  expect(readdirSync(workspace).filter((name) => /gone|draft/.test(name))).toEqual([]);
+});
+
+test("what a module's top level does, at once or later, neither overrides nor doubles the restored state", async () => {
+  const { run, value, reopen } = await openProject({
+    "db.mjs": `import { readFile } from "node:fs/promises"
+      process.env.DB = "prod"; export const users = [], rules = []; export let isOpen = false; export const close = () => { isOpen = false }
+      export const ready = readFile("db.mjs").then(() => new Promise((done) => setTimeout(done, 20))).then(() => { users.push("ann"); isOpen = true })`,
+    "tax.mjs": `import { rules } from "./db.mjs"; rules.push((n) => n * 2)`,
+  });
+  await run(`import { users, rules, isOpen, close, ready } from "./db.mjs"; import "./tax.mjs"
+    await ready; users.push("bob"); close(); process.env.DB = "test"`);
+  expect(await reopen()).not.toMatch(/tax|users|rules|isOpen/);
+  await run(`await ready; await import("./tax.mjs")`);
+  expect(await value("[users, rules.length, isOpen, process.env.DB]")).toEqual([["ann", "bob"], 1, false, "test"]);
+});
+
+test("a restore runs no script's program again, and names what a module that it needs has repeated or left undone", async () => {
+  const start = (file: string) => `require("node:child_process").execSync("echo >> ${file}")`;
+  const { run, reopen, workspace } = await openProject({
+    "lib.cjs": `${start("lib.txt")}; exports.seen = []; setTimeout(() => {}, 60_000)`,
+    "counts.cjs": `let sent = 0; setImmediate(() => { ${start("counts.txt")}; sent++ })`,
+    "uses.cjs": `require("./lib.cjs").seen.push(1); ${start("uses.txt")}`,
+  });
+  await run(
+    `const { seen } = require("./lib.cjs"); require("./counts.cjs"); require("./uses.cjs"); await new Promise(setImmediate)`,
+  );
+  const notices = await reopen();
+  expect(notices).toContain("ran their programs a second time: lib.cjs.");
+  expect(notices).toContain("their timers were stopped: lib.cjs.");
+  expect(notices).toMatch(/next imported: (counts.cjs, uses.cjs|uses.cjs, counts.cjs)\./);
+  expect(["counts.txt", "uses.txt"].map((name) => readFileSync(join(workspace, name), "utf8"))).toEqual(["\n", "\n"]);
+  expect(await run("seen")).toBe("[ 1 ]");
+});
+
+test("an imported name follows its variable, and an earlier copy of a module is not taken for an edit", async () => {
+  const { run, value, undo, reopen } = await openProject({
+    "m.mjs": "export let n = 0; export const inc = () => ++n",
+    "c.cjs": "let n = 0; exports.next = () => ++n",
+  });
+  await run(`import { n, inc } from "./m.mjs"; inc(); const old = require("./c.cjs"); old.next()
+    delete require.cache[require.resolve("./c.cjs")]; const fresh = require("./c.cjs")`);
+  await undo("inc()");
+  expect(await value("[n, inc(), n]")).toEqual([1, 2, 2]);
+  expect(await reopen()).toMatch(/^These had been loaded more than once[^\n]*: c.cjs \(without its own `n`\)\.$/);
+  expect(await value("[n, inc(), n, fresh.next()]")).toEqual([2, 3, 3, 1]);
 });

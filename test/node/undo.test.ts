@@ -240,3 +240,32 @@ test("an undo says so if it takes back the work of an earlier cell's timer that 
   await run("const rows = [], timer = setTimeout(() => rows.push(1), 60_000)");
   expect(await undo("clearTimeout(timer)")).toContain("what they did since is lost: 1 timer.");
 });
+
+test("Node's settings and search parameters go back in an undo and outlive a restart, or are named", async () => {
+  const { run, undo, value, reopen } = await openProject();
+  await run(`import { inspect } from "node:util"; import Events from "node:events"
+    const url = new URL("http://a.test/?a=1"), ofUrl = url.searchParams, alone = new URLSearchParams("a=1"), keys = [1].keys()`);
+  const change = `Events.defaultMaxListeners = 50; inspect.defaultOptions.depth = Infinity; process.argv.push("-n"); process.umask(0o77)
+    ofUrl.set("a", "2"); alone.append("b", "2"); globalThis[Symbol.for("k")] = 3`;
+  const look = `[Events.defaultMaxListeners, inspect.defaultOptions.depth, process.argv[2], process.umask(), url.search, alone, ofUrl === url.searchParams].join()`;
+  const before = await value(look);
+  await undo(change);
+  expect(await value(`[${look}, Symbol.for("k") in globalThis]`)).toEqual([before, false]);
+  await run(change);
+  const notices = await reopen();
+  expect(notices).toContain("`keys` (it holds an iterator).");
+  expect(notices).toContain("`globalThis[Symbol(k)]`");
+  expect(await value(look)).toBe("50,Infinity,-n,63,?a=2,a=1&b=2,true");
+});
+
+test("an instance of a package's class goes back with all its parts, or stays whole and is named", async () => {
+  const { run, undo, value } = await openProject({
+    "node_modules/lists/index.js": `class Open { items = []; add() { this.items.push(0) } get size() { return this.items.length } }
+      class Closed { #size = 0; add() { this.#size++ } get size() { return this.#size } }
+      const listOf = (Part) => class { count = 0; part = new Part(); add() { this.count++; this.part.add() } }
+      module.exports = { A: listOf(Open), B: listOf(Closed) }`,
+  });
+  await run(`const { A, B } = require("lists"), a = new A(), b = new B()`);
+  expect(named(await undo("a.add(); b.add()"))).toContain("b");
+  expect(await value("[a.count, a.part.size, b.count, b.part.size]")).toEqual([0, 0, 1, 1]);
+});

@@ -1,12 +1,13 @@
-import { URL } from "node:url";
+import { URL, URLSearchParams } from "node:url";
 import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
 import { typeOf } from "../variables.ts";
 import { describeFunction, hasPrivateState } from "./describe-function.ts";
+import { ownValue } from "./internals.ts";
 import { addressOf } from "./known.ts";
 import { hidesState, isFromLibrary } from "./library-class.ts";
 
-export const CONTAINERS = { Object, Array, Map, Set, Date, RegExp, Error, URL, ArrayBuffer };
+export const CONTAINERS = { Object, Array, Map, Set, Date, RegExp, Error, URL, URLSearchParams, ArrayBuffer };
 export const VIEWS = {
   ...{ Int8Array, Uint8Array, Uint8ClampedArray, Int16Array, Uint16Array, Int32Array, Uint32Array },
   ...{ Float32Array, Float64Array, BigInt64Array, BigUint64Array, DataView },
@@ -19,8 +20,11 @@ const shapes = new Map<unknown, Shape>([
   [Buffer.prototype, "Uint8Array"],
 ]);
 
-/** Which built-in kind of object this is, or what it is if it may have state that its properties do not show. */
-export function shapeOf(value: object): Shape | { hidden: string } {
+/**
+ * Which built-in kind of object this is, or what it is if it may have state that its properties do not show.
+ * An object that is to go back `inPlace` may be of a class that its package does not export.
+ */
+export function shapeOf(value: object, inPlace = false): Shape | { hidden: string } {
   if (types.isProxy(value)) return { hidden: "a Proxy" };
   if (types.isArgumentsObject(value)) return { hidden: "an arguments object" };
   const prototype = Object.getPrototypeOf(value);
@@ -33,9 +37,13 @@ export function shapeOf(value: object): Shape | { hidden: string } {
   for (; link && !shapes.has(link) && !addressOf(link); link = Object.getPrototypeOf(link)) {
     if (types.isProxy(link)) return { hidden: "a Proxy" };
     const maker = Object.getOwnPropertyDescriptor(link, "constructor")?.value;
+    if (/^[\w ]+ Iterator$|^Iterator Helper$/.test(tagOf(link))) return { hidden: "an iterator" };
     if (typeof maker !== "function" || types.isProxy(maker)) continue;
     const description = describeFunction(maker);
-    if (description.kind !== "written") return hiddenState();
+    if (description.kind !== "written") {
+      if (inPlace && !hidesState(link, value)) continue;
+      return hiddenState();
+    }
     if (hasPrivateState(description)) return { hidden: `an instance of ${typeOf(value)}, which has #private members` };
   }
   // The `prototype` of a generator function.
@@ -53,6 +61,11 @@ export function shapeOf(value: object): Shape | { hidden: string } {
   return hiddenState();
 }
 
+function tagOf(prototype: object): string {
+  const tag = ownValue(prototype, Symbol.toStringTag);
+  return typeof tag === "string" ? tag : "";
+}
+
 function actualShape(value: object, prototype: unknown): Shape {
   if (Array.isArray(value)) return "Array";
   if (prototype === Object.prototype) return "Object";
@@ -64,5 +77,6 @@ function actualShape(value: object, prototype: unknown): Shape {
   if (types.isRegExp(value)) return "RegExp";
   if (types.isNativeError(value)) return "Error";
   if (types.isArrayBuffer(value)) return "ArrayBuffer";
+  if (prototype === URLSearchParams.prototype) return "URLSearchParams";
   return prototype === URL.prototype ? "URL" : "Object";
 }

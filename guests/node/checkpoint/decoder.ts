@@ -12,11 +12,13 @@ import type { Home } from "../workspace-modules.ts";
 import { CONTAINERS, VIEWS } from "./classify.ts";
 import type { Form } from "./describe-function.ts";
 import { ACCESSOR, type Entry, type SavedHome, type Value } from "./format.ts";
-import { openSource, type Source } from "./known.ts";
+import type { Source } from "./known.ts";
 import { functionsOf, newVariable, reviveFunction } from "./revive-function.ts";
 
 /** The workspace's modules, as they have been loaded again. */
 export interface Homes {
+  /** Gives a global or a module, which it may have to load. */
+  open(source: Source, name: string): Promise<{ value: unknown }>;
   /** What the import has made at this address. Throws if it has made nothing. */
   find(module: number, address: string): unknown;
   /** The same, but only if it may take the contents that were saved for it. */
@@ -48,7 +50,7 @@ export class Decoder {
   async decode(): Promise<void> {
     for (const [position, [kind, [source, name]]] of this.#entries.entries()) {
       if (kind !== "known") continue;
-      await openSource(source as Source, this.read(name) as string).then(
+      await this.#modules.open(source as Source, this.read(name) as string).then(
         ({ value }) => this.#sources.set(position, value),
         (error) => this.#failures.set(position, messageOf(error)),
       );
@@ -157,6 +159,8 @@ export class Decoder {
       case "RegExp":
       case "URL":
         return Reflect.construct(CONTAINERS[kind], args);
+      case "URLSearchParams":
+        return (args[1] as URL | undefined)?.searchParams ?? new CONTAINERS[kind](first);
       case "ArrayBuffer":
         return new Uint8Array(Buffer.from(first, "base64")).buffer;
       case "ArrayBufferPart": {

@@ -17,6 +17,7 @@ import {
   type Written,
 } from "./describe-function.ts";
 import { ACCESSOR, type Entry, type Kind, type SavedHome, Unsaveable, type Value } from "./format.ts";
+import { hiddenValuesOf } from "./internals.ts";
 import { type Address, addressOf } from "./known.ts";
 import { isFromLibrary } from "./library-class.ts";
 import { bytesPart, PART_LENGTH, type Part, stringPart } from "./parts.ts";
@@ -157,6 +158,10 @@ export class Encoder {
         return this.#entry(shape, slot("source"), slot("flags"));
       case "URL":
         return this.#entry(shape, slot("href"));
+      case "URLSearchParams": {
+        const url = hiddenValuesOf(value).find((each) => each instanceof CONTAINERS.URL);
+        return this.#entry(shape, CONTAINERS[shape].prototype.toString.call(value), url);
+      }
       case "ArrayBuffer": {
         if (slot("resizable")) throw new Unsaveable("a resizable ArrayBuffer");
         const bytes = Buffer.from(value as ArrayBuffer);

@@ -40,6 +40,8 @@ export type Kind =
   | "RegExp"
   | "Error"
   | "URL"
+  /** With the URL whose `searchParams` it is, if any. */
+  | "URLSearchParams"
   | "ArrayBuffer"
   | "ArrayBufferPart"
   | "view";
@@ -59,8 +61,15 @@ export interface SavedModule {
   path: string;
   /** Of the file. It is empty if the file had been loaded again. */
   digest: string;
-  /** Only a module that must be loaded has one. */
+  /** Only a module to which entries refer has one. */
   id?: number;
+  /**
+   * A `script` has state that nothing can reach, and is not loaded. A `plugin` may have added to another module's
+   * state, and is loaded so that no later import adds that again. Any other is loaded if it has an id.
+   */
+  role?: "script" | "plugin";
+  /** The variables that had changed, and could not be saved. */
+  unsaved?: string[];
   /** Of what its import put in each variable. */
   digests: [variable: string, digest: string][];
   unreadable: string[];
@@ -73,7 +82,7 @@ export const ENUMERABLE = 2;
 export const CONFIGURABLE = 4;
 export const ACCESSOR = 8;
 
-export type SavedVariable = [name: string, constant: boolean, value: Value];
+export type SavedVariable = [name: string, constant: boolean, value: Value, follows?: [path: string, key: string]];
 
 /** The variables, then the entries in groups. From format 3 on, the modules and the homes come first. */
 export type Pieces = [SavedModule[], SavedHome[], SavedVariable[], ...Entry[][]];

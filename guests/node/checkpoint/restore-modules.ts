@@ -1,15 +1,35 @@
 // Loads the workspace's modules for a restore, and finds their objects for the decoder.
+
+import { isBuiltin } from "node:module";
 import { isAbsolute, resolve } from "node:path";
 import { messageOf } from "../../../src/core/errors.ts";
 import { readVariable } from "../compile/accessors.ts";
-import { cellRequire, importFrom, WORKSPACE } from "../modules.ts";
+import { digestOf } from "../editions.ts";
+import {
+  cellRequire,
+  hasNativeCode,
+  importFrom,
+  noteLoaders,
+  packageName,
+  rewindLoaders,
+  WORKSPACE,
+} from "../modules.ts";
+import type { Export } from "../namespace.ts";
+import { packageOf } from "../packages.ts";
 import { changedIn } from "../state/baseline.ts";
+import { putBack } from "../state/contents.ts";
 import { inModule, sentences } from "../state/naming.ts";
 import { type Home, keyOf, type WorkspaceModule, workspaceModules } from "../workspace-modules.ts";
 import type { Decoder, Homes } from "./decoder.ts";
 import type { LeftOut, SavedModule } from "./format.ts";
+import { openSource, type Source } from "./known.ts";
+import { type Act, rerun } from "./rerun.ts";
 
 export class RestoredModules implements Homes {
+  /** Whether a file that has been loaded is not the one that was saved. */
+  isEdited = false;
+  /** By file, what loading it and its imports did. */
+  readonly #acts = new Map<string, Set<Act>>();
   readonly #saved: SavedModule[];
   readonly #byId = new Map<number, SavedModule>();
   readonly #failures = new Map<SavedModule, string>();
@@ -22,28 +42,41 @@ export class RestoredModules implements Homes {
     for (const module of saved) if (module.id !== undefined) this.#byId.set(module.id, module);
   }
 
-  /** Loads only those that have state or that a value refers to, since a file's top level may be a script that acts. */
+  /** Leaves out what nothing needs, since a file's top level may be a script that acts. */
   async load(): Promise<void> {
-    for (const saved of this.#byId.values()) {
-      const specifier = isAbsolute(saved.path) ? saved.path : `./${saved.path}`;
-      try {
-        if (saved.how === "require") cellRequire(specifier);
-        else await importFrom(specifier.replace(/[%#?\\]/g, encodeURIComponent));
-      } catch (error) {
-        this.#failures.set(saved, messageOf(error));
-      }
-    }
-    const isEdited = this.#saved.some((saved) => this.#fresh(saved) && !this.#same(saved));
-    for (const saved of this.#byId.values()) {
+    for (const saved of this.#byId.values()) if (!saved.role) await this.#load(saved, true);
+    this.isEdited = this.#saved.some((saved) => saved.digest && this.#fresh(saved) && !this.#same(saved));
+    // An edited file may have registered something new in another.
+    const added = this.isEdited ? [...workspaceModules.values()].flatMap((module) => [...changedIn(module)]) : [];
+    for (const saved of this.#saved) if (saved.role === "plugin" && !this.#fresh(saved)) await this.#loadPlugin(saved);
+    for (const saved of this.#saved) {
       const module = this.#same(saved);
       if (!module) continue;
-      const taking = new Set(module.variables.keys());
-      for (const name of differences(saved, module))
-        if (!saved.state.some(([whole]) => whole === name)) taking.delete(name);
-      // An edited file may have registered something new in this one.
-      for (const { variable } of isEdited ? changedIn(module) : []) taking.delete(variable);
-      this.#taking.set(saved, taking);
+      const left = new Set(added.flatMap((home) => (home.module === module ? home.variable : [])));
+      // What was saved is the difference from the end of the module's own top level, so all that came since goes.
+      for (const { variable, contents = [] } of changedIn(module))
+        if (!left.has(variable) && saved.unsaved?.includes(variable) === false) putBack(contents);
+      for (const name of differences(saved, module)) if (!saved.state.some(([whole]) => whole === name)) left.add(name);
+      this.#taking.set(saved, new Set([...module.variables.keys()].filter((name) => !left.has(name))));
     }
+  }
+
+  /** If not, a module may have made files under new names, which it needs. */
+  get areAsBefore(): boolean {
+    const differs = (saved: SavedModule, module = this.#same(saved)) => module && differences(saved, module).length > 0;
+    return !this.isEdited && !this.#saved.some((saved) => differs(saved));
+  }
+
+  open(source: Source, name: string): Promise<{ value: unknown }> {
+    const isFile = (source === "import" || source === "require") && !isBuiltin(name) && !packageOf(name);
+    const load = () => openSource(source, name);
+    return isFile ? rerun(load, this.#actsOf(packageName(name))) : load();
+  }
+
+  /** The export that a variable is to follow, if that still has the variable's value. */
+  exportAt([path, key]: [string, string], value: unknown): Export | undefined {
+    const namespace = this.#fresh({ how: "import", path })?.made.get("")?.value as Export["namespace"] | undefined;
+    return namespace && key in namespace && Object.is(namespace[key], value) ? { namespace, key } : undefined;
   }
 
   find(id: number, address: string): unknown {
@@ -65,17 +98,26 @@ export class RestoredModules implements Homes {
 
   report(decoder: Decoder): { lost: LeftOut[]; notices: string[] } {
     const lost: LeftOut[] = [];
-    const [edited, unloaded, different, afresh]: [string[], string[], string[], string[]] = [[], [], [], []];
+    const list = (): string[] => [];
+    const [edited, earlier, unloaded, different, afresh] = [list(), list(), list(), list(), list()];
     for (const saved of this.#saved) {
       const { path, state } = saved;
       const module = this.#same(saved);
-      if (!module && !this.#failures.has(saved)) (this.#fresh(saved) ? edited : unloaded).push(path);
-      for (const [name, isChanged, value] of state) {
+      const changed = state.filter(([, isChanged]) => isChanged);
+      if (!this.#fresh(saved) && !this.#failures.has(saved)) unloaded.push(path);
+      else if (!saved.digest) {
+        earlier.push(
+          path + (changed.length > 0 ? ` (without its own ${changed.map(([name]) => `\`${name}\``).join(", ")})` : ""),
+        );
+      } else {
+        if (!module && !this.#failures.has(saved)) edited.push(path);
         const dropped = module
           ? "an edited file has added to it"
           : (this.#failures.get(saved) ?? "the file has changed");
-        const reason = this.#taking.get(saved)?.has(name) ? decoder.failure(value) : dropped;
-        if (reason !== undefined && isChanged) lost.push({ name: `${name} in ${path}`, reason });
+        for (const [name, , value] of changed) {
+          const reason = this.#taking.get(saved)?.has(name) ? decoder.failure(value) : dropped;
+          if (reason !== undefined) lost.push({ name: `${name} in ${path}`, reason });
+        }
       }
       if (!module) continue;
       const isRight = (name: string) => {
@@ -88,16 +130,47 @@ export class RestoredModules implements Homes {
       different.push(...wrong.map((name) => inModule(name, module.path)));
       afresh.push(...saved.unreadable.map((name) => inModule(name, module.path)));
     }
+    const did = (act: Act) => [...this.#acts].flatMap(([path, acts]) => (acts.has(act) ? path : []));
+    const native = this.#acts.size > 0 && hasNativeCode() ? [...this.#acts.keys()] : [];
     const lists: [string, string[]][] = [
       ["These files have changed, so what came from them has the new code, or is a copy of the old data", edited],
       ["These came out otherwise when their modules were loaded again", different],
       ["These have inner state that cannot be saved, and are as their modules first make them", afresh],
-      ["These will be loaded afresh when they are next imported", unloaded],
+      ["These had been loaded more than once, and what came from an earlier copy now uses the latest", earlier],
+      ["These have not run again, and will repeat all that their top level does when they are next imported", unloaded],
+      ["Loading these again ran their programs a second time", did("program")],
+      ["Loading these again made their connections and requests a second time", did("connection")],
+      ["Loading these again may have repeated their writes through SQLite or a native addon", native],
+      ["These had not finished what they start as they load, and their timers were stopped", did("unfinished")],
     ];
     return { lost, notices: sentences(lists) };
   }
 
-  #fresh({ how, path }: SavedModule): WorkspaceModule | undefined {
+  async #load(saved: SavedModule, mayAct: boolean): Promise<void> {
+    const specifier = isAbsolute(saved.path) ? saved.path : `./${saved.path}`;
+    const load = async () => {
+      if (saved.how === "require") cellRequire(specifier);
+      else await importFrom(specifier.replace(/[%#?\\]/g, encodeURIComponent));
+    };
+    if (this.#fresh(saved)) return;
+    await rerun(load, this.#actsOf(saved.path), mayAct).catch((error) => this.#failures.set(saved, messageOf(error)));
+  }
+
+  /** One that turns out to be a script, or to have been edited, counts as never loaded. */
+  async #loadPlugin(saved: SavedModule): Promise<void> {
+    if (digestOf(resolve(WORKSPACE, saved.path)) !== saved.digest) return;
+    const before = noteLoaders();
+    await this.#load(saved, false);
+    if (this.#failures.delete(saved) || this.#actsOf(saved.path).size > 0) rewindLoaders(before);
+    this.#acts.delete(saved.path);
+  }
+
+  #actsOf(path: string): Set<Act> {
+    if (!this.#acts.has(path)) this.#acts.set(path, new Set());
+    return this.#acts.get(path) as Set<Act>;
+  }
+
+  #fresh({ how, path }: Pick<SavedModule, "how" | "path">): WorkspaceModule | undefined {
     return workspaceModules.get(keyOf({ how, path: resolve(WORKSPACE, path) }));
   }
 

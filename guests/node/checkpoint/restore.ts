@@ -6,9 +6,10 @@ import { setRandomState } from "../random.ts";
 import { retire } from "../state/descriptors.ts";
 import { expectFolder } from "../working-folder.ts";
 import { Decoder } from "./decoder.ts";
-import { setEnvironment } from "./environment.ts";
+import { environmentChanges, setEnvironment } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, VERSION } from "./format.ts";
 import { RestoredModules } from "./restore-modules.ts";
+import { removeCreated } from "./shield-files.ts";
 
 export async function restore(spool: string, root: Root): Promise<{ lost: LeftOut[]; notices: string[] }> {
   if (!(root.version >= 1 && root.version <= VERSION)) {
@@ -29,10 +30,14 @@ export async function restore(spool: string, root: Root): Promise<{ lost: LeftOu
   await modules.load();
   await decoder.decode();
   for (const cleanUp of cleanUps) cleanUp();
+  // What the modules did is in the checkpoint already, unless their code is new.
+  setEnvironment({ ...(modules.isEdited && environmentChanges()), ...root.env });
+  if (modules.areAsBefore) removeCreated();
   const { lost, notices } = modules.report(decoder);
-  for (const [name, constant, value] of variables) {
+  for (const [name, constant, value, follows] of variables) {
     const reason = decoder.failure(value);
-    if (reason === undefined) define(name, decoder.read(value), constant);
+    if (reason === undefined)
+      define(name, decoder.read(value), constant, follows && modules.exportAt(follows, decoder.read(value)));
     else lost.push({ name, reason });
   }
   // If it is missing, a resume or an undo may yet bring it back. If not, the next cell says so.

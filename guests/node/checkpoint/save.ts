@@ -1,5 +1,5 @@
 import { Buffer, stringifyJson } from "../builtins.ts";
-import { unfollowedFiles, usedPackages } from "../modules.ts";
+import { inWorkspace, unfollowedFiles, usedPackages } from "../modules.ts";
 import { bindings } from "../namespace.ts";
 import { randomState } from "../random.ts";
 import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
@@ -8,6 +8,7 @@ import { patches } from "../state/patches.ts";
 import { acting, describeStarted, requestsUnderWay } from "../state/started.ts";
 import { changedInToolbox } from "../state/toolbox-baseline.ts";
 import { workingFolder } from "../working-folder.ts";
+import { keyOf, moduleOf, workspaceModules } from "../workspace-modules.ts";
 import { Encoder } from "./encoder.ts";
 import { environmentChanges } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, reasonOf, type SavedVariable, Unsaveable, VERSION } from "./format.ts";
@@ -22,10 +23,13 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   const encoder = new Encoder();
   const variables: SavedVariable[] = [];
   const skipped: LeftOut[] = [];
-  for (const [name, { value, constant, computed }] of bindings()) {
+  for (const [name, { value, constant, computed, follows }] of bindings()) {
     try {
       if (computed) throw new Unsaveable("a getter on the global object");
-      variables.push([name, constant, encoder.add(value)]);
+      const module = follows && moduleOf(follows.namespace);
+      const saved = [name, constant, encoder.add(value)] as const;
+      const isCurrent = module && workspaceModules.get(keyOf(module)) === module;
+      variables.push(isCurrent ? [...saved, [inWorkspace(module.path), follows.key]] : [...saved]);
     } catch (error) {
       skipped.push({ name, reason: reasonOf(error) });
     }

@@ -1,5 +1,6 @@
 // Notes what a module of the workspace holds once it has run, so that a checkpoint can tell what has changed since.
 import { createHash, type Hash } from "node:crypto";
+import { types } from "node:util";
 import { accessors, amongFunctionsOf, describeFunction } from "../checkpoint/describe-function.ts";
 import { addressOf } from "../checkpoint/known.ts";
 import type { Accessor } from "../compile/accessors.ts";
@@ -9,6 +10,7 @@ import {
   type Home,
   homes,
   keyOf,
+  lastImport,
   type ModuleFacts,
   type WorkspaceModule,
   workspaceModules,
@@ -44,7 +46,14 @@ function register(self: Record<string, unknown>, describe: () => ModuleFacts): W
     borrowed: new Map(borrowed),
     firstLine: 1,
     ...{ variables: new Map(variables), made: new Map(), digests: new Map(), unreadable: new Set() },
+    hasExports: true,
+    loadMs: 0,
     finish() {
+      const face = facts.how === "import" ? self : self.exports;
+      const isPlain =
+        isObject(face) && !types.isProxy(face) && [null, Object.prototype].includes(Object.getPrototypeOf(face));
+      module.hasExports = !isPlain || Object.getOwnPropertyNames(face).some((key) => key !== "__esModule");
+      module.loadMs = performance.now() - lastImport.at;
       for (const [specifier, namespace] of imports) noteLoaded(namespace, { how: "import", specifier });
       workspaceModules.delete(keyOf(module));
       workspaceModules.set(keyOf(module), module);

@@ -138,6 +138,7 @@ function noteInner(object: object, kind: Kind, notes: unknown[]): void {
   else if (kind === "Date") notes.push(Date.prototype.getTime.call(object));
   else if (kind === "RegExp") notes.push(slot("source"), slot("flags"));
   else if (kind === "URL") notes.push(slot("href"));
+  else if (kind === "URLSearchParams") notes.push(CONTAINERS[kind].prototype.toString.call(object));
   else if (kind === "variable") notes.push(readVariable(object as Accessor));
   else if (kind === "bytes") notes.push(...copyOf(object));
   else if (kind in VIEWS) notes.push(extentOf(object).buffer);
@@ -154,6 +155,10 @@ function writeInner(object: object, kind: Kind, inner: unknown[]): void {
   } else if (kind === "Set") {
     Set.prototype.clear.call(object);
     for (const value of inner) Set.prototype.add.call(object, value);
+  } else if (kind === "URLSearchParams") {
+    const params = object as URLSearchParams;
+    for (const key of [...params.keys()]) params.delete(key);
+    for (const [key, value] of new CONTAINERS[kind](inner[0] as string)) params.append(key, value);
   } else if (kind === "bytes") {
     for (const [at, block] of inner.entries()) bytesOf(object).set(block as Uint8Array, at * BLOCK_BYTES);
   } else if (kind === "Date") Date.prototype.setTime.call(object, inner[0] as number);

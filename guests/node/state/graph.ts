@@ -19,7 +19,7 @@ export function isObject(value: unknown): value is object {
 }
 
 /** Gives a way to tell objects apart, for use while no other code runs. It looks at one instance of each class. */
-export function classifier(): (object: object) => Nature {
+export function classifier(inPlace = false): (object: object) => Nature {
   const byPrototype = new Map<unknown, Nature>();
   return (object) => {
     if (types.isProxy(object)) return toolsPath(object) || isOutside(object) ? "outside" : "hidden";
@@ -29,7 +29,7 @@ export function classifier(): (object: object) => Nature {
     if (prototype === Array.prototype && Array.isArray(object)) return "Array";
     if (prototype === null && types.isModuleNamespaceObject(object)) return "outside";
     if (prototype === Object.prototype || classOf(object)) return "Object";
-    const nature = byPrototype.get(prototype) ?? natureOfInstance(object, prototype);
+    const nature = byPrototype.get(prototype) ?? natureOfInstance(object, prototype, inPlace);
     const isAlike = (nature === "Object" || nature === "hidden") && addressOf(prototype)?.[0] !== "global";
     if (isAlike) byPrototype.set(prototype, nature);
     return nature;
@@ -75,17 +75,21 @@ function natureOfFunction(fn: object): Nature {
   return addressOf(fn) && isOutside(fn) ? "outside" : kind === "bound" ? "function" : "hidden";
 }
 
-function natureOfInstance(object: object, prototype: object): Nature {
-  const shape = shapeOf(object);
+function natureOfInstance(object: object, prototype: object, inPlace: boolean): Nature {
+  const shape = shapeOf(object, inPlace);
   if (shape === "ArrayBuffer") return "bytes";
   if (typeof shape !== "string") return "hidden";
   if (shape in VIEWS) {
     const { buffer, length } = extentOf(object);
     return types.isSharedArrayBuffer(buffer) ? "hidden" : length < buffer.byteLength ? "bytes" : shape;
   }
-  // Its properties and its closures must agree, so it is not taken apart.
-  const isClosure = ([, value]: [string, unknown]) =>
-    typeof value === "function" && !types.isProxy(value) && natureOfFunction(value) === "hidden";
-  const isFromPackage = isOutside(prototype) && isFromLibrary(addressOf(prototype));
-  return isFromPackage && shape !== "Error" && linksOf(object, shape).some(isClosure) ? "hidden" : shape;
+  const isUnexported = inPlace && typeof shapeOf(object) !== "string";
+  const isFromPackage = isUnexported || (isOutside(prototype) && isFromLibrary(addressOf(prototype)));
+  // Its properties must agree with its closures and its hidden parts, so it is not taken apart.
+  const staysBehind = ([label, value]: [string, unknown]) => {
+    if (label === "^" || !isObject(value) || types.isProxy(value)) return false;
+    if (typeof value === "function") return natureOfFunction(value) === "hidden";
+    return inPlace && !isOutside(value) && typeof shapeOf(value, true) !== "string";
+  };
+  return isFromPackage && shape !== "Error" && linksOf(object, shape).some(staysBehind) ? "hidden" : shape;
 }

@@ -5,7 +5,7 @@ import { process } from "../builtins.ts";
 import { describeFunction } from "../checkpoint/describe-function.ts";
 import { ownValue } from "../checkpoint/internals.ts";
 import { addressOf } from "../checkpoint/known.ts";
-import { lookUp, nodeGlobals } from "../namespace.ts";
+import { globalSymbols, lookUp, nodeGlobals } from "../namespace.ts";
 import { isObject } from "./graph.ts";
 
 type Key = string | symbol;
@@ -34,7 +34,8 @@ export function patches(): Patch[] {
     for (const [key, original] of originals) {
       const property = Object.getOwnPropertyDescriptor(holder, key);
       if (property?.get === original?.get && Object.is(property?.value, original?.value)) continue;
-      if (isCellsWork(property, original)) found.push({ holder, key, label: `${name}.${String(key)}`, property });
+      const label = typeof key === "string" ? `${name}.${key}` : `${name}[${String(key)}]`;
+      if (isCellsWork(property, original)) found.push({ holder, key, label, property });
       else originals.set(key, property);
     }
   }
@@ -61,7 +62,7 @@ function watch(holder: unknown, name: string): void {
 
 /** The other globals are variables, and Node keeps its own books under underscores. */
 function keysOf(holder: object): Key[] {
-  if (holder === globalThis) return nodeGlobals;
+  if (holder === globalThis) return [...nodeGlobals, ...globalSymbols()];
   return Reflect.ownKeys(holder).filter((key) => holder !== process || (typeof key === "string" && key[0] !== "_"));
 }
 

@@ -21,6 +21,8 @@ export interface Started {
   /** Absent for what is not worth a mention. */
   noun?: string;
   owner?: PastCell;
+  /** Only for a timer that fires once, and that Node would wait for. */
+  waitMs?: number;
   isLive(): boolean;
   /** A library's idle connection or its housekeeping, which serves every cell. */
   isShared?(): boolean;
@@ -94,10 +96,13 @@ export function installStarted(): void {
 function trackTimers(): void {
   const { clearTimeout, clearImmediate } = timers;
   for (const name of ["setTimeout", "setInterval", "setImmediate"] as const) {
-    after(timers, name, (timer: Timer, [callback]) => {
+    after(timers, name, (timer: Timer, [callback, ms]) => {
       const isForeign = () => !types.isProxy(callback) && describeFunction(callback as object).kind !== "written";
       track(timer, {
         noun: "timer",
+        get waitMs() {
+          return name === "setInterval" || !timer.hasRef() ? undefined : (name === "setTimeout" && Number(ms)) || 0;
+        },
         isLive: () => !timer._destroyed,
         isShared: () => !timer.hasRef() && isForeign(),
         stop: () => (name === "setImmediate" ? clearImmediate(timer as never) : clearTimeout(timer)),
@@ -105,8 +110,9 @@ function trackTimers(): void {
     });
     Reflect.set(globalThis, name, timers[name]);
   }
-  for (const name of ["setTimeout", "setImmediate"]) wrap(timerPromises, name, (call) => gated(call(), "timer"));
-  wrap(Object.getPrototypeOf(timerPromises.scheduler), "wait", (call) => gated(call(), "timer"));
+  wrap(timerPromises, "setImmediate", (call) => gated(call(), "timer", 0));
+  wrap(timerPromises, "setTimeout", (call, [ms]) => gated(call(), "timer", Number(ms) || 0));
+  wrap(Object.getPrototypeOf(timerPromises.scheduler), "wait", (call, [ms]) => gated(call(), "timer", Number(ms) || 0));
   after(timerPromises, "setInterval", (ticks: object) => wrap(ticks, "next", (call) => gated(call(), "timer")));
 }
 
@@ -177,9 +183,9 @@ function after<Result>(holder: object, name: string, then: (result: Result, args
 }
 
 /** A promise that never settles once it has been stopped. */
-function gated(promise: unknown, noun: string): Promise<unknown> {
+function gated(promise: unknown, noun: string, waitMs?: number): Promise<unknown> {
   const wait = {};
-  track(wait, { noun, isLive: () => true, stop() {} });
+  track(wait, { noun, waitMs, isLive: () => true, stop: () => untrack(wait) });
   return (promise as Promise<unknown>).finally(() => started.delete(wait) || never());
 }
 

@@ -122,7 +122,7 @@ function take(fits: (bytes: number) => boolean): Snapshot | undefined {
 function noteAll(roots: unknown[], fits: (bytes: number) => boolean): Chunk[] | undefined {
   // A chunk starts where one did before, so that an object more or less changes only its own.
   const before = new Map(newest?.chunks.map((chunk) => [chunk.notes[0], chunk]));
-  const [objects, natureOf] = [new Set(roots.filter(isObject)), classifier()];
+  const [objects, natureOf] = [new Set(roots.filter(isObject)), classifier(true)];
   const chunks: Chunk[] = [];
   let notes: unknown[] = [];
   let bytes = 0;
