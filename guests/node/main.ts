@@ -136,13 +136,13 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
     case "toolbox":
       return listToolbox();
     case "save":
-      return takingState(() => ({
+      return takingState((around) => ({
         step,
-        held: request.hold && hold(request.hold, step, hello.memoryMb),
-        ...save(hello.spool, request.known),
+        held: request.hold && hold(request.hold, step, hello.memoryMb, around),
+        ...save(hello.spool, request.known, around),
       }));
     case "hold":
-      return takingState(() => hold(request.steps, step, hello.memoryMb));
+      return takingState((around) => hold(request.steps, step, hello.memoryMb, around));
     case "rewind":
       return rewind(request.from);
     case "restore":

@@ -5,12 +5,12 @@ import { randomState } from "../random.ts";
 import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
 import { describeOpenFiles, sentences } from "../state/naming.ts";
 import { patches } from "../state/patches.ts";
-import { acting, describeStarted, requestsUnderWay } from "../state/started.ts";
+import { describeStarted } from "../state/started.ts";
+import type { Surroundings } from "../state/stirring.ts";
 import { changedInToolbox } from "../state/toolbox-baseline.ts";
 import { workingFolder } from "../working-folder.ts";
 import { keyOf, moduleOf, workspaceModules } from "../workspace-modules.ts";
 import { Encoder } from "./encoder.ts";
-import { environmentChanges } from "./environment.ts";
 import { type LeftOut, type Pieces, type Root, reasonOf, type SavedVariable, Unsaveable, VERSION } from "./format.ts";
 import { bytesPart, writeParts } from "./parts.ts";
 import { saveModules } from "./save-modules.ts";
@@ -19,7 +19,11 @@ const MAX_ROOT_BYTES = 200_000;
 /** Groups keep each string far below V8's limit, and those before the first change keep their digests. */
 const GROUP_SIZE = 10_000;
 
-export function save(spool: string, known: string[]): { root: Root; parts: string[]; skipped: LeftOut[] } {
+export function save(
+  spool: string,
+  known: string[],
+  around: Surroundings,
+): { root: Root; parts: string[]; skipped: LeftOut[] } {
   const encoder = new Encoder();
   const variables: SavedVariable[] = [];
   const skipped: LeftOut[] = [];
@@ -44,9 +48,9 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
   const header = {
     version: VERSION,
     cwd: workingFolder,
-    env: environmentChanges(),
+    env: around.env,
     random: randomState(),
-    ...leftBehind(),
+    ...leftBehind(around),
   };
   const texts = pieces.map((piece) => stringifyJson(piece));
   if (texts.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) <= MAX_ROOT_BYTES) {
@@ -58,7 +62,7 @@ export function save(spool: string, known: string[]): { root: Root; parts: strin
 }
 
 /** What ends with this interpreter, and belongs to no variable. */
-function leftBehind(): Pick<Root, "retired" | "notices"> {
+function leftBehind({ started, requests }: Surroundings): Pick<Root, "retired" | "notices"> {
   const descriptors = openDescriptors();
   const notices = sentences([
     [
@@ -67,7 +71,7 @@ function leftBehind(): Pick<Root, "retired" | "notices"> {
     ],
     [
       "These were running, and are not started again unless a module does so as it loads",
-      describeStarted(acting(), requestsUnderWay()),
+      describeStarted(started, requests),
     ],
     ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
     ["These built-ins are Node's own again", patches().map(({ label }) => `\`${label}\``)],

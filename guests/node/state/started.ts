@@ -44,11 +44,6 @@ export function isQuiet(): boolean {
   return ![...started.values()].some(isActing);
 }
 
-/** Whether any code may yet run by itself. */
-export function isAtWork(): boolean {
-  return requestsUnderWay() > 0 || !isQuiet();
-}
-
 /** Node's own operations that will call back, such as the reading of a file. */
 export function requestsUnderWay(): number {
   return process.getActiveResourcesInfo().filter((type) => /Req|^(Connect|Write|Shutdown)Wrap/.test(type)).length;

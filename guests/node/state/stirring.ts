@@ -1,7 +1,16 @@
 // Work that cells left going may change variables while no cell runs, which outdates the last snapshot and checkpoint.
 import { setImmediate } from "../builtins.ts";
 import { send } from "../channel.ts";
-import { isAtWork } from "./started.ts";
+import { type EnvironmentChanges, environmentChanges } from "../checkpoint/environment.ts";
+import { acting, requestsUnderWay, type Started } from "./started.ts";
+
+/** What a snapshot and a checkpoint both need, and is read once for the two. */
+export interface Surroundings {
+  env: EnvironmentChanges;
+  /** What is still at work. */
+  started: Started[];
+  requests: number;
+}
 
 /** After work on a larger state the garbage collector wakes the loop, and taking that state again would cost too much. */
 const QUICK_MS = 25;
@@ -10,11 +19,12 @@ let isWatching = false;
 let requests = 0;
 
 /** Tells the host if the state that `take` notes may not last, and else watches for work that Node does not list. */
-export function takingState<Taken>(take: () => Taken): Taken {
+export function takingState<Taken>(take: (around: Surroundings) => Taken): Taken {
   const began = performance.now();
-  const taken = take();
+  const around = { env: environmentChanges(), started: acting(), requests: requestsUnderWay() };
+  const taken = take(around);
   isWatching = performance.now() - began < QUICK_MS;
-  if (isAtWork()) tell();
+  if (around.started.length + around.requests > 0) tell();
   return taken;
 }
 

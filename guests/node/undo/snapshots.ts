@@ -1,6 +1,5 @@
 // A snapshot notes what every object of the session held after a step. It shares with the one before what is the same.
 import { getHeapStatistics } from "node:v8";
-import { type EnvironmentChanges, environmentChanges } from "../checkpoint/environment.ts";
 import { toolboxFunctions } from "../given/user-toolbox.ts";
 import { history, type PastCell } from "../history.ts";
 import { type Loaders, noteLoaders } from "../modules.ts";
@@ -9,22 +8,18 @@ import { type RandomState, randomState } from "../random.ts";
 import { bytesOf, INNER, INNER_LENGTH, isSame, KIND, LENGTH, note, PROTOTYPE } from "../state/contents.ts";
 import { capturesOf, classifier, isObject } from "../state/graph.ts";
 import { type Patch, patches } from "../state/patches.ts";
-import { acting, requestsUnderWay, type Started } from "../state/started.ts";
+import type { Surroundings } from "../state/stirring.ts";
 import { workingFolder } from "../working-folder.ts";
 import { workspaceModules } from "../workspace-modules.ts";
 import { noteOpenFiles, type OpenFile } from "./open-files.ts";
 
-export interface Snapshot {
+export interface Snapshot extends Surroundings {
   lastCell?: PastCell;
   bindings: Bindings;
   chunks: Chunk[];
   patches: Patch[];
   loaders: Loaders;
   files: OpenFile[];
-  /** What was still at work. */
-  started: Started[];
-  requests: number;
-  env: EnvironmentChanges;
   cwd: string;
   random: RandomState;
 }
@@ -52,13 +47,13 @@ let newest: Snapshot | undefined;
 let restUntil = 0;
 
 /** Keeps these snapshots and no others, as far as memory allows, the first being the least wanted. Gives those it holds. */
-export function hold(steps: number[], present: number, memoryMb: number): number[] {
+export function hold(steps: number[], present: number, memoryMb: number, around: Surroundings): number[] {
   for (const step of snapshots.keys()) if (!steps.includes(step) || step === present) snapshots.delete(step);
   const limit = Math.min(memoryMb * 2 ** 20 || Number.POSITIVE_INFINITY, getHeapStatistics().heap_size_limit);
   const budget = limit * SHARE_OF_MEMORY;
   const began = performance.now();
   if (steps.includes(present) && began >= restUntil) {
-    newest = tryToTake((bytes) => bytes < SMALL_BYTES || (bytes < budget && 2 * bytes < freeBytes(memoryMb)));
+    newest = tryToTake(around, (bytes) => bytes < SMALL_BYTES || (bytes < budget && 2 * bytes < freeBytes(memoryMb)));
     if (newest) snapshots.set(present, newest);
     else restUntil = began + (performance.now() - began) * REST_TIMES;
   }
@@ -86,15 +81,15 @@ export function* notesIn({ chunks }: Snapshot): Generator<unknown[]> {
   }
 }
 
-function tryToTake(fits: (bytes: number) => boolean): Snapshot | undefined {
+function tryToTake(around: Surroundings, fits: (bytes: number) => boolean): Snapshot | undefined {
   try {
-    return take(fits);
+    return take(around, fits);
   } catch {
     return undefined; // Reading an error's stack runs its getters. The checkpoint names that variable.
   }
 }
 
-function take(fits: (bytes: number) => boolean): Snapshot | undefined {
+function take(around: Surroundings, fits: (bytes: number) => boolean): Snapshot | undefined {
   const [variables, patched] = [bindings(), patches()];
   const chunks = noteAll(
     [
@@ -106,16 +101,16 @@ function take(fits: (bytes: number) => boolean): Snapshot | undefined {
     fits,
   );
   if (!chunks) return undefined;
-  const surroundings = { env: environmentChanges(), cwd: workingFolder, random: randomState(), files: noteOpenFiles() };
   return {
     lastCell: history.last,
     bindings: variables,
     chunks,
     patches: patched,
     loaders: noteLoaders(),
-    started: acting(),
-    requests: requestsUnderWay(),
-    ...surroundings,
+    cwd: workingFolder,
+    random: randomState(),
+    files: noteOpenFiles(),
+    ...around,
   };
 }
 
