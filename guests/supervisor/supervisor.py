@@ -48,6 +48,8 @@ def main() -> None:
     signal.set_wakeup_fd(wakeup)
     signal.signal(signal.SIGCHLD, lambda *_: None)
 
+    # Once a killed host's folder has been cleared away, its name may be another session's.
+    scratch = {path: os.stat(path) for path in options.get("remove", [])}
     supervisor = Supervisor(sys.argv[split + 1 :], options)
     supervisor.start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -56,9 +58,10 @@ def main() -> None:
         supervisor.serve(exits)
     finally:
         supervisor.end_all()
-        if "remove" in options and os.path.exists("/bin/rm"):  # Importing shutil would hold up every close.
+        own = [path for path, was in scratch.items() if os.path.exists(path) and os.path.samestat(was, os.stat(path))]
+        if own and os.path.exists("/bin/rm"):  # Importing shutil would hold up every close.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # In a sandbox it cannot remove the mount points themselves.
-            os.execv("/bin/rm", ["rm", "-rf", "--", *options["remove"]])
+            os.execv("/bin/rm", ["rm", "-rf", "--", *own])
 
 
 class Supervisor:

@@ -50,9 +50,9 @@ export function exitCodeOf({ status }: Cell): number {
   return { ok: 0, error: 1, crashed: 1, timeout: 124, aborted: 130, suspended: 75 }[status];
 }
 
-/** Aborts on Ctrl-C or SIGTERM, so that the session is still saved. A second signal ends the process as usual. */
+/** Aborts on Ctrl-C, SIGTERM or a closed terminal, so that the session is still saved. A second signal ends the process as usual. */
 export function interruption(): AbortSignal {
   const controller = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => controller.abort());
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => controller.abort());
   return controller.signal;
 }

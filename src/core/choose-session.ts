@@ -32,8 +32,8 @@ export async function chooseSession<T extends Candidate>(all: T[], wish: Wish, a
     );
     if (typeof id === "number" && kinds.size > 1) throw several(id, advice);
     if (typeof id === "number" || !version) return version?.at;
-    // All see the outside changes, but one that does not know another's cells takes those for such a change too.
-    return versions.find(({ kind }) => kind !== "outside")?.at ?? 0;
+    // All see every change, but only the session whose cell it was has a number for it.
+    return versions.find((it) => it.id !== undefined && it.kind !== "outside")?.at ?? 0;
   };
   const times = await Promise.all(all.map(latestOf));
   const found = new Set(times.filter((at) => at !== undefined));

@@ -59,7 +59,8 @@ function markOf({ marks }: State, name: string) {
   const mark = marks.find((each) => each.name === name.normalize());
   if (mark) return mark;
   const known = marks.length > 0 ? `It has ${list(marks.map((each) => JSON.stringify(each.name)))}.` : "It has none.";
-  const hint = /^\d+$/.test(name) ? " Give a cell's id as a number." : "";
+  const isKey = /^[cko][\da-f]{8,}$/.test(name);
+  const hint = /^\d+$/.test(name) ? " Give a cell's id as a number." : isKey ? " That entry is one for restore." : "";
   throw cannot(`The session has no mark ${list([JSON.stringify(name)])}. ${known}${hint}`);
 }
 

@@ -1,5 +1,6 @@
+import { extname } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { type Change, differs, type Entry, isSame, listed, net, repositoryOf } from "./entry.ts";
+import { type Change, differs, type Entry, foldersAbove, isSame, listed, net, repositoryOf } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
 import { isState, matters, partOf } from "./plan/git.ts";
@@ -40,6 +41,7 @@ type Progress = "same" | "different" | "cutShort";
 export class CatchUp {
   /** What there was to say when files last returned. */
   said: string[] = [];
+  readonly changedInPause: string[];
   readonly #parts: CatchUpParts;
   /** The call at whose gate the earlier attempt stopped. */
   readonly #gate: number;
@@ -51,6 +53,7 @@ export class CatchUp {
   /** What the earlier attempt had in each path, as far as the cell has come. */
   readonly #expected = new Map<string, Entry | undefined>();
   readonly #putBack: Set<string>;
+  readonly #dropped = new Set<string>();
   #pending: Pending[];
   /** What the cell had changed when it caught up. */
   #before?: Change[];
@@ -58,10 +61,11 @@ export class CatchUp {
   constructor(
     parts: CatchUpParts,
     earlier: Pick<Step, "pending" | "busyMs" | "catchUp" | "gated">,
-    putBack: Change[] = [],
+    { changes: putBack = [], visible = [] }: Partial<PutBack> = {},
   ) {
     const { pending = [], busyMs = 0, catchUp = ALL_CALLS, gated } = earlier;
     this.#parts = parts;
+    this.changedInPause = visible;
     this.#gate = gated ? catchUp : ALL_CALLS;
     this.#isEnded = (calls) => !gated && calls + 1 === catchUp;
     this.#stall = new Stall(busyMs);
@@ -128,12 +132,16 @@ export class CatchUp {
   notices({ changes = [], left = [], unsure = [] }: Partial<PutBack> = {}): string[] {
     const isTouched = this.#touched([]);
     const repeated = [...unsure, ...this.#early].filter((path) => isTouched(path.replace(/\/$/, "")));
+    return this.#report.notices(this.#parts.id, { changes, left, fresh: this.#fresh(), repeated });
+  }
+
+  /** What the cell had changed when it caught up, and had not in its earlier attempt. */
+  #fresh(): Change[] {
     const unitOf = unitFinder(this.#before ?? [], this.#view);
-    const fresh = significant(this.#before ?? [], this.#view)
+    return significant(this.#before ?? [], this.#view)
       .filter((it) => isOwn(it) && !this.#expected.has(it.path) && isState(it))
       .map((it) => (unitOf(it.path)?.kind === "database" ? { ...it, path: unitOf(it.path)?.root ?? it.path } : it))
       .filter(({ path }) => this.#parts.log.pages?.otherWriters?.[path] !== "alone");
-    return this.#report.notices(this.#parts.id, { changes, left, fresh, repeated });
   }
 
   get #view() {
@@ -243,9 +251,14 @@ export class CatchUp {
     const canSwap = (key: string) => foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database");
     const wanted = new Map<string, Pending>();
     const passedOver = new Map<string, Entry | undefined>();
+    const isSuperseded = progress === "cutShort" ? () => false : this.#superseded(due, isTouched);
     for (const each of due) {
       const { path, entry, rule, base } = each;
       if (live.has(keyOf(path))) continue;
+      if (isSuperseded(path)) {
+        passedOver.set(path, entry);
+        continue;
+      }
       const isCells = rule === "untouched" || progress === "different" || !canSwap(keyOf(path));
       if (
         rule === "reverted" &&
@@ -253,6 +266,7 @@ export class CatchUp {
         matters({ path, before: base, after: now.get(path) }, this.#view.store)
       ) {
         if (repositoryOf(path)) passedOver.set(path, entry);
+        else if (isTouched(path) && !isSame(entry, now.get(path))) this.#report.met.add(path);
         continue;
       }
       if (!(isCells && rule !== "merge" && isTouched(path))) {
@@ -262,10 +276,29 @@ export class CatchUp {
       } else passedOver.set(path, entry);
     }
     this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);
+    // A file that the cell has taken in, as its other changes show, would be taken in twice if it returned.
+    const hasOtherWork = this.#report.hasRemade || this.#fresh().length > 0;
+    for (const { path, entry, rule } of wanted.values()) {
+      if (rule !== "reverted" || repositoryOf(path) || isSame(entry, now.get(path))) continue;
+      if (hasOtherWork && !now.has(path)) wanted.delete(path);
+      (wanted.has(path) ? this.#report.saved : this.#report.met).add(path);
+    }
     this.#pending = this.#pending.filter(({ path }) => !busy.has(keyOf(path)));
     const reason = "someone else has used it since the resume began";
     const blocked = [...busy].map((root) => ({ path: live.has(root) ? root : `${root}/`, reason }));
     return { wanted, blocked: progress === "different" ? [] : blocked };
+  }
+
+  /** Tells what the earlier attempt made under a name that is new each time, such as a temporary folder, and this one has made again. */
+  #superseded(due: Pending[], isTouched: (path: string) => boolean): (path: string) => boolean {
+    const isNew = ({ path, before }: Change) => !before && !this.#expected.has(path) && !repositoryOf(path);
+    const shapes = new Set(
+      this.#parts.log.changes.filter((it) => isOwn(it) && isNew(it)).map(({ path }) => shapeOf(path)),
+    );
+    for (const { path, entry } of shapes.size > 0 ? due.filter(isOwn) : []) {
+      if (entry && !this.#expected.get(path) && !isTouched(path) && shapes.has(shapeOf(path))) this.#dropped.add(path);
+    }
+    return (path) => this.#dropped.size > 0 && [path, ...foldersAbove(path)].some((each) => this.#dropped.has(each));
   }
 
   /** Those of these files and databases that the cell has open. Its own version must stay under its place in them. */
@@ -292,6 +325,11 @@ export class CatchUp {
       return root === undefined ? paths.has(path) : roots.has(root);
     };
   }
+}
+
+/** What two generated names have in common: their folder, their length, and how they begin and end. */
+function shapeOf(path: string): string {
+  return `${path.slice(0, path.lastIndexOf("/") + 4)} ${path.length} ${extname(path).replace(/.{6,}/, "")}`;
 }
 
 function isPersons(pending: Pending | undefined): boolean {

@@ -103,7 +103,7 @@ export class CellCalls {
     const catchUp = this.#catchUp as CatchUp;
     this.#catchingUp = this.#catchingUp.then(() => this.#bring(catchUp.atNewCall(isRecorded, () => this.count)));
     await this.#catchingUp;
-    return { obstacle: this.#fault, notices: catchUp.said };
+    return { obstacle: this.#fault, notices: catchUp.said, changed: catchUp.changedInPause };
   };
 
   async #bring(files: Promise<void>): Promise<void> {

@@ -127,7 +127,7 @@ export class CellHistory {
         onReached: (call: number) => void timeline.add({ t: "reached", call }),
       };
       const earlier = { ...reachOf(step), pending: back.pending };
-      return { ...back, step, catchUp: (log) => new CatchUp({ ...parts, log }, earlier, back.changes) };
+      return { ...back, step, catchUp: (log) => new CatchUp({ ...parts, log }, earlier, back) };
     } catch (error) {
       await rewinder.abandon();
       throw error;

@@ -22,7 +22,6 @@ import { CommandHistory } from "./command-history.ts";
 import { checkMark, holdMarked } from "./marks.ts";
 import type { Asker } from "./restore.ts";
 import { Rewinder } from "./rewinder.ts";
-import { Ledger } from "./store/ledger.ts";
 import { Timeline } from "./timeline.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -83,7 +82,7 @@ export class HistoryKernel implements Kernel {
       kernel.keepStates(() => ({ steps: wantedStates(timeline.state, kernel.stateStep), marks: marks() }));
     }
     holdMarked(timeline, index.store);
-    index.timelines.add(timeline);
+    timeline.onChanges = (step) => index.noteCell(this.#session, step);
   }
 
   get seed(): number {
@@ -218,22 +217,8 @@ export class HistoryKernel implements Kernel {
   #leave(): void {
     this.#closed = true;
     this.#cells.close();
-    if (this.#session.startsWith("/")) this.#leaveEntries();
-    this.#index.timelines.delete(this.#timeline);
     this.#timeline.close();
     this.#history.leave();
-  }
-
-  /** The timeline of a session without a name ends with it, and a restore must still find what its cells overwrote. */
-  #leaveEntries(): void {
-    const { store, ledger, forgotten } = this.#index;
-    try {
-      for (const step of store && !forgotten ? this.#timeline.state.steps : [])
-        for (const entry of step.changes.some(({ before }) => before) ? Ledger.entriesOf(this.#session, step) : [])
-          ledger.write({ ...entry, id: undefined });
-    } catch {
-      // The disk is full, and the session must still close.
-    }
   }
 
   #asker(): Asker {

@@ -17,9 +17,8 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
       .filter(isCell)
       .flatMap((step) => Ledger.entriesOf(name, step)),
   );
-  const byKey = new Map(
-    [...(index.outside?.ledger.all() ?? []), ...index.ledger.all(), ...cells].map((it) => [it.key, it]),
-  );
+  const stored = [index.outside?.ledger, index.cells, index.ledger].flatMap((ledger) => ledger?.all() ?? []);
+  const byKey = new Map([...stored, ...cells].map((it) => [it.key, it]));
   // What one process takes for an outside change may be, in whole or in part, another's entry.
   const latest = new Map<string, { at: number; after?: Entry }>();
   return [...byKey.values()]
@@ -29,11 +28,17 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
       const changes = entry.changes.map((change) => {
         if (change.ifPruned) return change;
         const known = latest.get(change.path);
-        latest.set(change.path, { at, after: change.after });
-        return known && known.at >= sinceMs ? { ...change, before: known.after } : change;
+        const isKnown = known && known.at >= sinceMs;
+        const { after } = isKnown && isOlder(change.after, known.after) ? known : change;
+        latest.set(change.path, { at, after });
+        return isKnown ? { ...change, before: known.after, after } : change;
       });
       return entry.kind !== "outside" || changes.some(differs) ? { ...entry, changes } : [];
     });
+}
+
+function isOlder(one: Entry | undefined, other: Entry | undefined): boolean {
+  return one?.kind === "file" && other?.kind === "file" && one.ctimeMs < other.ctimeMs;
 }
 
 /** A session's own entries, among the restores and outside changes of their time. */

@@ -19,6 +19,9 @@ export const IGNORED_REPEAT =
 const REPOSITORY_PARTS =
   "A part of a repository can be restored alone: .git/refs/heads/NAME, .git/refs/stash or .git/index.";
 
+/** Ends the key of an entry that is only inferred, and lasts until the path changes. */
+export const UNLISTED = "n";
+
 export const MAX_CODE_CHARS = 4000;
 
 export function labelOf(code: string): string {
@@ -36,7 +39,7 @@ export interface Rewind extends Route, Pick<UndoOptions, "only" | "paths" | "dry
   lacking: string[];
   /** The repositories in the workspace that history does not cover. */
   uncovered: string[];
-  /** The files that other sessions' later cells have changed. */
+  /** The files that others have changed since the point that it goes to. */
   others: string[];
 }
 
@@ -69,7 +72,7 @@ export function rewindNotices(rewind: Rewind): string[] {
       `To take a file back all the same, run \`cellhost restore PATH --before ${back.find(isCell)?.id ?? back[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
-    others.length > 0 && `Later cells of another session are not undone, and have changed: ${list(others)}.`,
+    others.length > 0 && `What was done since then outside this session's cells stands, in: ${list(others)}.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
     partial.length > 0 &&
@@ -113,11 +116,14 @@ function headline(rewind: Rewind, isWhole: boolean): string {
 /** A dry run has no key. */
 export function restoreNotices(
   path: string,
-  { kind, id, key }: LedgerEntry,
+  { kind, id, key, session }: LedgerEntry,
   files: Rewritten,
   ownKey: string | undefined,
 ): string[] {
-  const name = kind === "outside" ? `the outside change ${key}` : `${kind} ${id ?? key}`;
+  const owner =
+    id === undefined && session && !session.startsWith("/") ? ` of the session ${list([`"${session}"`])}` : "";
+  const outside = key.endsWith(UNLISTED) ? "a change that history no longer lists" : `the outside change ${key}`;
+  const name = kind === "outside" ? outside : `${kind} ${id ?? key}${kind === "cell" ? owner : ""}`;
   const source = kind === "resume" && id === undefined ? `step ${key} within a resume` : name;
   const isChanged = files.changes.some(differs);
   // A folder's other files may have changed before history began, or in a cell that it no longer has.

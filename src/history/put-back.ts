@@ -8,6 +8,7 @@ import {
   foldersAbove,
   isFolder,
   isSame,
+  listed,
   nameOf,
   net,
 } from "./entry.ts";
@@ -21,6 +22,7 @@ import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
 import { changedInLeftOut } from "./standing.ts";
 import type { Step } from "./steps.ts";
+import { isOthers } from "./turns.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
@@ -30,6 +32,8 @@ export interface PutBack extends Rewritten {
   pending: Pending[];
   /** Paths that others changed after a kill, which may hide what the cell had done to them. */
   unsure: string[];
+  /** What others changed while the cell was paused, and is not set aside. */
+  visible: string[];
 }
 
 /**
@@ -96,7 +100,9 @@ export async function putBack(
   const live = Object.keys(step.otherWriters ?? {}).filter((path) => unitOf(path)?.kind === "database");
   done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
   done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
-  return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure };
+  const theirs = all.filter((change) => isOthers(change) && !rewound.has(change) && isState(change));
+  const visible = listed(significant(theirs, view)).flatMap(({ path }) => (live.includes(path) ? [] : path));
+  return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure, visible };
 }
 
 /** A database that others write to is never put back: they would miss their rows, and add others that cannot stay. */

@@ -2,7 +2,7 @@ import { CellhostError } from "../core/errors.ts";
 import type { Restored, RestoreOptions, Version } from "../core/undo.ts";
 import { type Change, changeOf, differs, foldersAbove, isFolder, isUnder, listed, net, repositoryOf } from "./entry.ts";
 import { entriesOf } from "./listing.ts";
-import { restoreNotices } from "./notices.ts";
+import { restoreNotices, UNLISTED } from "./notices.ts";
 import { logsOf, onlyMovesLog } from "./plan/databases.ts";
 import { otherObjects, partOf, untilGaps } from "./plan/git.ts";
 import { altersRef, refChanges } from "./plan/git-refs.ts";
@@ -113,8 +113,8 @@ function entriesFor(index: WorkspaceIndex, { timelines }: Asker, path: string): 
 }
 
 /**
- * A file that is not as its latest entry left it was changed by a cell that history no longer has, or by another
- * session's. That is the change to take back, and not the one before it.
+ * A file that is not as its latest entry left it was changed in an entry that history no longer has, or unseen.
+ * That is the change to take back, and not the one before it.
  */
 function unlistedChanges(
   index: WorkspaceIndex,
@@ -127,7 +127,7 @@ function unlistedChanges(
       .filter((change) => latest.get(change.path) === change && !repositoryOf(change.path))
       .map(({ path, after }) => ({ path, before: after, after: index.tree.entries.get(path) }))
       .filter((change) => isAbout(change) && !isFolder(change.before) && !isFolder(change.after));
-    return changes.length > 0 ? { key: `${key}n`, kind: "outside" as const, at, changes } : [];
+    return changes.length > 0 ? { key: key + UNLISTED, kind: "outside" as const, at, changes } : [];
   });
 }
 
@@ -159,6 +159,6 @@ function choose(
     );
   if (entries.length > 0)
     throw new CellhostError("not_found", `History has no entry ${before} that changed ${given}. ${advice}`);
-  const kept = `It has a session's latest cells, the latest changes between cells, and for ${KEEP_DAYS} days all that an undo, a redo, a resume or a restore displaced.`;
+  const kept = `It has the latest cells, the latest changes between cells, and for ${KEEP_DAYS} days all that an undo, a redo, a resume or a restore displaced.`;
   throw new CellhostError("not_found", `History has no change to ${given}. ${kept}`);
 }

@@ -12,9 +12,17 @@ export class ResumeReport {
   readonly returned = new Set<string>();
   /** This attempt's version gave way to the earlier one. */
   readonly replaced = new Set<string>();
+  /** Others had changed them during the pause, and this attempt's change on top of that stands. */
+  readonly met = new Set<string>();
+  /** The same, where the version from the pause has returned. */
+  readonly saved = new Set<string>();
   readonly left: Undo["left"] = [];
   readonly #remade = new Set<string>();
   readonly #tips = new Set<string>();
+
+  get hasRemade(): boolean {
+    return this.#remade.size > 0;
+  }
 
   /** Notes where the cell's new version stands, though it is not what the `earlier` attempt had. */
   passedOver(
@@ -64,6 +72,15 @@ export class ResumeReport {
         "These came out otherwise this time, or were edited meanwhile, and gave way to the version from before the resume",
         replaced,
         " `cellhost restore PATH --list` has the other versions.",
+      ),
+      ...say(
+        "These had changed during the pause, and were then changed or removed while the cell ran again",
+        this.met,
+        " If that was the cell's doing, `cellhost restore PATH` gives the version from the pause.",
+      ),
+      ...say(
+        "These were removed or taken back while the cell ran again, and are again as the pause left them",
+        this.saved,
       ),
       ...say("These are now otherwise than the earlier attempt left them", remade, kept),
       ...say("Before the resume, in git", tips),

@@ -21,6 +21,8 @@ interface Move
   state: Undo["state"];
   /** It takes back an undo of which the next cell has not heard. */
   isUnheard?: boolean;
+  /** The time of the point that it was asked to go to, if it was given one. */
+  sinceMs?: number;
 }
 
 /** Moves a session's files and variables along its timeline, both or neither. */
@@ -69,9 +71,11 @@ export class Rewinder {
     const head = only === "variables" || paths ? (headOf(tree)?.id ?? id) : id;
     const variables = only === "files" || isCommands ? undefined : to;
     const owner = variablesOf(tree, only === "files" ? (headOf(tree)?.id ?? id) : id);
+    const { endedMs } = (pointOf(tree, id) ?? {}) as Partial<Step>;
     const part = only && { variablesOf: owner, hasEdits: paths !== undefined };
     return this.#move({
       kind: "undo",
+      sinceMs: options.to === undefined || only === "variables" || paths ? undefined : (endedMs ?? tree.sinceMs),
       back,
       forward,
       when,
@@ -104,6 +108,7 @@ export class Rewinder {
       ...{ only: filesOnly ? "files" : undefined, changes: [edits], head, state, dryRun, by },
       variables: filesOnly ? undefined : from,
       isUnheard: undone.by !== "model",
+      sinceMs: tree.log.find(({ id }) => id === undone.id)?.at,
     });
   }
 
@@ -157,12 +162,12 @@ export class Rewinder {
   /** The files go first: the interpreter that takes over opens files and imports modules by their paths. */
   async #move(move: Move): Promise<Undo> {
     const { kind, back, forward, changes, head, variables, part, state, only, paths, dryRun, force, by } = move;
-    const id = this.#kernel.step + 1;
+    const [id, { sinceMs }] = [this.#kernel.step + 1, move];
     const isOfAllFiles = kind === "undo" && only !== "variables" && !paths;
     const isRepository = (path: string) => OTHER_REPOSITORIES.has(nameOf(path));
     const uncovered = isOfAllFiles ? [...this.#index.tree.leftOut].filter(isRepository).map((path) => `${path}/`) : [];
-    const { changedInLeftOut, laterOfOthers, movedSince } = await import("./standing.ts");
-    const others = isOfAllFiles ? laterOfOthers(this.#index, this.#timeline, back) : [];
+    const { changedByOthers, changedInLeftOut, movedSince } = await import("./standing.ts");
+    const others = sinceMs ? changedByOthers(this.#index, this.#session, this.#timeline, sinceMs) : [];
     const standing: Undo["left"] = [];
     const [cellIds, otherIds] = [idsOf(back), idsOf(forward)];
     const unsaved = (kind === "undo" ? forward : back)

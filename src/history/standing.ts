@@ -1,7 +1,8 @@
 // What stands when files go back, though no plan knows of it. A notice is true only if it names this too.
 import type { Undo } from "../core/undo.ts";
-import { type Change, childOf, differs, identityOf, listed, repositoryOf } from "./entry.ts";
+import { type Change, childOf, identityOf, listed, repositoryOf } from "./entry.ts";
 import { Folder } from "./folder.ts";
+import { entriesOf } from "./listing.ts";
 import { pace } from "./pace.ts";
 import type { Step } from "./steps.ts";
 import type { Timeline } from "./timeline.ts";
@@ -80,9 +81,10 @@ export function movedSince({ tree }: WorkspaceIndex, steps: Change[][], done: Ch
   });
 }
 
-/** The files that the other open sessions have changed since the first of these steps. */
-export function laterOfOthers({ timelines }: WorkspaceIndex, own: Timeline, [first]: Step[]): string[] {
-  const steps = [...timelines].flatMap((timeline) => (timeline === own ? [] : timeline.state.steps));
-  const later = steps.filter(({ beganMs = 0 }) => beganMs >= (first?.endedMs ?? Number.POSITIVE_INFINITY));
-  return listed(later.flatMap(({ changes }) => changes.filter(differs))).map(({ path }) => path);
+/** The files that anything but this session's own steps has changed after this time. */
+export function changedByOthers(index: WorkspaceIndex, session: string, timeline: Timeline, sinceMs: number): string[] {
+  const later = entriesOf(index, new Map([[session, timeline]])).filter(
+    ({ at, kind, session: of }) => at > sinceMs && (of !== session || kind === "restore"),
+  );
+  return listed(later.flatMap(({ changes }) => changes.filter((it) => !it.ifPruned))).map(({ path }) => path);
 }

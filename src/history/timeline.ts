@@ -14,6 +14,8 @@ const SPARE_CHARS = 1 << 18;
 
 /** One session's steps. In a named session's folder it outlives the host. */
 export class Timeline {
+  /** Hears of each step that ends with changes to files. */
+  onChanges?: (step: Step) => void;
   readonly #path?: string;
   readonly #cells: number;
   #state = emptyState();
@@ -38,6 +40,8 @@ export class Timeline {
   /** The line counts in any case. Gives the error that kept it off the disk, which the next line makes up for. */
   add(line: Line): unknown {
     this.#apply(line);
+    const ended = line.t === "end" && line.changes.length > 0 && this.#state.steps.at(-1);
+    if (ended) this.onChanges?.(ended);
     if (!this.#path) return undefined;
     try {
       if (this.#roomChars > 0 && this.#fd !== undefined && fstatSync(this.#fd).nlink > 0) {

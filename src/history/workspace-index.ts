@@ -3,7 +3,7 @@ import { count } from "../core/text.ts";
 import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
 import { within } from "./pace.ts";
-import type { State } from "./steps.ts";
+import type { Step } from "./steps.ts";
 import { Copier } from "./store/copier.ts";
 import { HeldFiles } from "./store/held-files.ts";
 import { claimFolder, historyFolder, sweepAbandoned } from "./store/layout.ts";
@@ -50,6 +50,7 @@ export const BEAT_MS = 100;
 const TIGHT = { bytes: 4 * 2 ** 30, beatMs: 10 };
 /** Files stay held after a cell, for the next: briefly, or for longer while nothing happens in the workspace. */
 const HOLD_MS = { least: 2000, most: 60_000 };
+const IDLE_LOOK_MS = 300;
 const EXPIRE_EVERY_MS = 3_600_000;
 
 /** A workspace's present files and their copies. It hands each change to the cells that were running then. */
@@ -61,6 +62,7 @@ export class WorkspaceIndex {
   readonly watcher: Watcher;
   readonly authors: Authors;
   readonly ledger: Ledger;
+  readonly cells: Ledger;
   readonly outside?: OutsideLog;
   readonly store?: ContentStore;
   readonly copier?: Copier;
@@ -69,8 +71,6 @@ export class WorkspaceIndex {
   readonly fault?: string;
   /** Each hears of every change. `atMs` is the time of one that gave no event and was found late. */
   readonly followers = new Set<(change: Change, atMs?: number) => void>();
-  /** Those of the sessions that are open in this runtime. */
-  readonly timelines = new Set<{ state: Pick<State, "steps"> }>();
   readonly #activity?: Activity;
   readonly #spotCheck: SpotCheck;
   readonly #closing = new AbortController();
@@ -80,6 +80,7 @@ export class WorkspaceIndex {
   #gaveUp = false;
   #late = new Map<string, number>();
   #timer?: NodeJS.Timeout;
+  #idleLook?: Promise<void>;
   #beatAt = 0;
   #endedAt = 0;
   #expiredAt = 0;
@@ -91,6 +92,7 @@ export class WorkspaceIndex {
     this.settings = settings;
     this.folder = folder;
     this.ledger = new Ledger(folder);
+    this.cells = new Ledger(folder, "cells");
     try {
       if (claimFolder(folder, root) && keepCopies) this.#background.push(sweepAbandoned(folder, signal));
       this.#activity = new Activity(folder);
@@ -108,6 +110,7 @@ export class WorkspaceIndex {
       listed: (path, entry) => this.copier?.listed(path, entry),
       changed: (found, sinceMs) => this.#changed(found, sinceMs),
     });
+    if (this.outside) this.watcher.onEvent = this.#lookSoon;
     this.#spotCheck = new SpotCheck(root, this.tree.entries);
     this.#firstCopy = this.tree.whenListed.then(async () => {
       const [earlier, found] = [this.copier?.takeListing(), new Map(this.tree.entries)];
@@ -167,6 +170,16 @@ export class WorkspaceIndex {
     if (this.held?.rescued) await this.#waitFor(this.held.rescued, waiter);
     await this.store?.room.giveWay().catch(() => {});
     if (this.copier?.hasUrgent) await within(this.copier.copyUrgent(), RESULT_WAIT_MS, this.#closing.signal);
+  }
+
+  /** Lets any session restore what this step overwrote, whatever becomes of its own. Its number means nothing there. */
+  noteCell(session: string, step: Step): void {
+    if (!this.store || this.forgotten) return;
+    try {
+      for (const entry of Ledger.entriesOf(session, step)) this.cells.write({ ...entry, id: undefined });
+    } catch {
+      // The disk is full, and the session still has the step.
+    }
   }
 
   /** Takes in what has changed, and then looks for writes that gave no event, for as long as it is given. */
@@ -235,7 +248,13 @@ export class WorkspaceIndex {
     this.#closing.abort();
     clearTimeout(this.#timer);
     await this.tree.close();
-    await Promise.all([this.#firstCopy, this.copier?.stopped(), this.held?.rescued, ...this.#background]);
+    await Promise.all([
+      this.#firstCopy,
+      this.#idleLook,
+      this.copier?.stopped(),
+      this.held?.rescued,
+      ...this.#background,
+    ]);
     if (!this.forgotten) this.outside?.cut(this.tree.entries);
     this.#save();
     this.held?.releaseAll();
@@ -243,12 +262,29 @@ export class WorkspaceIndex {
     this.#activity?.close();
   }
 
+  /** A file that is saved and then removed between two cells would otherwise never be seen. */
+  readonly #lookSoon = (): void => {
+    const { outside, copier, tree, authors } = this;
+    const isIdle = () => this.#copied && authors.logs.size === 0;
+    if (!isIdle() || this.#idleLook) return;
+    this.#idleLook = (async () => {
+      await delay(IDLE_LOOK_MS, undefined, { ref: false, signal: this.#closing.signal }).catch(() => {});
+      if (isIdle() && !this.#closing.signal.aborted && !this.forgotten) {
+        await tree.refresh();
+        await copier?.copySome((path, entry) => isIdle() && outside?.affords(path, entry));
+      }
+      this.#idleLook = undefined;
+      if (!this.watcher.quiet && !this.watcher.scans && !this.#closing.signal.aborted) this.#lookSoon();
+    })();
+  };
+
   /** Removes what history displaced, once it has been kept for long enough. */
   #expire(): void {
     this.#expiredAt = Date.now();
     try {
       if (!this.store) return;
       this.ledger.expire();
+      this.cells.expire();
       this.outside?.ledger.expire();
       const named = () =>
         this.ledger.all().flatMap(({ changes }) => changes.flatMap(({ before }) => digestOf(before) ?? []));

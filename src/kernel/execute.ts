@@ -46,6 +46,8 @@ export interface CellSpec extends Omit<CellSource, "key"> {
 export interface CaughtUp {
   /** Why that call must not be made. */
   obstacle?: string;
+  /** The files that others changed during the pause, and that the cell found so as it ran again. */
+  changed?: string[];
   notices: string[];
 }
 

@@ -69,7 +69,8 @@ export function addHistoryTools(
       .map(([key, { rest }]) => [key, ...rest].join(" | "));
     if (rows.length === 0) {
       const saved = !isNamed && (await descriptions.savedSessions());
-      return saved ? `No cell has run here yet. ${saved} Give one as session for its history.` : "History is empty.";
+      const empty = "This session's history is empty. restore also has what earlier ones changed.";
+      return saved ? `${empty} ${saved} Give one as session for its history.` : empty;
     }
     const cut = rows.length > MAX_LISTED ? `, without ${count(rows.length - MAX_LISTED, "earlier one")}` : "";
     return [`Oldest first${cut}. Files: ${FILE_SIGNS}.`, ...rows.slice(-MAX_LISTED)].join("\n");

@@ -5,7 +5,6 @@ import { Recording } from "../calls/recording.ts";
 import type { Cell } from "../core/cell.ts";
 import { CellhostError } from "../core/errors.ts";
 import type { CellSource } from "../core/events.ts";
-import type { Files } from "../core/files.ts";
 import type { Approval } from "../core/options.ts";
 import { Queue } from "../core/queue.ts";
 import type { Gate } from "../core/tool.ts";
@@ -15,13 +14,12 @@ import { OpenExecution } from "./execution.ts";
 import { cutOffResult, digestOf, otherCode } from "./keys.ts";
 import { effectNotices, effectsOf } from "./notices.ts";
 import type { RunOptions, Unfinished } from "./public.ts";
-import { Rerun, writtenSince } from "./rerun.ts";
+import { Rerun } from "./rerun.ts";
 import { RESUMED, type RetryGuard } from "./retry-guard.ts";
 
 export interface QueueParts extends CellParts {
   gates: Gates;
   guard: RetryGuard;
-  files: Files;
   /** Those of these tools that the session does not have. */
   lacks(tools: string[]): Promise<string[]>;
 }
@@ -241,7 +239,7 @@ export class CellQueue {
 
   /** The unfinished cell as work, with these answers claimed. Throws if it cannot be resumed. */
   async #recordedWork(answers: Answers): Promise<Omit<Work, "notices">> {
-    const { resumption, lacks, suspends, files } = this.#parts;
+    const { resumption, lacks, suspends } = this.#parts;
     const cannot = (message: string) => new CellhostError("cannot_resume", message);
     if (!resumption?.cell) throw cannot("The session has no unfinished cell, so there is nothing to resume.");
     const { source, calls, values, shown, runs, gates, cellId, ended, obstacle } = resumption.cell;
@@ -254,7 +252,6 @@ export class CellQueue {
       const advice = "Open it with the same tools or config, then resume again.";
       throw cannot(`Cell ${cellId} called ${missing.join(", ")}, which this session lacks. ${advice}`);
     }
-    const written = gates.length > 0 && shown.gatedAt ? await writtenSince(files, shown.gatedAt) : [];
 
     const approvals = new Approvals(this.allowedTools);
     for (const [id, answer] of resumption.claimAnswers(answers)) approvals.answers.set(id, answer);
@@ -265,7 +262,7 @@ export class CellQueue {
       approvals,
       recording: new Recording("resume", calls, () => values, "one cell"),
       resumes: runs.at(-1),
-      rerun: new Rerun(shown, written),
+      rerun: new Rerun(shown),
     };
   }
 

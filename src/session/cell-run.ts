@@ -276,6 +276,7 @@ export class CellRun {
         onNew &&
         (async (isRecorded) => {
           this.#caughtUp = await onNew(isRecorded);
+          rerun?.mayHaveRead(this.#caughtUp.changed ?? []);
           return this.#caughtUp.obstacle;
         }),
     });

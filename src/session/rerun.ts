@@ -1,15 +1,13 @@
-// A resumed cell runs again, and no record holds what it reads. What it prints and the files' times are the evidence.
+// A resumed cell runs again, and no record holds what it reads. What it prints and what history saw change are the evidence.
 import { setTimeout as delay } from "node:timers/promises";
 import type { Output } from "../core/cell.ts";
 import type { RunEvent } from "../core/events.ts";
-import type { Files } from "../core/files.ts";
 import { asTerminal } from "../core/terminal.ts";
 import { clip, listWithin, oneLine } from "../core/text.ts";
 import { MAX_OUTPUT_CHARS_PER_CELL, OUTPUT_CUT } from "../runs/runs.ts";
 
 /** Output has a pipe of its own, so it can arrive this much later than the call that follows it. */
 const LAG_MS = 250;
-const MAX_FOLDERS = 200;
 
 /** What differs between any two runs of the same code. */
 const INCIDENTAL = new RegExp(
@@ -31,8 +29,7 @@ export interface Shown {
   stdout: string;
   /** The record has only the start of it. */
   isCut: boolean;
-  /** When it came to its last gate. */
-  gatedAt?: number;
+  hadGate: boolean;
 }
 
 export function shownOf(events: RunEvent[]): Shown {
@@ -46,35 +43,24 @@ export function shownOf(events: RunEvent[]): Shown {
   );
   const stdout = pieces.map(({ stream, text }) => (stream === "stdout" ? text : "")).join("");
   const isCut = pieces.at(-1)?.text.endsWith(OUTPUT_CUT) === true;
-  return { stdout: stdout.replace(OUTPUT_CUT, ""), isCut, gatedAt: attempt.findLast(isGate)?.at };
-}
-
-/** The files that were written after this time, in the folders nearest the top. Hidden folders and packages are passed over. */
-export async function writtenSince(files: Files, sinceMs: number): Promise<string[]> {
-  const [folders, written] = [[""], [] as string[]];
-  for (const folder of folders) {
-    // A folder that has gone or cannot be read must not stop a resume.
-    for (const { name, path, type, modifiedAt } of await files.list(folder).catch(() => [])) {
-      if (type !== "folder" && Math.floor(modifiedAt) > sinceMs) written.push(path);
-      if (type === "folder" && folders.length < MAX_FOLDERS && !/^(\.|node_modules$|__pycache__$)/.test(name))
-        folders.push(path);
-    }
-  }
-  return written;
+  return { stdout: stdout.replace(OUTPUT_CUT, ""), isCut, hadGate: attempt.some(isGate) };
 }
 
 /** Compares a further attempt at a cell with the one that was shown. */
 export class Rerun {
   readonly #shown: Shown;
-  readonly #written: string[];
+  #written: string[] = [];
   #stdout = "";
   #compared?: Promise<string | undefined>;
   #difference?: string;
 
-  /** `written` has the files that changed while the cell waited at a gate. */
-  constructor(shown: Shown, written: string[]) {
+  constructor(shown: Shown) {
     this.#shown = shown;
-    this.#written = written;
+  }
+
+  /** These are not as the earlier attempt found them. */
+  mayHaveRead(paths: string[]): void {
+    if (this.#shown.hadGate) this.#written = paths;
   }
 
   add({ stream, text }: Output): void {

@@ -21,6 +21,7 @@ type Changes = Pick<Session, "undo" | "redo" | "restore">;
 export interface SessionParts extends QueueParts {
   name?: string;
   language: Language;
+  files: Files;
   /** Earlier calls, which answer those of every cell. */
   recording?: Recording;
   /** Gives their dotted names. */

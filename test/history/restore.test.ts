@@ -66,7 +66,7 @@ test("it is kept for seven days, even while the workspace is away, and then goes
   const folder = historyFolder(here.stateDir, here.workspace);
   const age = (days: number) => {
     const seconds = Date.now() / 1000 - days * 86_400;
-    for (const shelf of ["kept", "entries"]) {
+    for (const shelf of ["kept", "entries", "cells"]) {
       for (const name of readdirSync(join(folder, shelf))) utimesSync(join(folder, shelf, name), seconds, seconds);
     }
   };

@@ -287,7 +287,7 @@ test("a branch from the pause returns with its commits, though the resumed cell 
     `bash("git branch --list 'tmp*' | xargs -r git branch -D; git gc -q --prune=now")\ntools.deploy()`,
   );
   const mine = here.run("git branch tmp $(git commit-tree -m mine -p HEAD HEAD^{tree}); git rev-parse tmp");
-  expect((await here.resume()).status).toBe("ok");
+  expect((await here.resume()).error).toBeUndefined();
   expect(here.run("git fsck --no-dangling 2>&1; git rev-parse tmp")).toBe(mine);
 });
 

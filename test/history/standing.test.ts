@@ -1,8 +1,9 @@
 // What history does not cover is covered after all, or is named.
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { openRuntime } from "../support/session.ts";
 import { REPOSITORY, workspaceWith } from "./resuming.ts";
-import { byHand, ok, paths, project, sh } from "./support.ts";
+import { byHand, ok, otherHost, paths, project, sh } from "./support.ts";
 
 test("a folder of packages in which git tracks files is covered, also through a rename", async () => {
   const file = "test/node_modules/engine/index.js";
@@ -35,15 +36,18 @@ test("a resume names what it could not put back in a left-out folder", async () 
   expect((await resume()).notices.join()).toContain("not put back before the cell ran again: .cache/logs/a");
 });
 
-test("an undo names a file that the cell made and someone has moved, and another session's later cells", async () => {
+test("an undo names a file that the cell made and someone has moved, and what others have done since", async () => {
   const { session, workspace, runtime } = await project({ "lib/old.js": "" });
+  const { id: to } = await ok(session, "1");
   await ok(session, "write('made.js', 'bad')");
   byHand(workspace, "mv made.js lib/made.js");
   await delay(5);
   await ok(await runtime.open(), "write('theirs.js', '')");
-  const { left, notices } = await session.undo();
+  const { left, notices } = await session.undo({ to });
   expect(left).toEqual([{ path: "lib/made.js", reason: "it was made as made.js, and has been moved since" }]);
-  expect(notices).toContain("Later cells of another session are not undone, and have changed: theirs.js.");
+  expect(notices).toContain(
+    "What was done since then outside this session's cells stands, in: lib/made.js, made.js, theirs.js.",
+  );
 });
 
 test.for(["src", "lib", "src/a.js", "b.js"])("an undo of %s alone takes the other half of its rename", async (path) => {
@@ -64,4 +68,50 @@ test("a restore of a database passes over the close that only moved its log", as
   await ok(session, "c.close()");
   await session.restore("a.db");
   expect(run(`sqlite3 a.db "pragma integrity_check; select x from t"`)).toBe("ok\n1");
+});
+
+test("any session restores what a killed one's cells overwrote, one version at a time", async () => {
+  const where = await project();
+  await where.runtime.close();
+  const host = otherHost(where);
+  await host.run("write('a.md', 'good'); write('b.md', 'only')");
+  await host.run("import os; write('a.md', 'junk'); os.remove('b.md')");
+  await host.kill();
+  const session = await (await openRuntime({ workspace: where.workspace, stateDir: where.stateDir })).open();
+  expect((await session.restore("a.md")).notices[0]).toMatch(/before cell c\w+ of the session "work"/);
+  await session.restore("b.md");
+  expect([where.read("a.md"), where.read("b.md")]).toEqual(["good", "only"]);
+});
+
+test("a file that is saved and then removed between cells comes back as it was saved", async () => {
+  const { session, workspace, stateDir, read } = await project({ "a.md": "first" });
+  await ok(session, "1");
+  byHand(workspace, "printf second > a.md");
+  await vi.waitUntil(() => byHand(stateDir, "grep -rlx second . || true"), 30_000);
+  byHand(workspace, "rm a.md");
+  const [, earlier] = await session.versions("a.md");
+  await session.restore("a.md");
+  expect(read("a.md")).toBe("second");
+  await session.restore("a.md", { before: earlier.key });
+  expect(read("a.md")).toBe("first");
+});
+
+test.for([
+  ["edits", "bash('sed -i s/mine/cell/ inbox/*')", "inbox/b:cell", "while the cell ran again: inbox/b."],
+  ["takes in", "bash('mkdir done; mv inbox/* done')", "done/a:old\ndone/b:mine", "while the cell ran again: inbox/b."],
+  ["only removes", "bash('rm inbox/b')", "inbox/a:old\ninbox/b:mine", "as the pause left them: inbox/b."],
+])("a file from the pause that the resumed cell %s is there once, and is named", async ([, code, files, notice]) => {
+  const { suspend, resume, run } = workspaceWith("mkdir inbox; echo old > inbox/a");
+  await suspend(`${code}; tools.deploy(show='true')`);
+  run("echo mine > inbox/b");
+  expect((await resume()).notices.join()).toContain(notice);
+  expect(run("grep -r . * | sort")).toMatch(new RegExp(`${files}$`));
+});
+
+test("the temporary folder of a cell's earlier attempt does not outlast its resume", async () => {
+  const { suspend, resume, run } = workspaceWith();
+  await suspend(
+    "import tempfile\nwith tempfile.TemporaryDirectory(dir='.') as d:\n  write(d + '/a', 'x'); tools.deploy(show='true')",
+  );
+  expect([(await resume()).status, run("ls -A")]).toEqual(["ok", ""]);
 });

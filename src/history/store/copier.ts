@@ -170,6 +170,11 @@ export class Copier {
     return this.#working;
   }
 
+  /** Copies those of the files that changed which are worth it now. Never rejects. */
+  copySome(isWanted: (path: string, entry: FileEntry) => unknown): Promise<void> {
+    return this.#copyAll(this.#urgent, isWanted);
+  }
+
   /** Copies the rest, the smallest first, so that the most are covered soonest. Never rejects. */
   async copyBacklog(): Promise<void> {
     this.#remembered = undefined;
@@ -205,10 +210,11 @@ export class Copier {
     await this.#working;
   }
 
-  async #copyAll(files: Map<string, FileEntry>): Promise<void> {
+  async #copyAll(files: Map<string, FileEntry>, isWanted?: (path: string, entry: FileEntry) => unknown): Promise<void> {
     using folders = new LastFolder(this.#where.root);
     for (const [path, entry] of files) {
       if (this.#where.signal.aborted) return;
+      if (isWanted && !isWanted(path, entry)) continue;
       const outcome = await this.#copy(folders, path, entry);
       if (files.get(path) === entry) {
         files.delete(path);

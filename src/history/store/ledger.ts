@@ -10,6 +10,8 @@ import { hashOf } from "./contents.ts";
 import { expire, filesIn } from "./layout.ts";
 
 const VERSION = 1;
+/** `entries` has what history itself has done, and the cells that it has undone. */
+const MAX_ENTRIES = { entries: Number.POSITIVE_INFINITY, cells: 200, outside: 100 };
 
 /** One thing that changed files. */
 export interface LedgerEntry {
@@ -26,12 +28,16 @@ export interface LedgerEntry {
   changes: Change[];
 }
 
-/** What history itself has done to a workspace's files, in any session, and the cells that it has undone. Each entry is a file, and lasts `KEEP_DAYS`. */
+/** Things that changed a workspace's files, in any session. Each entry is a file, and lasts `KEEP_DAYS`. */
 export class Ledger {
   readonly #folder: string;
 
-  constructor(historyFolder: string, name: "entries" | "outside" = "entries") {
+  readonly #maxEntries: number;
+  #added = 0;
+
+  constructor(historyFolder: string, name: keyof typeof MAX_ENTRIES = "entries") {
     this.#folder = join(historyFolder, name);
+    this.#maxEntries = MAX_ENTRIES[name];
   }
 
   static newKey(letter = "k"): string {
@@ -56,6 +62,9 @@ export class Ledger {
     const path = join(this.#folder, `${entry.key}.json`);
     if (entry.changes.length > 0) writeJsonFile(path, VERSION, entry);
     else rmSync(path, { force: true });
+    if (this.#maxEntries === MAX_ENTRIES.entries || this.#added++ % 20 > 0) return;
+    for (const { name } of filesIn(this.#folder).slice(0, -this.#maxEntries))
+      rmSync(join(this.#folder, name), { force: true });
   }
 
   all(): LedgerEntry[] {
@@ -67,9 +76,5 @@ export class Ledger {
 
   expire(): void {
     expire(this.#folder);
-  }
-
-  keepLast(amount: number): void {
-    for (const { name } of filesIn(this.#folder).slice(0, -amount)) rmSync(join(this.#folder, name), { force: true });
   }
 }

@@ -28,6 +28,7 @@ export class Watcher {
   trouble?: string;
   /** Whether some folder is on another machine, with another clock. */
   remote = false;
+  onEvent?: () => void;
   readonly #handles = new Map<string, FSWatcher>();
   readonly #unwatched = new Set<string>();
   readonly #maxWatches: number;
@@ -111,6 +112,7 @@ export class Watcher {
       const handle = watch(`${folder.path}/${WHOLE}`, { persistent: false }, (_, name) => {
         countEvent();
         this.hint(path, name === null || name.includes("\ufffd") ? WHOLE : name);
+        this.onEvent?.();
       });
       watches++;
       return handle.on("error", () => this.distrust(path));
