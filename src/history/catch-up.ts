@@ -1,6 +1,16 @@
 import { extname } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { type Change, differs, type Entry, foldersAbove, isSame, listed, net, repositoryOf } from "./entry.ts";
+import {
+  type Change,
+  differs,
+  type Entry,
+  foldersAbove,
+  isFolder,
+  isSame,
+  listed,
+  net,
+  repositoryOf,
+} from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending } from "./pending.ts";
 import { isState, matters, partOf } from "./plan/git.ts";
@@ -174,7 +184,9 @@ export class CatchUp {
     // A ref can return only with its commits, which this attempt may have pruned.
     const roots = new Set(changes.filter(differs).flatMap(({ path }) => repositoryOf(path) ?? []));
     const pruned = net(
-      log.changes.filter(({ path }) => roots.has(repositoryOf(path) ?? "") && !wanted.has(path)),
+      log.changes.filter(
+        ({ path, before }) => roots.has(repositoryOf(path) ?? "") && (isFolder(before) || !wanted.has(path)),
+      ),
     ).filter(({ path, before, after }) => partOf(path) === "object" && before && !after);
     const as = (change: Change): Change => {
       const pending = wanted.get(change.path);
@@ -182,7 +194,7 @@ export class CatchUp {
       return { ...change, by: isForeign ? "other" : pending.by, call: isForeign ? log.call : pending.call };
     };
     const isReal = changes.some(differs);
-    const done = await rewrite(index, isReal ? [[...changes, ...pruned]] : [], {
+    const done = await rewrite(index, isReal ? [net([...pruned, ...changes])] : [], {
       ...options(),
       onBehalf: { log, as },
     }).catch((error: Error) => {

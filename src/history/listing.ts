@@ -29,16 +29,13 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
         if (change.ifPruned) return change;
         const known = latest.get(change.path);
         const isKnown = known && known.at >= sinceMs;
-        const { after } = isKnown && isOlder(change.after, known.after) ? known : change;
-        latest.set(change.path, { at, after });
+        const isPast = isKnown && entry.interim && change.after?.kind === "file" && change.after.ctimeMs < known.at;
+        const { after } = isPast ? known : change;
+        if (!isPast) latest.set(change.path, { at, after });
         return isKnown ? { ...change, before: known.after, after } : change;
       });
       return entry.kind !== "outside" || changes.some(differs) ? { ...entry, changes } : [];
     });
-}
-
-function isOlder(one: Entry | undefined, other: Entry | undefined): boolean {
-  return one?.kind === "file" && other?.kind === "file" && one.ctimeMs < other.ctimeMs;
 }
 
 /** A session's own entries, among the restores and outside changes of their time. */

@@ -286,7 +286,10 @@ test("a branch from the pause returns with its commits, though the resumed cell 
   await here.suspend(
     `bash("git branch --list 'tmp*' | xargs -r git branch -D; git gc -q --prune=now")\ntools.deploy()`,
   );
-  const mine = here.run("git branch tmp $(git commit-tree -m mine -p HEAD HEAD^{tree}); git rev-parse tmp");
+  // Its commit lies in a folder of objects that the first attempt removed.
+  const mine = here.run(`n=0; tree=$(git rev-parse HEAD^{tree}); known=$(git rev-list --objects --all | cut -c1-2)
+    until id=$(git commit-tree -m $n -p HEAD $tree); n=$((n + 1)); echo "$known" | grep -q $(echo $id | cut -c1-2); do :; done
+    git branch tmp $id; echo $id`);
   expect((await here.resume()).error).toBeUndefined();
   expect(here.run("git fsck --no-dangling 2>&1; git rev-parse tmp")).toBe(mine);
 });

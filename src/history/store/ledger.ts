@@ -25,6 +25,8 @@ export interface LedgerEntry {
   at: number;
   /** For an `outside` entry: when history last looked before it. */
   sinceMs?: number;
+  /** It leads to versions that had been replaced again by its time. */
+  interim?: true;
   changes: Change[];
 }
 

@@ -64,15 +64,15 @@ export class OutsideLog {
     });
     for (const each of [this.#between, this.#spent]) each.clear();
     const at = Date.now();
-    if (earlier.length > 0) this.write(earlier, this.#sinceMs, entries, at - 0.5);
+    if (earlier.length > 0) this.write(earlier, this.#sinceMs, entries, at - 1, true);
     this.write(all, this.#sinceMs, entries, at);
   }
 
-  write(all: Change[], sinceMs: number, entries: ReadonlyMap<string, Entry>, at: number): void {
+  write(all: Change[], sinceMs: number, entries: ReadonlyMap<string, Entry>, at: number, interim?: true): void {
     try {
       const own = significant(net(all), { at: (path) => entries.get(path), store: this.#store });
       const changes = [...own, ...premisesOf(own, entries, this.#store)];
-      this.ledger.write({ key: Ledger.newKey("o"), kind: "outside", at, sinceMs, changes });
+      this.ledger.write({ key: Ledger.newKey("o"), kind: "outside", at, sinceMs, interim, changes });
     } catch {
       // The disk is full, and a cell must still run.
     }
