@@ -30,7 +30,7 @@ import { installRegister } from "./state/baseline.ts";
 import { installDescriptors } from "./state/descriptors.ts";
 import { watchModule } from "./state/patches.ts";
 import { installStarted, untrack } from "./state/started.ts";
-import { takingState, watchNextTurn } from "./state/stirring.ts";
+import { noteRequest, takingState } from "./state/stirring.ts";
 import { markToolbox } from "./state/toolbox-baseline.ts";
 import { describeError, hideOwnFrames } from "./traceback.ts";
 import { rewind } from "./undo/rewind.ts";
@@ -102,7 +102,7 @@ async function start(frame: Hello): Promise<void> {
 async function serve(request: Request): Promise<void> {
   const { id } = request;
   if ("step" in request) step = request.step;
-  watchNextTurn("step" in request);
+  noteRequest("step" in request);
   if (request.t === "run") {
     if (request.toolNames) setToolNames(request.toolNames);
     setGlobalTools(request.globals);
@@ -141,6 +141,8 @@ function answer(request: Exclude<Request, { t: "run" }>): unknown {
         held: request.hold && hold(request.hold, step, hello.memoryMb, around),
         ...save(hello.spool, request.known, around),
       }));
+    case "renew":
+      return true;
     case "hold":
       return takingState((around) => hold(request.steps, step, hello.memoryMb, around));
     case "rewind":

@@ -48,6 +48,7 @@ export type Request<Root = Json> =
   | Query
   | { t: "toolbox" }
   | Save
+  | { t: "renew"; step: number }
   | { t: "hold"; steps: number[] }
   | { t: "rewind"; step: number; from: number }
   | { t: "restore"; step: number; root: Root };

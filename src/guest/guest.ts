@@ -56,7 +56,7 @@ export class Guest {
   takeoverNotices: string[] = [];
   /** The steps that the living interpreter can go back to by itself, and the last that it was asked to hold. */
   snapshots: { steps: number[]; asked?: number } = { steps: [] };
-  /** Set when the interpreter says that work between steps may change its state after the last save or snapshot. */
+  /** Set when the interpreter says that work between steps may change its state after that was last taken. */
   hasStirred = false;
 
   readonly #process: GuestProcess;
@@ -150,7 +150,10 @@ export class Guest {
       if (this.death) return this.#dead.then(() => ({ kind: "died", death: this.death as Death }));
       const id = ++this.#ids;
       const line = lineOf({ ...this.#lighten(frame), id });
-      if ("step" in frame) this.#expectStandby();
+      if ("step" in frame) {
+        this.hasStirred = false;
+        this.#expectStandby();
+      }
 
       // The side channel goes first, since a Node guest may only be busy with a timer.
       let watchdog = setTimeout(
@@ -168,6 +171,18 @@ export class Guest {
       this.#process.send(line);
       return reply.finally(() => clearTimeout(watchdog));
     });
+  }
+
+  /** Says whether an idle guest's state may have changed since it was last taken. If so, its standby is a new one. */
+  async renew(step: number, timeoutMs: number): Promise<boolean> {
+    await this.settled();
+    await twoTurns(); // A guest says that it stirs before the work has any effect, but that frame may be unread.
+    if (!this.hasStirred || this.death) return false;
+    const reply = await this.request({ t: "renew", step }, { timeoutMs });
+    const hasChanged = reply.kind === "done" && reply.value === true;
+    if (!hasChanged) this.#standbyDue = this.#standbyDue?.open();
+    await this.settled();
+    return hasChanged;
   }
 
   reply(id: Json | undefined, outcome: Reply["outcome"]): void {

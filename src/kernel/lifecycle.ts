@@ -179,7 +179,11 @@ export class Lifecycle implements LiveSession, Interpreter {
   checkpoint(): Promise<void> {
     const state = this.#state;
     if (state.name === "running") return this.states.save(state.guest.standby ? state.guest : undefined);
-    return this.#queue.run(async () => this.states.save(this.guest && (await this.live())));
+    return this.#queue.run(async () => {
+      const guest = this.guest && (await this.live());
+      if (guest) await this.states.catchUp(guest);
+      await this.states.save(guest);
+    });
   }
 
   reset(): Promise<void> {
@@ -229,6 +233,7 @@ export class Lifecycle implements LiveSession, Interpreter {
   #noteDeath(dead: Guest): Guest {
     const death = describeDeath(dead.death ?? { kind: "closed" }, this.#options.limits);
     this.notices.add("kept", [`Between cells, the interpreter ${death}.`]);
+    if (dead.hasStirred) this.notices.add("kept", ["Anything that background work did after the last cell is lost."]);
     return dead;
   }
 
@@ -309,6 +314,7 @@ export class Lifecycle implements LiveSession, Interpreter {
     const state = this.#state;
     if (!("guest" in state)) return;
     if (state.name === "dead") this.#noteDeath(state.guest);
+    await this.states.catchUp(state.guest);
     await this.states.save(state.guest);
     await this.states.checkpoints.takeFiles(state.guest);
     await this.states.saveEarlier(state.guest);

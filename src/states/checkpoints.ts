@@ -45,8 +45,8 @@ export class Checkpoints {
   readonly #notices: PendingNotices;
   readonly #queue = new Queue();
   readonly #told = new Set<string>();
-  /** The steps whose checkpoints may lack what was done between that step and the next. */
-  readonly #outdated = new Set<number>();
+  /** The steps whose checkpoints may lack what was done between that step and the next, each with a token. */
+  readonly #outdated = new Map<number, symbol>();
   #failing = false;
   #isAmended = false;
   #store?: CheckpointStore;
@@ -79,29 +79,35 @@ export class Checkpoints {
   candidates(): Stored[] {
     const stored = this.#store?.list() ?? [];
     const { latest, step } = this;
-    return latest && step !== stored[0]?.step ? [{ step, checkpoint: latest }, ...stored] : stored;
+    if (!latest || (step === stored[0]?.step && !this.#isAmended)) return stored;
+    return [{ step, checkpoint: latest }, ...stored.filter((each) => each.step !== step)];
   }
 
   /** Goes on from this checkpoint, or from nothing. */
   restart(checkpoint: Checkpoint | undefined): void {
     this.committed = checkpoint && this.#store?.has(checkpoint.step) ? checkpoint.step : 0;
+    this.#isAmended &&= checkpoint?.step === this.step;
+    this.#outdated.delete(checkpoint?.step ?? 0);
     this.#setLatest(checkpoint);
-    this.#outdated.clear();
   }
 
   keep(wanted: Wanted): void {
     this.#wanted = wanted;
     for (const step of this.#earlier.keys()) if (!this.#wants(step)) this.#earlier.delete(step);
-    for (const step of this.#outdated) if (!this.at(step)) this.#outdated.delete(step);
+    for (const step of this.#outdated.keys()) if (!this.at(step) && !this.#wants(step)) this.#outdated.delete(step);
   }
 
-  /** Has the next `take` of this step save it again. */
+  /** Has this step saved again. A save that is under way does not count, since it began too early. */
   outdate(step: number): void {
-    this.#outdated.add(step);
+    this.#outdated.set(step, Symbol());
   }
 
   isOutdated(step: number): boolean {
     return this.#outdated.has(step);
+  }
+
+  lacks(step: number): boolean {
+    return step > 0 && (!this.at(step) || this.isOutdated(step));
   }
 
   at(step: number): Checkpoint | undefined {
@@ -124,17 +130,29 @@ export class Checkpoints {
       // A dead guest's copy that may not take over, for want of its threads, can usually still save.
       const unreliable = guest.death && !guest.standby && guest.standbys.some((each) => each.step === step);
       const isDue = this.step < step || this.isOutdated(step);
-      const checkpoint = isDue ? await this.#save(guest, unreliable ? step : undefined, hold) : undefined;
-      if (!checkpoint) return;
-      this.#outdated.delete(step);
-      if (checkpoint.step === this.step) {
-        if (isDeepStrictEqual(checkpoint.root, this.latest?.root)) return;
-        this.#isAmended = true;
-        await this.#store?.remove(step, "earlier");
-      }
-      this.#setLatest(this.#options.folder ? await this.#withFiles(guest, checkpoint) : checkpoint);
-      if (this.latest?.parts.length) await this.#prune();
+      if (isDue) await this.#update(guest, step, () => this.#save(guest, unreliable ? step : undefined, hold));
     });
+  }
+
+  /** Keeps what `save` gives, as the latest checkpoint or an earlier one, in place of any of the same step. */
+  async #update(
+    guest: Guest,
+    step: number,
+    save: () => Promise<Checkpoint | undefined>,
+    isEarlier = false,
+  ): Promise<void> {
+    const token = this.#outdated.get(step);
+    const checkpoint = await save();
+    if (!checkpoint) return;
+    const before = isEarlier || checkpoint.step === this.step ? this.at(checkpoint.step) : undefined;
+    if (!before || !isDeepStrictEqual(checkpoint.root, before.root)) {
+      if (before) await this.#store?.remove(checkpoint.step, "earlier");
+      this.#isAmended ||= checkpoint.step === this.step;
+      if (isEarlier) this.#earlier.set(checkpoint.step, checkpoint);
+      else this.#setLatest(this.#options.folder ? await this.#withFiles(guest, checkpoint) : checkpoint);
+      if (isEarlier || this.latest?.parts.length) await this.#prune();
+    }
+    if (checkpoint.step === step && this.#outdated.get(step) === token) this.#outdated.delete(step);
   }
 
   /** Brings the latest checkpoint's files up to date, since jobs and commands write them between steps too. */
@@ -156,10 +174,7 @@ export class Checkpoints {
   /** Saves the state of an older standby. */
   takeEarlier(guest: Guest, step: number): Promise<void> {
     return this.#queue.run(async () => {
-      const checkpoint = this.at(step) ? undefined : await this.#save(guest, step);
-      if (!checkpoint) return;
-      this.#earlier.set(step, checkpoint);
-      await this.#prune();
+      if (this.lacks(step)) await this.#update(guest, step, () => this.#save(guest, step), step !== this.step);
     });
   }
 

@@ -83,8 +83,17 @@ export class States {
     this.#kept = this.wanted();
     this.checkpoints.keep(this.#kept);
     guest.keepStandbys(this.standbySteps());
-    await (this.#noteStirring(guest) ? this.#take(guest) : this.#snapshot(guest));
+    await this.catchUp(guest);
+    await (this.checkpoints.isOutdated(this.present) ? this.#take(guest) : this.#snapshot(guest));
     if (this.#canUndo && !guest.snapshots.steps.includes(this.present)) await this.capture(guest);
+  }
+
+  /** The present state includes what timers and threads have done since its step. The guest must be idle. */
+  async catchUp(guest: Guest): Promise<void> {
+    if (!this.recoverable || this.present === 0 || !(await guest.renew(this.present, this.#timeoutMs))) return;
+    guest.snapshots.asked = undefined;
+    this.checkpoints.outdate(this.present);
+    this.#schedule();
   }
 
   /** Has the living interpreter go back to its snapshot of `from`, as the state after `step`. Gives its notices. */
@@ -103,7 +112,6 @@ export class States {
     this.journal.finish(step, code);
     void this.#interpreter.whenIdle(async (guest) => {
       await guest.settled();
-      guest.hasStirred = false;
       await this.#take(guest);
       this.#schedule();
     });
@@ -118,7 +126,6 @@ export class States {
   /** Resolves when the present state is saved. Without a `guest`, only what has been taken already can be written. */
   async save(guest: Guest | undefined): Promise<void> {
     const { checkpoints, present } = this;
-    if (guest) this.#noteStirring(guest);
     if (checkpoints.holds(present) && !checkpoints.isOutdated(present) && !checkpoints.uncommitted) return;
     try {
       await Promise.resolve(guest && checkpoints.take(guest, present)).finally(() => checkpoints.commit());
@@ -142,7 +149,7 @@ export class States {
   standbySteps(): number[] {
     const { steps, marks } = this.#kept;
     const isOld = (at: number) => at < steps.length - EXACT_STATES;
-    const recent = steps.filter((step, at) => !isOld(at) || (step > 0 && !this.checkpoints.at(step)));
+    const recent = steps.filter((step, at) => !isOld(at) || this.checkpoints.lacks(step));
     return marks.length > 0 ? [...recent, ...marks.slice(-EXACT_MARKS)] : recent;
   }
 
@@ -166,16 +173,6 @@ export class States {
     await this.#snapshot(guest);
   }
 
-  /** The present state includes what timers and the like have done since its step. Says whether they may have. */
-  #noteStirring(guest: Guest): boolean {
-    if (guest.hasStirred) {
-      guest.hasStirred = false;
-      guest.snapshots.asked = undefined;
-      this.checkpoints.outdate(this.present);
-    }
-    return this.checkpoints.isOutdated(this.present);
-  }
-
   /** Where no standby could take over, the interpreter notes its state in its own memory. */
   #snapshot(guest: Guest): Promise<void> | undefined {
     const hold = this.#toHold(guest);
@@ -188,7 +185,8 @@ export class States {
     const [{ standby, snapshots }, { present }] = [guest, this];
     const isNeeded = this.#canUndo && present > 0 && (!standby || standby.unsafe !== undefined);
     if (snapshots.asked === present || !(isNeeded || snapshots.steps.length > 0)) return undefined;
-    const earlier = [...this.#kept.steps, ...this.#kept.marks].filter((step) => snapshots.steps.includes(step));
+    const kept = [...this.#kept.steps, ...this.#kept.marks];
+    const earlier = kept.filter((step) => step !== present && snapshots.steps.includes(step));
     const steps = isNeeded ? [...earlier, present] : earlier;
     const answered = (held: Json) => {
       snapshots.asked = present;
@@ -201,12 +199,13 @@ export class States {
   #unsavedStandbys(): number[] {
     const standbys = this.#interpreter.guest?.standbys ?? [];
     const steps = standbys.slice(0, this.#isNamed ? -1 : -1 - EXACT_STATES).map(({ step }) => step);
-    return steps.filter((step) => step > 0 && this.#kept.steps.includes(step) && !this.checkpoints.at(step)).reverse();
+    return steps.filter((step) => this.#kept.steps.includes(step) && this.checkpoints.lacks(step)).reverse();
   }
 
   #isBehind(guest: Guest): boolean {
-    const { committed, step } = this.checkpoints;
-    return this.#isNamed ? committed < this.present : this.recoverable && !guest.standby && step < this.present;
+    const { checkpoints, present } = this;
+    const isDue = checkpoints.step < present || checkpoints.isOutdated(present);
+    return this.#isNamed ? isDue || checkpoints.uncommitted : this.recoverable && !guest.standby && isDue;
   }
 
   #schedule(): void {

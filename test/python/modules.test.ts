@@ -1,10 +1,11 @@
-import { writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { packagesFolder } from "../../src/files/paths.ts";
 import { byHand, ok, project, put } from "../history/support.ts";
-import { dataPython } from "../support/machine.ts";
-import { namedSession } from "./support.ts";
+import { dataPython, scratch } from "../support/machine.ts";
+import { openRuntime } from "../support/session.ts";
+import { barePython, namedSession } from "./support.ts";
 
 const H = "RATE = 0\nCONFIG = {'dry_run': False}\nROWS = open('rows').read().split()\nOTHER = [0]";
 
@@ -114,6 +115,49 @@ assert others is None`);
   }
 });
 
+test.each([
+  ["a thread", "threading.Thread(target=work).start()"],
+  ["a thread that goes on", "threading.Thread(target=lambda: (work(), time.sleep(600)), daemon=True).start()"],
+  ["a pool's task", "pool = futures.ThreadPoolExecutor(); pool.submit(work)"],
+  ["a signal handler", "signal.signal(signal.SIGALRM, work); signal.setitimer(signal.ITIMER_REAL, 0.1)"],
+])("what %s does between cells outlives an undo, a crash and a restart", async (_, start) => {
+  const { workspace, stateDir } = scratch();
+  const runtime = await openRuntime({ python: barePython, workspace, stateDir });
+  const open = () => runtime.open({ language: "python", name: "kept" });
+  let session = await open();
+  const workBetweenCells = async (count: number) => {
+    await ok(session, start);
+    await session.checkpoint();
+    put(workspace, { [`go-${count}`]: "" });
+    await expect.poll(() => existsSync(join(workspace, `done-${count}`)), { timeout: 10_000 }).toBe(true);
+  };
+  // A handler that waited would hold up the checkpoint.
+  await ok(
+    session,
+    `import os, signal, threading, time
+from concurrent import futures
+rows = []
+def work(*signalled):
+    while not os.path.exists(f"go-{len(rows) + 1}"):
+        if signalled: return signal.setitimer(signal.ITIMER_REAL, 0.01)
+        time.sleep(0.01)
+    rows.append(len(rows) + 1); os.mkdir(f"done-{len(rows)}")`,
+  );
+  await workBetweenCells(1);
+  await ok(session, "rows.append('undone')");
+  await session.undo();
+  expect((await ok(session, "rows")).repr).toBe("[1]");
+  await workBetweenCells(2);
+  await session.run("rows.clear(); os._exit(1)");
+  expect((await ok(session, "rows")).repr).toBe("[1, 2]");
+  await workBetweenCells(3);
+  await session.close();
+  session = await open();
+  expect((await ok(session, "rows")).repr).toBe("[1, 2, 3]");
+  await session.undo({ to: 2 });
+  expect((await ok(session, "rows")).repr).toBe("[1]");
+});
+
 describe("an undo with no standby to take over", () => {
   const THREAD = "import threading, time\nthreading.Thread(target=time.sleep, args=[600], daemon=True).start()";
   async function afterCells(...cells: string[]) {
@@ -171,6 +215,14 @@ def step(): next(lazy)`,
     );
     expect(undo.notices).toContain("These cannot go back, and may have changed: `the patches of mock`.");
     expect((await ok(session, "time.tzname == zone, Size.SMALL.value")).repr).toBe("(True, [])");
+  });
+
+  test("names a thread whose work it takes back", async () => {
+    const { undo } = await afterCells(
+      "rows, go = [], threading.Event()\nloader = threading.Thread(target=lambda: rows.append(go.wait()), name='loader'); loader.start()",
+      "go.set(); loader.join()",
+    );
+    expect(undo.notices.join()).toMatch(/since is lost: .*`loader`/);
   });
 
   test("does not keep a file open that a cell drops", async () => {

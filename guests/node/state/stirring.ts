@@ -1,5 +1,6 @@
 // Work that cells left going may change variables while no cell runs, which outdates the last snapshot and checkpoint.
-import { setImmediate } from "../builtins.ts";
+import { createHook, executionAsyncId, executionAsyncResource } from "node:async_hooks";
+import { types } from "node:util";
 import { send } from "../channel.ts";
 import { type EnvironmentChanges, environmentChanges } from "../checkpoint/environment.ts";
 import { acting, requestsUnderWay, type Started } from "./started.ts";
@@ -12,31 +13,32 @@ export interface Surroundings {
   requests: number;
 }
 
-/** After work on a larger state the garbage collector wakes the loop, and taking that state again would cost too much. */
-const QUICK_MS = 25;
+/** The id under which the host's frames are read. */
+let channelId: number | undefined;
 
-let isWatching = false;
-let requests = 0;
+// It sees work that Node does not list, such as a `scrypt`, and tells the host before that work's callback has any effect.
+const watch = createHook({
+  before: (id) => id === channelId || types.isPromise(executionAsyncResource()) || tell(),
+  ...{ trackPromises: false },
+});
 
-/** Tells the host if the state that `take` notes may not last, and else watches for work that Node does not list. */
+/** Tells the host if the state that `take` notes may not last, and else watches for any callback. */
 export function takingState<Taken>(take: (around: Surroundings) => Taken): Taken {
-  const began = performance.now();
+  watch.disable();
   const around = { env: environmentChanges(), started: acting(), requests: requestsUnderWay() };
   const taken = take(around);
-  isWatching = performance.now() - began < QUICK_MS;
   if (around.started.length + around.requests > 0) tell();
+  else watch.enable();
   return taken;
 }
 
-/** Called for each request, so that its own turn of the loop does not count. */
-export function watchNextTurn(isStep: boolean): void {
-  const request = ++requests;
-  if (isStep) isWatching = false;
-  // An unreferenced immediate lets the loop sleep, and runs once something wakes it, such as the end of a `scrypt`.
-  else setImmediate(() => isWatching && setImmediate(() => request === requests && tell()).unref()).unref();
+/** A step's own callbacks do not count. */
+export function noteRequest(isStep: boolean): void {
+  channelId ??= executionAsyncId();
+  if (isStep) watch.disable();
 }
 
 function tell(): void {
-  isWatching = false;
+  watch.disable();
   send({ t: "stirred" });
 }

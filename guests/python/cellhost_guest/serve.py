@@ -28,6 +28,7 @@ from . import (
     registrations,
     stand_ins,
     standby,
+    stirring,
     variables,
     working_folder,
 )
@@ -64,10 +65,10 @@ def serve() -> None:
         request = channel.next_request()
         if request["t"] != "run":  # A cell says so itself, once it can be interrupted.
             channel.send({"t": "started", "id": request["id"]})
-        guest.answer(request, MAIN_FD)
+        has_changed = guest.answer(request, MAIN_FD)
         if request.get("saving"):
             guest.prepare_saving()
-        if "step" in request:
+        if has_changed:
             guest.renew_standby()
 
 
@@ -120,13 +121,16 @@ class Guest:
             if not channel.requests and not select.select([MAIN_FD], [], [], IDLE_SECONDS)[0]:
                 with suppress(Exception):  # A cell may have broken what it uses, which the next one will show.
                     self.rehearse()
+        else:
+            stirring.watch()
 
     def rehearse(self) -> None:
         """Touches the memory that a small cell will, to no effect. After a fork, it is then copied while idle."""
         channel.rehearse({"t": "done", "id": _last_pid(), "value": cell.rehearse()})
         _holds_more_than(self.hello["memoryMb"] * 2**20)
 
-    def answer(self, request: Frame, fd: int) -> None:
+    def answer(self, request: Frame, fd: int) -> bool:
+        """Says whether the state has changed."""
         self.step = request.get("step", self.step)
         done = {"t": "done", "id": request["id"]}
         try:
@@ -137,6 +141,7 @@ class Guest:
             channel.send(done, fd)
         except FrameTooLarge as error:
             channel.send({"t": "done", "id": request["id"], "refused": str(error)}, fd)
+        return done.get("value") is True if request["t"] == "renew" else "step" in request
 
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
@@ -198,6 +203,9 @@ class Guest:
 
     def save(self, request: Frame) -> Frame:
         return {**checkpoint.save(namespace, self.hello["spool"], set(request["known"])), "step": self.step}
+
+    def renew(self, _: Frame) -> bool:
+        return stirring.has_stirred()
 
     def hold(self, request: Frame) -> list[int]:
         code, self.code = self.code, ""

@@ -14,14 +14,14 @@ from _thread import get_ident
 from collections.abc import Callable
 from contextlib import suppress
 
-from . import children, descriptors, early_sleep, threads
+from . import children, descriptors, early_sleep, stirring, threads
 from .channel import MAIN_FD, SIDE_FD, channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .channel import Frame
 
-    Answer = Callable[[Frame, int], None]
+    Answer = Callable[[Frame, int], object]
 
 # The supervisor knows a standby by this mask, which no library uses. It also keeps the cell's handlers away from it.
 STANDBY_MASK = signal.valid_signals() - {signal.SIGSYS}
@@ -39,6 +39,7 @@ def renew(step: int, answer: Answer) -> int:
     attempt = 0
     while True:
         others = threads.Others() if threads.any_others() else None
+        stirring.watch()
         if others and others.native.has_grpc():
             channel.send({"t": "standby", "step": step, "pid": None, "unsafe": "gRPC was in use"})
             children.reap_hidden()

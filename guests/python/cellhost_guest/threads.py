@@ -59,7 +59,7 @@ class Others:
         frames: dict[Any, Any] = sys._current_frames()
         frames.pop(threading.get_ident())  # It would refer to itself, and so outlive this call.
         others = (each for each in threading.enumerate() if each not in (threading.main_thread(), *_idle_in_joblib()))
-        return [each for each in others if not _is_harmless(each) and not self._is_idle(each, frames.get(each.ident))]
+        return [each for each in others if not is_harmless(each) and not self._is_idle(each, frames.get(each.ident))]
 
     def _is_idle(self, thread: threading.Thread, frame: Any) -> bool:
         """Whether this is a worker of a `ThreadPoolExecutor` that has nothing to do."""
@@ -123,7 +123,7 @@ def _abandon_joblib(module: Any) -> None:
     module._executor = None
 
 
-def _is_harmless(thread: threading.Thread) -> bool:
+def is_harmless(thread: threading.Thread) -> bool:
     cancelled = isinstance(thread, threading.Timer) and thread.finished.is_set()
     return cancelled or _is_native(thread) or thread.name.startswith(HARMLESS) or type(thread).__name__ in HARMLESS
 

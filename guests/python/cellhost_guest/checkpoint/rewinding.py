@@ -8,7 +8,7 @@ from traceback import walk_stack
 from types import CodeType, FunctionType
 from typing import Any
 
-from .. import takeover, workspace_modules
+from .. import stirring, takeover, workspace_modules
 from ..variables import namespace
 from . import hierarchy, packages, process, settings, slots
 from .fingerprints import Fingerprint, Reader, tied
@@ -53,6 +53,7 @@ class _Rewind:
 
     def run(self) -> list[str]:
         snapshot = self._snapshot
+        worked = stirring.have_run(snapshot.working)
         # First, so that nothing which is dropped below can flush into a file that has gone back.
         notices = takeover.close_changed(snapshot.files)
         options, _ = read_options(Reducer())
@@ -66,6 +67,7 @@ class _Rewind:
         unsettled = self._put_options(copies, reasons, options)
         sentences = {
             "These could not be kept and must be made again: {}.": self._lost,
+            "These threads were at work then, and what they did to variables since is lost: {}.": worked,
             "These cannot go back, and may have changed: {}.": [*self._touched(), *self._stuck, *unsettled],
         }
         notices += (sentence.format(listed(names)) for sentence, names in sentences.items() if names)

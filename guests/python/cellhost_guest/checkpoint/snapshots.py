@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .. import descriptors, registrations, workspace_modules
+from .. import descriptors, registrations, stirring, workspace_modules
 from ..variables import namespace
 from . import assignments, hierarchy, process, settings, slots
 from .loading import load_all_that_can_be
@@ -37,6 +37,7 @@ class Snapshot:
         self.files = descriptors.open_files()
         self.registrations = list(registrations.noted)
         self.threads = set(sys._current_frames())
+        self.working = stirring.threads_at_work()
         # By the id of each owner: itself, its label, and for each slot a value that needs no pickle or else a record.
         self.owners: dict[int, tuple[Any, str, dict[str, tuple[object] | str]]] = {}
         # The ids and types of the records' values.
@@ -140,7 +141,8 @@ class _LiveReducer(Reducer):
 def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
     """Keeps the snapshots of these steps, the last ones first, and takes that of the `present` one if it is listed."""
     max_bytes = max_bytes or _DEFAULT_BYTES
-    if present in steps and present not in held and (snapshot := Snapshot()).take(max_bytes):
+    held.pop(present, None)
+    if present in steps and (snapshot := Snapshot()).take(max_bytes):
         held[present] = snapshot
     sizes: dict[int, int] = {}
     kept = {}
