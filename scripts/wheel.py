@@ -11,7 +11,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-HOST = ["package.json", "dist", "guests/python", "guests/supervisor", "config.schema.json", "protocol.schema.json"]
+GUESTS = ["guests/python", "guests/shims", "guests/supervisor"]
+HOST = ["package.json", "dist", *GUESTS, "config.schema.json", "protocol.schema.json"]
 # In a checkout the client reaches this through a link, which an sdist does not keep.
 VALUES = "guests/python/cellhost_guest/values"
 

@@ -92,7 +92,8 @@ function environment(changes: ShellOptions["env"]): Record<string, string> {
     ([, value]) => value != null,
   );
   const merged = Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
-  return { ...merged, PATH: [dirname(process.execPath), merged.PATH ?? "/usr/bin:/bin"].join(delimiter) };
+  const [own, folders] = [dirname(process.execPath), (merged.PATH ?? "/usr/bin:/bin").split(delimiter)];
+  return { ...merged, PATH: (folders.includes(own) ? folders : [own, ...folders]).join(delimiter) };
 }
 
 function capture(stream: Readable): () => string {

@@ -15,6 +15,8 @@ export interface Backend {
 export interface Plan extends Grants {
   /** Real paths inside `write` that must stay as they are. */
   pinned: string[];
+  /** Folders that stay writable, although each lies directly in a pinned one. Pins inside them hold. */
+  unpinned?: string[];
   network: boolean | string[];
   tempDir: string;
   /** A folder in the state folder that the guest may write too. */

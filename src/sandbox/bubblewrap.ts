@@ -37,7 +37,7 @@ async function wrap(bwrap: string, plan: Plan): Promise<Wrapping> {
   return { prefix, cachesAt: CACHES_AT, env: proxyEnvironment(BRIDGE_PORT), close: proxy.close };
 }
 
-function mounts({ read, write, links, pinned, caches }: Plan): string[] {
+function mounts({ read, write, links, pinned, unpinned = [], caches }: Plan): string[] {
   const bound = [...read, ...write];
   const needed = links.filter((link) => !isWithin(link.path, [...bound, "/proc", "/dev"]));
   // /tmp is private and writable. The folders above a workspace in it are not, or a write there would seem to succeed.
@@ -47,7 +47,10 @@ function mounts({ read, write, links, pinned, caches }: Plan): string[] {
     ...[...new Map(needed.map((link) => [link.path, link.target]))].flatMap(([path, to]) => ["--symlink", to, path]),
     ...read.flatMap((path) => ["--ro-bind-try", path, path]),
     ...[...write, ...holders(pinned, write)].flatMap((path) => ["--bind", path, path]),
-    ...pinned.flatMap((path) => ["--ro-bind", path, path]),
+    // Sorted, so that what lies inside is mounted later.
+    ...[...pinned, ...unpinned]
+      .sort()
+      .flatMap((path) => [unpinned.includes(path) ? "--bind" : "--ro-bind", path, path]),
     ...(caches ? ["--bind-try", caches, CACHES_AT] : []),
     ...["/", ...scaffolding].flatMap((path) => ["--remount-ro", path]),
   ];
@@ -56,7 +59,9 @@ function mounts({ read, write, links, pinned, caches }: Plan): string[] {
 /** The folders between a writable root and a pinned path. As mount points they cannot be renamed and replaced. */
 function holders(pinned: string[], write: string[]): string[] {
   const above = pinned.flatMap((path) => upwardsFrom(dirname(path)));
-  return [...new Set(above)].filter((path) => isWithin(path, write) && !write.includes(path)).sort();
+  return [...new Set(above)]
+    .filter((path) => isWithin(path, write) && !write.includes(path) && !isWithin(path, pinned))
+    .sort();
 }
 
 function isBelowTmp(path: string): boolean {

@@ -1,8 +1,18 @@
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { CellhostError } from "../core/errors.ts";
 import type { SandboxOptions } from "../core/options.ts";
-import { entryAt, follow, isWithin, type Link, movableLink, outermost, type Trail } from "../files/paths.ts";
+import {
+  entryAt,
+  follow,
+  isWithin,
+  type Link,
+  movableLink,
+  outermost,
+  type Trail,
+  upwardsFrom,
+} from "../files/paths.ts";
+import { type LinkedRepository, linkedRepository } from "./git-link.ts";
 
 /** What a guest may touch, in real paths. */
 export interface Grants {
@@ -12,6 +22,8 @@ export interface Grants {
   write: string[];
   /** The links by which the user and the interpreter name those paths. */
   links: Link[];
+  /** Where git keeps the workspace's history, if it is a linked worktree or a submodule. */
+  repository?: LinkedRepository;
 }
 
 export interface SandboxRequest {
@@ -29,7 +41,7 @@ export function grantsFor({ options, workspace, stateDir }: SandboxRequest): Gra
   const [read, write] = [namedPaths(options, "read", root.real), namedPaths(options, "write", root.real)];
   const meant = write.some((path) => follow(path).real === root.real);
   if (!meant) refuseHome(root.real);
-  const grants = widen({ ...base, links: root.links }, { read, write });
+  const grants = withRepository(widen({ ...base, links: root.links }, { read, write }));
   const link = movableLink(follow(stateDir), grants.write);
   if (link) {
     throw unsafe(`The state folder is reached through ${link.path}, which cells can change. Name its real path.`);
@@ -50,6 +62,16 @@ export function widen(grants: Grants, more: { read: string[]; write: string[] })
   for (const path of [...allWrite, ...allRead]) refuseStateFolder(path, grants);
   const links = [...grants.links, ...[...read, ...write].flatMap((trail) => trail.links)];
   return { ...grants, read: allRead, write: allWrite, links };
+}
+
+/** The repository of the checkout that the workspace is, or lies in, is as open as the top of that checkout. */
+function withRepository(grants: Grants): Grants {
+  const top = upwardsFrom(grants.workspace).find((folder) => entryAt(join(folder, ".git")));
+  const repository = top && isWithin(top, [...grants.write, ...grants.read]) && linkedRepository(top, grants.write);
+  if (!repository) return grants;
+  const paths = [repository.common, repository.named];
+  const more = isWithin(top, grants.write) ? { read: [], write: paths } : { read: paths, write: [] };
+  return { ...widen(grants, more), repository };
 }
 
 /** The paths that an option lists, in full. Throws for one that does not exist. */

@@ -1,6 +1,8 @@
 import { homedir } from "node:os";
+import { dirname, join } from "node:path";
 import { follow } from "../files/paths.ts";
 import type { Backend, Machine, Plan, Unavailable, Wrapping } from "./backend.ts";
+import { namesIn } from "./installation.ts";
 
 /** Seatbelt starts from reading everything, so the places that hold people's files are taken away. */
 const PRIVATE = ["/Users", "/Volumes", "/private/tmp", "/private/var/folders", "/private/var/root"];
@@ -33,10 +35,18 @@ export async function wrapInSeatbelt(plan: Plan): Promise<Wrapping> {
     },
     writeConfig: {
       allowOnly: [...write, "/dev/stdout", "/dev/stderr", "/dev/null"],
-      denyWithinAllow: plan.pinned,
+      denyWithinAllow: plan.pinned.flatMap((path) => around(path, plan.unpinned ?? [])),
     },
   });
   // The guest's PATH starts with folders that cells can write, so the wrapper's `env` must not be looked up there.
   const prefix = ["/bin/sh", "-c", `exec ${command.replace(/^env /, "/usr/bin/env ")} "$0" "$@"`, plan.tempDir];
   return proxy ? { prefix, env: proxyEnvironment(proxy.port), close: proxy.close } : { prefix };
+}
+
+/** A denial has no exceptions here, so a folder that needs one is denied by its other entries. */
+function around(pinned: string, unpinned: string[]): string[] {
+  if (!unpinned.some((path) => dirname(path) === pinned)) return [pinned];
+  return namesIn(pinned)
+    .map((name) => join(pinned, name))
+    .filter((path) => !unpinned.includes(path));
 }

@@ -1,5 +1,4 @@
-import { writeFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { CellhostError } from "../core/errors.ts";
 import type { SandboxOptions } from "../core/options.ts";
 import { packageFile } from "../files/package-files.ts";
@@ -10,7 +9,7 @@ import { cacheEnvironment, openCaches } from "./caches.ts";
 import { chooseBackend } from "./choose-backend.ts";
 import { parseDomain } from "./domains.ts";
 import { guestEnvironment } from "./environment.ts";
-import { gitIdentity } from "./git-identity.ts";
+import { type GitSettings, readGitSettings, writeGitSettings } from "./git-settings.ts";
 import { type Grants, grantsFor, type SandboxRequest, widen } from "./grants.ts";
 import { describePython, type Interpreter } from "./installation.ts";
 import { createProtection } from "./protection.ts";
@@ -71,14 +70,16 @@ export async function createSandbox(
   const backend = await chooseBackend(options, { stateDir: grants.stateDir, writable: grants.write, python });
   const protection = createProtection(grants, request.protect, backend.pins);
   const releases = new Set<() => void>();
-  let identity: string | undefined;
+  let git: GitSettings | undefined;
 
-  /** A session does without the user's name if git cannot tell it, and the next one asks again. */
+  /** A session does without the user's settings if git cannot tell them, and the next one asks again. */
   async function introduceUser(home: string): Promise<void> {
+    git ??= await readGitSettings(grants).catch(() => undefined);
     try {
-      identity ??= await gitIdentity(grants);
-      if (identity) writeFileSync(join(home, ".gitconfig"), identity, { flag: "wx" });
-    } catch {}
+      writeGitSettings(home, git ?? {}, grants);
+    } catch {
+      // The home folder has them already, or the user's own git cannot read the file either.
+    }
   }
 
   async function confine(job: ConfineRequest): Promise<Confinement> {
@@ -87,9 +88,9 @@ export async function createSandbox(
     const caches = job.network ? undefined : openCaches(grants.stateDir, grants.workspace);
     const plan = { network: job.network ?? network, tempDir, caches, python: python() };
     const granted = jobGrants(grants, job, plan.network !== false, backend, plan.python);
-    const { pinned, end } = protection.begin();
+    const { end, ...pins } = protection.begin();
     const { close, env, cachesAt, ...wrapping } = await backend
-      .wrap({ ...granted, ...plan, pinned: job.network ? [] : pinned })
+      .wrap({ ...granted, ...plan, ...(job.network ? { pinned: [] } : pins) })
       .catch((error) => {
         end();
         throw error;
@@ -101,6 +102,7 @@ export async function createSandbox(
     };
     releases.add(release);
     const base = guestEnvironment({ interpreter, workspace: grants.workspace, tempDir, confined: true });
+    if (backend.pins) base.PATH = `${packageFile("guests/shims/git")}:${base.PATH}`;
     // npm and pip would try an index that they cannot reach for over a minute.
     const offline = plan.network === false && { npm_config_fetch_retries: "0", PIP_RETRIES: "0" };
     return {

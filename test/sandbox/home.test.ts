@@ -6,7 +6,7 @@ import { createRuntime } from "../../src/index.ts";
 import { forgetSkillsAndCaches } from "../../src/tools/forget.ts";
 import { dataPython, scratch } from "../support/machine.ts";
 import { openSession } from "../support/session.ts";
-import { BACKENDS, lacking, put } from "./support.ts";
+import { BACKENDS, fakeHome, lacking, put } from "./support.ts";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -15,9 +15,7 @@ test.for(BACKENDS)(
   async (backend, { skip }) => {
     skip(...lacking(backend));
     const { folder, workspace } = scratch();
-    for (const name of ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"])
-      vi.stubEnv(name, undefined);
-    vi.stubEnv("HOME", join(folder, "home"));
+    fakeHome(folder);
     put(join(folder, "home/work"), "[user]\nemail = work@example.com\n");
     put(
       join(folder, "home/.gitconfig"),

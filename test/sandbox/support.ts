@@ -5,7 +5,7 @@ import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import type { SandboxOptions } from "../../src/core/options.ts";
 import { startProgram } from "../../src/process/program.ts";
 import type { Interpreter } from "../../src/sandbox/interpreters.ts";
@@ -27,6 +27,17 @@ export function put(path: string, content: string, mode = 0o644) {
   writeFileSync(path, content);
   chmodSync(path, mode);
   return path;
+}
+
+/** Makes an empty home folder the host's, until `vi.unstubAllEnvs()`. */
+export function fakeHome(folder: string) {
+  const home = join(folder, "home");
+  mkdirSync(home);
+  const moving = /^(GIT_|XDG_|GO[A-Z]+$|CARGO_|RUSTUP_|JAVA_HOME|COREPACK_HOME|POETRY_|UV_|VIRTUAL_ENV)/;
+  for (const name of Object.keys(process.env)) if (moving.test(name)) vi.stubEnv(name, undefined);
+  vi.stubEnv("HOME", home);
+  vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
+  return home;
 }
 
 /** Copies the built package, with the dependencies that it loads to run a cell. */

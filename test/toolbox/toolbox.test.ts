@@ -157,7 +157,7 @@ describe.each(["python", "javascript"] as const)("the toolbox in %s", (language)
     const first = await succeed(
       session,
       isPython
-        ? "import os, sys\nr = bash('echo -n $PATH')\nresult = r.stdout == r['stdout'] == os.path.dirname(sys.executable) + ':' + os.environ['PATH']"
+        ? "import os, sys\nr = bash('command -v python3; echo -n $PATH')\nresult = r.stdout == r['stdout'] == os.path.dirname(sys.executable) + '/python3\\n' + os.environ['PATH']"
         : "var result = process.execPath === (await bash('command -v node', { timeout: 30 })).stdout.trim()",
     );
     expect(first.result).toBe(true);

@@ -84,7 +84,8 @@ def run_shell(
 
 def environment(changes: Mapping[str, object]) -> dict[str, str]:
     merged = {name: str(value) for name, value in {**os.environ, **changes}.items() if value is not None}
-    return {**merged, "PATH": os.pathsep.join([os.path.dirname(sys.executable), merged.get("PATH", os.defpath)])}
+    own, folders = os.path.dirname(sys.executable), merged.get("PATH", os.defpath).split(os.pathsep)
+    return {**merged, "PATH": os.pathsep.join(folders if own in folders else [own, *folders])}
 
 
 def _exchange(shell: Any, data: memoryview, outputs: tuple["_Capture", "_Capture"], deadline: float) -> bool:
