@@ -1,5 +1,5 @@
 // Work that cells left going may change variables while no cell runs, which outdates the last snapshot and checkpoint.
-import { createHook, executionAsyncId, executionAsyncResource } from "node:async_hooks";
+import { AsyncResource, createHook, executionAsyncResource } from "node:async_hooks";
 import { types } from "node:util";
 import { send } from "../channel.ts";
 import { type EnvironmentChanges, environmentChanges } from "../checkpoint/environment.ts";
@@ -13,12 +13,12 @@ export interface Surroundings {
   requests: number;
 }
 
-/** The id under which the host's frames are read. */
-let channelId: number | undefined;
+/** What has a lower id was made before any cell, as the channel and the watchdog were. */
+let firstId = 0;
 
 // It sees work that Node does not list, such as a `scrypt`, and tells the host before that work's callback has any effect.
 const watch = createHook({
-  before: (id) => id === channelId || types.isPromise(executionAsyncResource()) || tell(),
+  before: (id) => id < firstId || types.isPromise(executionAsyncResource()) || tell(),
   ...{ trackPromises: false },
 });
 
@@ -34,7 +34,7 @@ export function takingState<Taken>(take: (around: Surroundings) => Taken): Taken
 
 /** A step's own callbacks do not count. */
 export function noteRequest(isStep: boolean): void {
-  channelId ??= executionAsyncId();
+  firstId ||= new AsyncResource("cellhost").asyncId();
   if (isStep) watch.disable();
 }
 
