@@ -115,6 +115,18 @@ assert others is None`);
   }
 });
 
+test("the collector's settings outlive a restart, and a tracing function is named", async () => {
+  const session = await namedSession();
+  await session.run("import gc, sys; gc.set_threshold(5)");
+  await session.restart();
+  expect((await session.run("was = gc.isenabled(); gc.disable(); sys.setprofile(lambda *_: 0); was")).repr).toBe(
+    "True",
+  );
+  await session.restart();
+  const { repr, notices } = await session.run("gc.isenabled(), gc.get_threshold()[0]");
+  expect([repr, notices.at(-1)]).toEqual(["(False, 5)", expect.stringContaining("`the tracing function`")]);
+});
+
 test.each([
   ["a thread", "threading.Thread(target=work).start()"],
   ["a thread that goes on", "threading.Thread(target=lambda: (work(), time.sleep(600)), daemon=True).start()"],
@@ -215,6 +227,22 @@ def step(): next(lazy)`,
     );
     expect(undo.notices).toContain("These cannot go back, and may have changed: `the patches of mock`.");
     expect((await ok(session, "time.tzname == zone, Size.SMALL.value")).repr).toBe("(True, [])");
+  });
+
+  test("takes back settings and patches that the cell was the first to make, and brings them again", async () => {
+    const { session, undo } = await afterCells(
+      "import gc, json, string, sys, warnings; filters = warnings.filters[:]",
+      `import logging; logging.basicConfig(level=10); logging.getLogger("app").setLevel(40); logging.disable(20)
+gc.disable(); gc.set_threshold(5); sys.setswitchinterval(0.25); warnings.simplefilter("error")
+string.digits = "1"; json.JSONEncoder.extra = 1`,
+    );
+    expect(undo.notices).toEqual([expect.stringContaining("back as they were")]);
+    const check = `import logging; app = logging.getLogger("app")
+(app.getEffectiveLevel(), len(app.root.handlers), app.manager.disable, gc.isenabled(), gc.get_threshold()[0] == 5,
+ round(sys.getswitchinterval(), 6), warnings.filters == filters, string.digits, hasattr(json.JSONEncoder, "extra"))`;
+    expect((await ok(session, check)).repr).toBe("(30, 0, 0, True, False, 0.005, True, '0123456789', False)");
+    await session.undo({ to: 3 });
+    expect((await ok(session, check)).repr).toBe("(40, 1, 20, False, True, 0.25, False, '1', True)");
   });
 
   test("names a thread whose work it takes back", async () => {

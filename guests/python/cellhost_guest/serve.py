@@ -146,6 +146,7 @@ class Guest:
     def run(self, request: Frame) -> Frame:
         started = {"t": "started", "id": request["id"], "lastPid": _last_pid()}
         self.code = request["code"]
+        checkpoint.before_cell(self.code)
         working_folder.enter()
         names.set_global_tools(request.get("globals"))
         calls.tagged_tools = request.get("tagged")

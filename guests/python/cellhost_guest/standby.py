@@ -33,9 +33,13 @@ MAX_STALLS = 8
 # Bound now, so that a cell which patches `os` cannot reach them.
 _fork, _waitpid = os.fork, os.waitpid
 
+# Whether this is a copy in which the collector is off only until it takes over.
+has_paused_gc = False
+
 
 def renew(step: int, answer: Answer) -> int:
     """Makes a standby. Returns in the guest, and also in a standby that has become the guest. Gives the step."""
+    global has_paused_gc
     attempt = 0
     while True:
         others = threads.Others() if threads.any_others() else None
@@ -59,7 +63,7 @@ def renew(step: int, answer: Answer) -> int:
             return step
 
         try:
-            collects = gc.isenabled()
+            has_paused_gc = gc.isenabled()
             gc.disable()  # Finalizers must not run on placeholders, and a collection would hold up a takeover.
             channel.new_locks()
             request = _sleep(answer, held, reset_random)
@@ -72,8 +76,9 @@ def renew(step: int, answer: Answer) -> int:
                 os._exit(1)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         channel.send({"t": "ready", "warnings": notices})
-        if collects:
+        if has_paused_gc:
             gc.enable()
+        has_paused_gc = False
         step, attempt = request["step"], 0
 
 

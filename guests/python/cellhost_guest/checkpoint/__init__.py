@@ -51,6 +51,12 @@ def hold(steps: list[int], present: int, code: str, max_bytes: int) -> list[int]
     return snapshots.hold(steps, present, max_bytes)
 
 
+def before_cell(code: str) -> None:
+    """Notes what the cell's patches will replace, if there are snapshots to go back to."""
+    if snapshots := sys.modules.get(f"{__name__}.snapshots"):
+        snapshots.note_originals(code)
+
+
 def rewind(step: int) -> list[str]:
     """Goes back to a snapshot, and gives the notices."""
     from . import rewinding

@@ -10,6 +10,8 @@ from . import process
 from .functions import set_attributes
 from .reduction import Reduction, Step
 
+_LEVELS = {50: "CRITICAL", 40: "ERROR", 30: "WARNING", 20: "INFO", 10: "DEBUG", 0: "NOTSET"}
+
 
 def capture() -> dict[str, Callable[[], object]]:
     """One call for each logger, so that a handler which cannot be saved costs no other."""
@@ -24,6 +26,13 @@ def capture() -> dict[str, Callable[[], object]]:
         if state != (logging.NOTSET, True, False, [], []):
             calls[f"the logger {logger.name}"] = partial(put_logger, logger, *state)
     return calls
+
+
+def usual(label: str) -> Callable[[], object] | None:
+    if label.startswith("the logger "):
+        logger = sys.modules["logging"].getLogger(label.removeprefix("the logger "))
+        return partial(put_logger, logger, 30 if logger is logger.root else 0, True, False, [], [])
+    return partial(put_levels, 0, _LEVELS, False) if label == "the levels of logging" else None
 
 
 def _comes_with_import(handler: object, logger: Any) -> bool:

@@ -1,14 +1,22 @@
 """What a session holds outside its variables: folder, import path, environment and the interpreter's limits."""
 
+from __future__ import annotations
+
 import _locale
+import gc
 import os
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 
-from .. import sources, working_folder
+from .. import sources, standby, working_folder
 from ..descriptors import block, numbers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 start_locale = ""
 start_filters: list[object] = []
@@ -16,6 +24,16 @@ _start_folder = ""
 _start_umask = 0
 _start_path: list[str] = []
 _start_environment: dict[str, str] = {}
+_start_tuning: dict[str, Any] = {}
+
+# How to read and set each of the interpreter's own settings.
+_TUNING: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+    "collects": (lambda: gc.isenabled() or standby.has_paused_gc, lambda on: gc.enable() if on else gc.disable()),
+    "thresholds": (gc.get_threshold, lambda thresholds: gc.set_threshold(*thresholds)),
+    "gc_debug": (gc.get_debug, gc.set_debug),
+    # Setting it cuts off a fraction of a microsecond, which would make it shrink each time.
+    "switch_interval": (sys.getswitchinterval, lambda seconds: sys.setswitchinterval(seconds + 1e-7)),
+}
 
 
 def mark_start() -> None:
@@ -26,6 +44,7 @@ def mark_start() -> None:
     _start_folder = os.getcwd()
     _start_path[:] = sys.path
     _start_environment.update(os.environ)
+    _start_tuning.update((name, read()) for name, (read, _) in _TUNING.items())
 
 
 def standard_path() -> list[str]:
@@ -49,6 +68,7 @@ def capture() -> dict:
         "recursion_limit": sys.getrecursionlimit(),
         "int_digits": sys.get_int_max_str_digits() if hasattr(sys, "get_int_max_str_digits") else None,
         "umask": None if _umask() == _start_umask else _umask(),
+        "tuning": {name: read() for name, (read, _) in _TUNING.items() if read() != _start_tuning[name]},
     }
 
 
@@ -66,6 +86,8 @@ def apply(changes: dict) -> list[dict[str, str]]:
     sys.setrecursionlimit(changes["recursion_limit"])
     if changes.get("int_digits") is not None and hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(changes["int_digits"])
+    for name, value in (_start_tuning | changes.get("tuning", {})).items():
+        _TUNING[name][1](value)
     if changes.get("umask") is not None:
         os.umask(changes["umask"])
     if changes["folder"] is None:  # An earlier release did not keep the name of a deleted one.

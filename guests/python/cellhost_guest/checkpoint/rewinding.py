@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import stirring, takeover, workspace_modules
 from ..variables import namespace
-from . import hierarchy, packages, process, settings, slots
+from . import assignments, hierarchy, packages, process, settings, slots
 from .fingerprints import Fingerprint, Reader, tied
 from .instances import Layout
 from .loading import make_calls
@@ -39,6 +39,7 @@ class _Rewind:
         self._present = {(id(value), type(value)): value for now in self._now.values() for value in now.values()}
         self._words = self._reach(words)
         self._lost: list[str] = []
+        self._unpatched: set[str] = set()
         # What is known to have changed and cannot go back: held locks, used caches and lists of subclasses.
         self._stuck = [
             hierarchy.subclasses_label(owner) if isinstance(owner, type) else label
@@ -57,6 +58,7 @@ class _Rewind:
         # First, so that nothing which is dropped below can flush into a file that has gone back.
         notices = takeover.close_changed(snapshot.files)
         options, _ = read_options(Reducer())
+        self._take_back_patches(options)
         workspace_modules.go_back(snapshot.editions)
         process.reset(snapshot.process)
         hierarchy.reset_registrations(snapshot.registrations)
@@ -160,6 +162,21 @@ class _Rewind:
                     self._used.discard(id(now[name]))
         return {slot: refilled.get(id(copy), copy) for slot, copy in copies.items()}
 
+    def _take_back_patches(self, present: dict[str, Any]) -> None:
+        """Those that were first made since. They leave `present`."""
+        snapshot = self._snapshot
+        for target, original in reversed(snapshot.originals.items()):
+            is_new = target in present and target not in snapshot.options
+            if is_new and original and assignments.take_back(present[target], *original):
+                self._unpatched.add(target)
+                del present[target]
+
+    def _resets(self, labels: Iterator[str]) -> dict[str, settings.Call]:
+        """A package that was imported since stays so, and must keep the loggers and filters that it set up."""
+        if any(map(_is_package, sys.modules.keys() - self._snapshot.modules)):
+            return {}
+        return {label: reset for label in labels if (reset := settings.usual(label))}
+
     def _put_options(self, copies: dict[str, Any], reasons: dict[str, str], present: dict[str, Any]) -> list[str]:
         """Gives the labels of those that are still not as they were."""
         snapshot = self._snapshot
@@ -169,9 +186,13 @@ class _Rewind:
             return [label for label in then | now if not _is_same(_read(then.get(label)), _read(now.get(label)))]
 
         make_calls({label: then[label] for label in differing(present) if label in then})
+        resets = self._resets(label for label in present if label not in snapshot.options)
+        make_calls(resets)
         now, unread = read_options(Reducer())
+        now = {label: call for label, call in now.items() if label not in self._unpatched}
+        then |= {label: reset for label, reset in resets.items() if label in now}
         # An assignment into a module is known by the variable that it began with, which may have gone.
-        now |= {label: call for label, call in present.items() if label not in then}
+        now |= {label: present[label] for label in present if not (label in then or label in resets)}
         unreadable = [label for label in snapshot.unread | unread if snapshot.unread.get(label) != unread.get(label)]
         return [*filter(self._may_have_set, differing(now)), *unreadable]
 
@@ -227,6 +248,11 @@ def _locals_of_threads() -> Iterator[list[object]]:
     for ident, innermost in sys._current_frames().items():
         if ident != get_ident():
             yield [value for frame, _ in walk_stack(innermost) for value in frame.f_locals.values()]
+
+
+def _is_package(module: str) -> bool:
+    top = module.partition(".")[0]
+    return top not in sys.stdlib_module_names and top != __name__.partition(".")[0] and not top.startswith("_")
 
 
 def _is_locked(value: object) -> bool:

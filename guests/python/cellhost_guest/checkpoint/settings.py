@@ -8,6 +8,7 @@ import operator
 import os
 import sys
 import warnings
+from _locale import LC_ALL
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -41,6 +42,18 @@ def capture() -> tuple[dict[str, Call], dict[str, str]]:
         except Exception as error:
             skipped[label] = f"reading it raised {describe_error(error)}"
     return calls, skipped
+
+
+def usual(label: str) -> Call | None:
+    """The call that takes back a setting which `capture` gives only once it has been made."""
+    if "logging" in sys.modules and (reset := logs.usual(label)):
+        return reset
+    return {
+        "the locale": partial(call, "_locale", "setlocale", LC_ALL, process.start_locale),
+        "the timeout of sockets": partial(call, "socket", "setdefaulttimeout", None),
+        "the gradient mode of torch": partial(call, "torch", "set_grad_enabled", True),
+        "the warning filters": partial(put_filters, process.start_filters),
+    }.get(label)
 
 
 def module_of(label: str) -> str | None:
@@ -177,6 +190,11 @@ def _stubs(_: Any) -> None:
         raise Unsaveable(f"no import gives what it had for {', '.join(names)}")
 
 
+def _tracing(_: Any) -> None:
+    if sys.gettrace() or sys.getprofile():
+        raise Unsaveable("it was given to sys.settrace or sys.setprofile")
+
+
 def _warning_filters(_: Any) -> Call | None:
     return None if warnings.filters == process.start_filters else partial(put_filters, list(warnings.filters))
 
@@ -205,6 +223,7 @@ _READERS: tuple[tuple[str, str, Callable[[Any], Call | None]], ...] = (
     ("the prefixes of ElementTree", "xml.etree.ElementTree", _xml_prefixes),
     ("the patches of mock", "unittest.mock", _mock),
     ("the stubs in sys.modules", "sys", _stubs),
+    ("the tracing function", "sys", _tracing),
     ("the tags of yaml", "yaml", _registry(*_YAML_TABLES)),
     ("the print options of numpy", "numpy", _keywords("get_printoptions", "set_printoptions")),
     ("the error handling of numpy", "numpy", _keywords("geterr", "seterr")),

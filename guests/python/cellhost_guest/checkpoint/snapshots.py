@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .. import descriptors, registrations, stirring, workspace_modules
+from .. import descriptors, registrations, sources, stirring, workspace_modules
 from ..variables import namespace
 from . import assignments, hierarchy, process, settings, slots
 from .loading import load_all_that_can_be
@@ -37,6 +37,9 @@ class Snapshot:
         self.files = descriptors.open_files()
         self.registrations = list(registrations.noted)
         self.threads = set(sys._current_frames())
+        self.modules = set(sys.modules)
+        # By their targets, what later cells' assignments found.
+        self.originals: dict[str, assignments.Original | None] = {}
         self.working = stirring.threads_at_work()
         # By the id of each owner: itself, its label, and for each slot a value that needs no pickle or else a record.
         self.owners: dict[int, tuple[Any, str, dict[str, tuple[object] | str]]] = {}
@@ -155,6 +158,13 @@ def hold(steps: list[int], present: int, max_bytes: int) -> list[int]:
     held.clear()
     held.update(kept)
     return list(held)
+
+
+def note_originals(code: str) -> None:
+    for target in sources.targets_in(code) if held else ():
+        original = assignments.before(target, namespace)
+        for snapshot in held.values():
+            snapshot.originals.setdefault(target, original)
 
 
 def trace_of(owner: Any) -> object:
