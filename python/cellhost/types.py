@@ -21,6 +21,12 @@ def _arguments(args: Any) -> Any:
     return arguments_from(args)
 
 
+class Access(Record):
+    read: list[str] = field("read")
+    write: list[str] = field("write")
+    network: list[str] | Literal[True] = field("network")
+
+
 class AgentCellEvent(Record):
     _kind = ("type", "cell")
     run_id: str = field("runId")
@@ -528,6 +534,8 @@ class Gate(Record):
     """In a `.map`, how many calls of this tool come after this one."""
     reasked: Literal[True] | None = field("reasked")
     """The cell ran again and came out otherwise, as `reason` says, so no earlier yes or policy lets this call through."""
+    single: Literal[True] | None = field("single")
+    """A yes covers this call alone, whatever its scope."""
     expires_at: float | None = field("expiresAt")
     """In ms since the epoch. Absent if it does not expire."""
 
@@ -826,6 +834,8 @@ class RunStartedEvent(Record):
     """The number of the session's last step before it, if that is not `after`."""
     read: list[str] | None = field("read")
     """Further paths that its cells could read."""
+    access: Access | None = field("access", "Access")
+    """What `request_access` had granted the session in its earlier runs."""
     question: str | None = field("question")
     client: str | None = field("client")
     """The MCP client that the session serves."""

@@ -1,5 +1,7 @@
+import type { JsonObject } from "../core/json.ts";
 import type { Approval } from "../core/options.ts";
 import type { ApprovalScope, Gate, ToolInfo } from "../core/tool.ts";
+import { canonical } from "./recording.ts";
 
 /** The gates of one cell, and what has been allowed ahead of them. Only an answer to a gate adds to that. */
 export class Approvals {
@@ -21,13 +23,14 @@ export class Approvals {
   /** The id of the gate whose yes covers this tool's further calls. */
   allowedBy(tool: Named): string | undefined {
     const gate = this.allowed.cell.get(tool.name) ?? this.allowed.session.get(tool.name);
-    return gate && isAbout(gate, tool) ? gate.id : undefined;
+    return gate && !gate.single && isAbout(gate, tool) ? gate.id : undefined;
   }
 
   /** Gives an earlier attempt's open gate if its answer still holds. A no always does. */
-  takeUp(gate: Gate, tool: Named): Gate | undefined {
+  takeUp(gate: Gate, tool: Named, args: JsonObject): Gate | undefined {
     const isRefused = this.answers.has(gate.id) && !readApproval(this.answers.get(gate.id)).allowed;
-    if (isRefused || (isAbout(gate, tool) && !this.doubt)) return gate;
+    const isSame = isAbout(gate, tool) && canonical(gate.args) === canonical(args);
+    if (isRefused || (isSame && !this.doubt)) return gate;
     this.answers.delete(gate.id);
     return undefined;
   }

@@ -117,10 +117,13 @@ export class Dispatcher {
     if (decision.kind === "deny") return failed("denied", `${tool.name} is not allowed. ${decision.reason}`);
 
     const unmasks = masker && tool.source !== "model" && tool.source !== "builtin" && !masker.tokensOnly(tool);
-    const args = unmasks ? masker.unmask(request.args) : call.asked.args;
-    const problem = await call.wait(tool.check?.(args, call.id, this.#options.asker?.context));
+    const given = unmasks ? masker.unmask(request.args) : call.asked.args;
+    const problem = await call.wait(tool.check?.(given, call.id, this.#options.asker?.context));
     if (problem) return failed("invalid_arguments", problem);
-    if (!isObject(args)) return failed("invalid_arguments", `${tool.name} takes one object of named arguments.`);
+    if (!isObject(given)) return failed("invalid_arguments", `${tool.name} takes one object of named arguments.`);
+    const settled = tool.settle ? await call.wait(tool.settle(given)) : { args: given };
+    if ("kind" in settled) return settled;
+    const { args } = settled;
 
     const drift = call.changing && !earlier && (await context.recording?.refuseDrift(tool.name, call.signal));
     if (drift) return drift;
@@ -150,14 +153,14 @@ export class Dispatcher {
     context: CallContext,
     { tool, args, reason, earlier }: { tool: Tool; args: JsonObject; reason?: string; earlier?: RecordedCall },
   ): Promise<Outcome> {
-    const { beforeEffect, gates, asker, run } = this.#options;
+    const { beforeEffect, gates, asker, run, masker } = this.#options;
     const gated = reason !== undefined;
     if (beforeEffect && (gated || call.changing)) await call.wait(beforeEffect(gated).catch(() => {}));
     let allowedBy: string | undefined;
     if (gated) {
-      const recordedArgs = call.asked.args as JsonObject;
+      const recordedArgs = (tool.settle ? (masker?.mask(args) ?? args) : call.asked.args) as JsonObject;
       const { approvals = new Approvals() } = context;
-      const shown = earlier?.gate && !earlier.decision ? approvals.takeUp(earlier.gate, tool) : undefined;
+      const shown = earlier?.gate && !earlier.decision ? approvals.takeUp(earlier.gate, tool, recordedArgs) : undefined;
       const reasked = approvals.doubt ? true : shown?.reasked;
       const about = { reason, following: request.following, reasked, earlier: shown };
       const question = { run, asker, approvals, callId: call.id, tool, args, recordedArgs, ...about };

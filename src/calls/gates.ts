@@ -127,6 +127,7 @@ export class Gates {
       ...(asker?.name !== undefined && { session: asker.name }),
       ...(following && { following }),
       ...(reasked && { reasked }),
+      ...(tool.asksEachTime && { single: true }),
       ...(expiresAt && { expiresAt }),
     };
   }
@@ -138,7 +139,8 @@ export class Gates {
     const recorded = { ...gate, args: recordedArgs };
     const asking = new AbortController();
     let expiry: NodeJS.Timeout | undefined;
-    const close = ({ decision, scope, why }: Closing) => {
+    const close = ({ decision, scope: wanted, why }: Closing) => {
+      const scope = gate.single ? undefined : wanted;
       if (!this.#open.delete(id)) return;
       approvals.open.delete(id);
       clearTimeout(expiry);

@@ -76,6 +76,7 @@ function ruling(tool: ToolInfo, policy: Policy): Decision | undefined {
   const weight = (pattern: string) => (pattern.includes("*") ? pattern.replaceAll("*", "").length : 2 ** 32);
   const [rule] = Object.entries(policy)
     .filter(([pattern]) => matches(pattern, tool))
+    .filter(([pattern, kind]) => !(tool.asksEachTime && kind === "allow" && pattern.includes("*")))
     .sort(([a, aKind], [b, bKind]) => weight(b) - weight(a) || STRICTNESS[bKind] - STRICTNESS[aKind]);
   if (!rule) return undefined;
   const [pattern, kind] = rule;

@@ -49,7 +49,8 @@ export function promptingWith(ask: (question: string, signal: AbortSignal) => Pr
     const prompt = async () => {
       signal.throwIfAborted();
       const tool = visible(gate.tool);
-      const choices = `y allows this call. c allows every call of ${tool} in this cell, and s in this session.`;
+      const wider = gate.single ? "" : ` c allows every call of ${tool} in this cell, and s in this session.`;
+      const choices = `y allows this call.${wider}`;
       process.stderr.write(`\n${formatGate(gate)}\n${choices}\n`);
       return approvalOf((await ask(`Allow ${tool}? [y/N] `, signal)).trim().toLowerCase());
     };

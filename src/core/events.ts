@@ -1,6 +1,7 @@
 import type { Cell, Language, Output, Variable } from "./cell.ts";
 import type { ExecOptions, ExecResult } from "./exec.ts";
 import type { Encoding, Json, JsonObject } from "./json.ts";
+import type { Access } from "./options.ts";
 import type { ApprovalScope, Gate, GlobalTools, Outcome, ToolInfo, Usage } from "./tool.ts";
 import type { FileVersions, Restored, Undo, UndoOptions } from "./undo.ts";
 import type { Values } from "./values.ts";
@@ -80,6 +81,8 @@ export interface RunStarted extends VariableList {
   step?: number;
   /** Further paths that its cells could read. */
   read?: string[];
+  /** What `request_access` had granted the session in its earlier runs. */
+  access?: Access;
   question?: string;
   /** The MCP client that the session serves. */
   client?: string;

@@ -8,6 +8,8 @@ export const HOST_FUNCTIONS: Record<string, string[]> = {
   read_output: ["id", "offset", "limit"],
   list_skills: [],
   install_packages: ["names"],
+  request_access: ["read", "write", "network", "reason"],
+  open_port: ["port"],
   llm_query: ["prompt", "model", "max_tokens", "schema", "images"],
   rlm_query: ["prompt", "context", "model"],
 };

@@ -155,3 +155,10 @@ export interface PiiOptions {
   /** Tools that are given tokens in place of real values, named as in `policy`. */
   tokensOnly?: string[];
 }
+
+/** What a session has been granted beyond its sandbox, in real paths. `network: true` is all of it. */
+export interface Access {
+  read: string[];
+  write: string[];
+  network: string[] | true;
+}

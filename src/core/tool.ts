@@ -56,6 +56,8 @@ export interface ToolInfo {
   effects: string[];
   /** Why the default policy asks before a call. Absent when it allows the call. */
   asks?: string;
+  /** Its arguments are what is granted. So a yes covers one call, and only a rule with its exact name allows it unasked. */
+  asksEachTime?: true;
   /** Cells can also call it by the last part of `callable` alone. */
   global?: boolean;
   /** A Python cell gives it tagged values. */
@@ -67,6 +69,8 @@ export interface Tool extends ToolInfo {
   invoke(args: JsonObject, context: InvokeContext): Promise<Outcome>;
   /** Says what is wrong with the arguments, with the signature, or nothing if they are right. */
   check?(args: Json, callId?: string, context?: unknown): Promise<string | undefined> | string | undefined;
+  /** Turns checked arguments into those that a gate shows and `invoke` gets, such as real paths, or refuses the call. */
+  settle?(args: JsonObject): Promise<{ args: JsonObject } | Failed>;
   /** Whether this call can do without the approval that `asks` calls for. A policy's "ask" still holds. */
   skipsApproval?(args: JsonObject, callId: string, context?: unknown): Promise<boolean>;
   /** The `PROVIDER/NAME` of the model that would answer. Never throws. */
@@ -125,6 +129,8 @@ export interface Gate {
   following?: number;
   /** The cell ran again and came out otherwise, as `reason` says, so no earlier yes or policy lets this call through. */
   reasked?: true;
+  /** A yes covers this call alone, whatever its scope. */
+  single?: true;
   /** In ms since the epoch. Absent if it does not expire. */
   expiresAt?: number;
 }

@@ -7,6 +7,8 @@ import { languageOf } from "../languages/index.ts";
 import type { InterpreterId } from "../process/proc.ts";
 import type { Supervisor } from "../process/supervisor.ts";
 import { twoTurns } from "../process/turns.ts";
+import type { Interpreter } from "../sandbox/installation.ts";
+import type { Confinement, Sandbox } from "../sandbox/sandbox.ts";
 import { type GuestReply, replyOf, warningsOf } from "./channel.ts";
 import type { Death } from "./death.ts";
 import type { Hello, Query, Reply, Request, Save } from "./frames.ts";
@@ -33,6 +35,12 @@ interface Pending extends Listeners {
   resolve(reply: GuestReply): void;
 }
 
+/** The sandbox that a guest was started in, and what it got there. */
+export interface Confined extends Pick<Confinement, "python" | "grants"> {
+  sandbox: Sandbox;
+  interpreter: Interpreter;
+}
+
 const NUDGE_MS = 2000;
 const UNRESPONSIVE_MS = 5000;
 const WATCH_MS = { first: 25, again: 250 };
@@ -46,6 +54,7 @@ const NO_CELL = {
 /** The host's end of docs/protocol.md: one supervised interpreter, and those that succeed it. */
 export class Guest {
   readonly hello: Hello;
+  readonly confined: Confined;
   onOutput: (output: Output) => void = ({ text }) => {
     this.diagnostics = (this.diagnostics + text).slice(-2000);
   };
@@ -71,8 +80,9 @@ export class Guest {
   /** The interpreter before this one has yet to let go of its locks and ports. */
   #leaving?: Latch & { pid: number };
 
-  constructor(process: GuestProcess, hello: Hello) {
+  constructor(process: GuestProcess, hello: Hello, confined: Confined) {
     this.hello = hello;
+    this.confined = confined;
     this.#process = process;
     this.#standbys = new Standbys(process, hello.memoryMb);
     process.events = {

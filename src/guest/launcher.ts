@@ -122,7 +122,8 @@ async function spawnGuest(
       preload: context.preload(language),
       memoryMb: limits.memoryMb,
     };
-    return new Guest(new GuestProcess(job, options, fifos, release), hello);
+    const confined = { sandbox: context.sandbox, interpreter, python: confinement.python, grants: confinement.grants };
+    return new Guest(new GuestProcess(job, options, fifos, release), hello, confined);
   } catch (error) {
     await release();
     throw error;

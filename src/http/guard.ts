@@ -3,6 +3,11 @@ import { createHash, createHmac, randomBytes, timingSafeEqual } from "node:crypt
 
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
 
+/** Whether a `Host` header names this machine's loopback. */
+export function isLoopbackName(host: string): boolean {
+  return LOOPBACK_HOST.test(host);
+}
+
 export function newToken(): string {
   return randomBytes(24).toString("base64url");
 }
@@ -13,7 +18,7 @@ export function newToken(): string {
  */
 export function refuseForeign({ headers }: Request): Response | undefined {
   const host = headers.get("host") ?? "";
-  if (!LOOPBACK_HOST.test(host)) return refusal(403, "This server answers only as 127.0.0.1 or localhost.");
+  if (!isLoopbackName(host)) return refusal(403, "This server answers only as 127.0.0.1 or localhost.");
   const origin = headers.get("origin");
   if (origin !== null && origin !== `http://${host}`) return refusal(403, "This server does not answer other sites.");
   return undefined;

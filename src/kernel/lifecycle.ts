@@ -17,6 +17,12 @@ import { SessionOutput } from "./output/session-output.ts";
 export interface KernelOptions extends StatesOptions {
   language: Language;
   launch: Launch;
+  /** Absent if every guest gets the same sandbox. */
+  access?: {
+    /** Whether the session has been granted more than this guest's sandbox gives. */
+    isOutgrown(guest: Guest): boolean;
+    clear(): Promise<void>;
+  };
   limits: Limits;
   /** A named session competes with these others for a process. */
   named?: StatesOptions["named"] & { liveSessions: LiveSessions };
@@ -45,6 +51,7 @@ type State =
   | { name: "running"; guest: Guest; cell: CellActivity };
 
 const ROLLED_BACK = "The session was rolled back: its variables are as they were after the last finished cell.";
+const MOVED = "The session has moved to a sandbox with the access that was granted. Any jobs have ended.";
 
 /** Starts, replaces and ends a kernel's guest. Every change takes a turn in one queue. */
 export class Lifecycle implements LiveSession, Interpreter {
@@ -190,6 +197,7 @@ export class Lifecycle implements LiveSession, Interpreter {
     return this.#queue.run(async () => {
       await this.retire();
       await this.states.clear();
+      await this.#options.access?.clear();
       this.notices.take();
       this.output.take();
     });
@@ -201,6 +209,19 @@ export class Lifecycle implements LiveSession, Interpreter {
       const saved = await this.#saveAll().then(() => true, this.states.checkpoints.report);
       // A live guest that cannot be saved stays, so that nothing is lost.
       if (saved || this.#state.name === "dead") await this.retire();
+    });
+  }
+
+  /** A sandbox cannot be widened while it runs. So the guest is saved and ended, and the next starts in the wider one. */
+  leaveOutgrown(): Promise<void> | undefined {
+    const isDue = () => this.guest && !this.isRunning && this.#options.access?.isOutgrown(this.guest);
+    if (!isDue()) return undefined;
+    return this.#queue.run(async () => {
+      if (!isDue()) return;
+      const obstacle = this.#commands > 0 ? "A command is still running." : await this.#saveAll().catch(messageOf);
+      if (obstacle) return this.notices.add("kept", [`The access that was granted does not hold yet. ${obstacle}`]);
+      await this.retire();
+      this.notices.add("kept", [MOVED]);
     });
   }
 

@@ -56,12 +56,18 @@ export class LocalKernel implements RewindableKernel {
     return this.#life.guest?.interpreter;
   }
 
+  /** Absent while it has no process. */
+  get guest(): Guest | undefined {
+    return this.#life.guest;
+  }
+
   takeStep(step?: number): number {
     return this.#life.states.journal.begin(step);
   }
 
   async run(spec: CellSpec): Promise<Ran> {
     try {
+      await this.#life.leaveOutgrown();
       return await this.#life.withGuest((guest) => this.#run(guest, spec), spec.signal, spec.timeoutMs);
     } catch (error) {
       if (spec.signal.aborted) return spec.signal.reason === UNLOAD ? unloaded() : { cell: neverRan(), skipped: true };
@@ -72,6 +78,7 @@ export class LocalKernel implements RewindableKernel {
   }
 
   async exec(spec: CommandSpec): Promise<CommandRan> {
+    await this.#life.leaveOutgrown();
     const work = (guest: Guest) => runCommand(guest.supervisor, spec, this.#options.limits.graceMs);
     return this.#life
       .besideCells(work, spec.signal, spec.timeoutMs)

@@ -116,13 +116,15 @@ function formOf(gate: Gate) {
       type: "object",
       properties: {
         approve: { type: "boolean", title: `Allow ${tool}` },
-        scope: {
-          type: "string",
-          title: "For",
-          description: `This call only, or every call of ${tool} for the rest of the cell or of the session`,
-          enum: ["call", ...APPROVAL_SCOPES],
-          default: "call",
-        },
+        ...(!gate.single && {
+          scope: {
+            type: "string",
+            title: "For",
+            description: `This call only, or every call of ${tool} for the rest of the cell or of the session`,
+            enum: ["call", ...APPROVAL_SCOPES],
+            default: "call",
+          },
+        }),
       },
       required: ["approve"],
     },

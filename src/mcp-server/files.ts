@@ -85,5 +85,7 @@ export class FileResources {
 
 function resourceOf(path: string): { uri: string; name: string; mimeType?: string } {
   const encoded = path.toWellFormed().split("/").map(encodeURIComponent).join("/");
-  return { uri: PREFIX + encoded, name: path, mimeType: getMimeType(path.toLowerCase())?.split(";")[0] };
+  // The registered type of `.ts` is a video's, which in a workspace it hardly ever is.
+  const mimeType = /\.([cm]?ts|tsx)$/i.test(path) ? "text/x-typescript" : getMimeType(path.toLowerCase());
+  return { uri: PREFIX + encoded, name: path, mimeType: mimeType?.split(";")[0] };
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { type Settings, workspaceOf } from "../config/settings.ts";
 import { CellhostError, messageOf } from "../core/errors.ts";
 import type { RunStarted } from "../core/events.ts";
+import type { Access } from "../core/options.ts";
 import { Tagged } from "../core/tagged.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { copyWorkspace, forgetHistory } from "../history/index.ts";
@@ -16,8 +17,10 @@ import type { Run } from "../runs/runs.ts";
 import { openSession } from "../runtime/open-session.ts";
 import type { Replay, ReplayOptions } from "../runtime/public.ts";
 import type { Services } from "../runtime/services.ts";
+import type { SessionSandbox } from "../runtime/session-sandbox.ts";
 import { openWorkspace, type WorkspaceHost } from "../runtime/workspace-host.ts";
 import type { OpenSession } from "../session/session.ts";
+import { grantAgain, grantsIn } from "./access.ts";
 import { replayCell } from "./cell.ts";
 import { moving } from "./move.ts";
 import { type Action, stepsOf } from "./steps.ts";
@@ -27,7 +30,7 @@ export async function replay(services: Services, source: string, options: Replay
   const { settings } = services;
   const isCassette = namesCassette(source);
   const cassette = isCassette ? readCassette(source) : recordOf(settings.stateDir, source);
-  const { language, seed, after, read, workspace: recordedIn } = cassette.events[0] as RunStarted;
+  const { language, seed, after, read, access, workspace: recordedIn } = cassette.events[0] as RunStarted;
   const { steps, warnings } = stepsOf(cassette.runId, cassette.events);
   const original = workspaceOf({ workspace: options.workspace ?? (isCassette ? settings.workspace : recordedIn) });
   if (!existsSync(original)) {
@@ -39,6 +42,7 @@ export async function replay(services: Services, source: string, options: Replay
   let run: Run | undefined;
   let workspaceHost: WorkspaceHost | undefined;
   let session: OpenSession | undefined;
+  let sandbox: SessionSandbox | undefined;
   try {
     const startFrom = isCassette ? join(scratch, "checkpoint") : pinnedFolder(settings.stateDir, cassette.runId);
     if (isCassette && cassette.checkpoint) unpackCheckpoint(cassette.checkpoint, startFrom);
@@ -63,11 +67,16 @@ export async function replay(services: Services, source: string, options: Replay
         replays: cassette.runId,
         startFrom: after ? startFrom : undefined,
         read: isCassette ? undefined : read, // A stranger's file must not widen the sandbox.
+        onSandbox: (its) => {
+          sandbox = its;
+        },
         startRun: (started) => (run = services.runs.start(started)),
       },
     );
+    const regrant = (granted: Access) => grantAgain(granted, isCassette ? undefined : sandbox);
+    if (access) warnings.push(...(await regrant(access)));
     const how = { session, move: moving(recordedIn, workspace), signal: options.signal };
-    const report = await replaySteps(steps, { ...how, timeoutMs: settings.limits.timeoutMs });
+    const report = await replaySteps(steps, { ...how, timeoutMs: settings.limits.timeoutMs }, regrant);
     const { divergence } = report;
     warnings.unshift(...report.warnings);
     const answer = [divergence?.message ?? [], warnings].flat().join("\n") || undefined;
@@ -106,6 +115,7 @@ function recordOf(stateDir: string, source: string): Cassette {
 async function replaySteps(
   steps: Action[],
   how: Parameters<typeof replayCell>[1],
+  regrant: (granted: Access) => Promise<string[]>,
 ): Promise<Omit<Replay, "runId" | "matched">> {
   const { session, move, signal } = how;
   const report = { cells: 0, warnings: [] as string[] };
@@ -141,6 +151,7 @@ async function replaySteps(
       signal?.throwIfAborted();
       if (divergence) return { ...report, divergence };
       report.warnings.push(...warnings);
+      for (const granted of grantsIn(step.calls)) report.warnings.push(...(await regrant(granted)));
       report.cells++;
     }
     if (step.id && ids.has(step.id))

@@ -30,7 +30,7 @@ export interface Scope {
   policies: Policy[];
   /** The session's own, where they differ from the runtime's. The guide states them. */
   limits?: Limits;
-  sandbox?: SandboxOptions | false;
+  sandbox?: { options: SandboxOptions | false; base?: { fixed?: string } };
   /** Further global functions. They replace any of the same name. */
   globals?: Tool[];
 }
@@ -53,11 +53,18 @@ export function bindingsOf(scope: Scope, services: Services): Bindings {
 }
 
 async function surroundingsOf(scope: Scope, { settings }: Services): Promise<Surroundings> {
-  const { language, workspaceHost, limits = settings.limits, sandbox = settings.sandbox ?? {} } = scope;
+  const { language, workspaceHost, limits = settings.limits } = scope;
+  const sandbox = scope.sandbox?.options ?? settings.sandbox ?? {};
+  const isFixed = sandbox === false || scope.sandbox?.base?.fixed !== undefined;
   const { workspace } = workspaceHost;
   const interpreter = await workspaceHost.interpreter?.(language);
   const title = `${interpreter?.language === "node" ? "Node" : "Python"} ${interpreter?.version}`;
-  const local = interpreter && { sandbox, interpreter: title, packages: notablePackages(interpreter, workspace) };
+  const local = interpreter && {
+    sandbox,
+    isFixed,
+    interpreter: title,
+    packages: notablePackages(interpreter, workspace),
+  };
   return { workspace, timeoutMs: limits.timeoutMs, local };
 }
 

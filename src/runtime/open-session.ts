@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { createBudget } from "../calls/budget.ts";
 import { createDispatcher } from "../calls/dispatch.ts";
+import { decide } from "../calls/policy.ts";
 import type { Recording } from "../calls/recording.ts";
 import { withDefaults, workspaceOf } from "../config/settings.ts";
 import type { Language } from "../core/cell.ts";
@@ -13,7 +14,7 @@ import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { languageOf } from "../languages/index.ts";
 import { pinnedFolder, runFolder } from "../runs/layout.ts";
 import type { Runs } from "../runs/runs.ts";
-import { narrowSandbox } from "../sandbox/narrow.ts";
+import { isEmpty } from "../sandbox/access.ts";
 import type { CellParts } from "../session/cell-run.ts";
 import { keysIn } from "../session/keys.ts";
 import { Resumption } from "../session/resume.ts";
@@ -21,11 +22,13 @@ import { RetryGuard } from "../session/retry-guard.ts";
 import { OpenSession } from "../session/session.ts";
 import { SharedRecord } from "../session/shared-record.ts";
 import { VariableLog } from "../session/variable-log.ts";
+import { REQUEST_ACCESS } from "../tools/builtins/access.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
 import { globalsOf } from "../tools/global-tools.ts";
 import { checkNames, guideOf, namesBelow, resolverOf } from "./globals.ts";
 import type { OpenOptions } from "./public.ts";
 import type { Services } from "./services.ts";
+import type { SessionSandbox } from "./session-sandbox.ts";
 
 /** What the rest of this package can ask of a session, beyond the public options. */
 export interface SessionRequest extends Omit<OpenOptions, "budget"> {
@@ -50,6 +53,8 @@ export interface SessionRequest extends Omit<OpenOptions, "budget"> {
   like?: Catalogue;
   /** Further paths that this session's cells may read. */
   read?: string[];
+  /** Hands over its sandbox, for a replay, whose calls never reach `request_access`. */
+  onSandbox?(sandbox: SessionSandbox): void;
   /** Keeps no history, and does not look for changed files. */
   history?: false;
   /** Says which files changed, but keeps no copies, as nobody could undo. */
@@ -106,9 +111,12 @@ async function wire(
   cleanUps.push(release);
   const history = request.history === false ? "off" : request.undoable === false ? "list" : undefined;
   const own = { memoryMb: request.limits?.memoryMb, history, signal: closing.signal } as const;
-  const opened = await workspaceHost.openKernel({ ...request, workspace, ...own });
+  const named = { path: [REQUEST_ACCESS.name], callable: [REQUEST_ACCESS.name] };
+  const mayAsk = decide({ ...REQUEST_ACCESS, ...named }, policies).kind !== "deny";
+  const opened = await workspaceHost.openKernel({ ...request, workspace, mayAsk, ...own });
   const { kernel, language, folder, files, cellLog } = opened;
   cleanUps.push(opened.release, () => kernel.close());
+  if (opened.sandbox) request.onSandbox?.(opened.sandbox);
 
   const { seed, stateStep } = kernel;
   const after = stateStep || undefined;
@@ -127,6 +135,7 @@ async function wire(
     replays,
     client,
     read,
+    access: opened.sandbox && !isEmpty(opened.sandbox.granted) ? opened.sandbox.granted : undefined,
     ...restored,
   });
   cleanUps.push(() => run.finish());
@@ -135,9 +144,8 @@ async function wire(
   // Only a replay needs the pinned checkpoint, and it says so if there is none.
   if (after) await kernel.exportCheckpoint(pinnedFolder(stateDir, run.id)).catch(() => {});
 
-  const sandbox = request.sandbox && narrowSandbox(settings.sandbox, request.sandbox, workspace);
   const globals = [...(opened.functions ?? []), ...(request.globals ?? [])];
-  const scope = { language, workspaceHost, catalogue, policies, globals, limits, sandbox };
+  const scope = { language, workspaceHost, catalogue, policies, globals, limits, sandbox: opened.sandbox };
   const { resolve, functions } = resolverOf(scope, kernel, services);
   const dispatcher = createDispatcher({
     run,

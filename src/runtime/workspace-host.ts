@@ -21,13 +21,20 @@ import type { LocalKernel } from "../kernel/local-kernel.ts";
 import { languageOf } from "../languages/index.ts";
 import { findNode, findPython, type Interpreter } from "../sandbox/interpreters.ts";
 import { narrowSandbox } from "../sandbox/narrow.ts";
+import { Ports } from "../sandbox/ports.ts";
 import { createSandbox } from "../sandbox/sandbox.ts";
 import type { KeyStore } from "../session/keys.ts";
+import { accessFile } from "../session/named.ts";
 import { type KernelRequest, type OpenedKernel, openKernel } from "../session/open-kernel.ts";
 import type { CellLog } from "../session/shared-record.ts";
 import type { Bindings } from "../tools/bindings.ts";
+import { accessTool } from "../tools/builtins/access.ts";
 import { packagesTool } from "../tools/builtins/packages.ts";
+import { type PortsHost, portTool } from "../tools/builtins/ports.ts";
 import { executablesOf } from "../tools/sources/executables.ts";
+import { SessionSandbox } from "./session-sandbox.ts";
+
+const NARROWED = "The program that opened this session has set the limits of its sandbox.";
 
 /** Where one workspace's cells run: on this machine, or on workers. */
 export interface WorkspaceHost {
@@ -50,6 +57,8 @@ export interface HostedKernel {
   keys?: KeyStore;
   /** Further global functions. */
   functions?: Tool[];
+  /** Only a kernel on this machine has it. */
+  sandbox?: SessionSandbox;
   cellLog?: CellLog;
 }
 
@@ -61,7 +70,7 @@ export interface LocalWorkspace extends WorkspaceHost, LaunchContext {
     request: KernelRequest,
     limits: Limits,
     rollback: boolean,
-  ): Promise<{ launch: Launch; history?: WorkspaceHistory; release(): Promise<void> }>;
+  ): Promise<{ launch: Launch; access: SessionSandbox; history?: WorkspaceHistory; release(): Promise<void> }>;
 }
 
 /** The files that the host runs or takes orders from, which cells must not change. */
@@ -114,7 +123,7 @@ export async function openWorkspace(
   });
 
   const prepare: LocalWorkspace["prepare"] = async (
-    { sandbox: narrower, read, name, history: wanted },
+    { sandbox: narrower, read, name, history: wanted, mayAsk },
     own,
     rollback,
   ) => {
@@ -122,28 +131,73 @@ export async function openWorkspace(
     const kind = wanted ?? (rollback || name !== undefined ? "full" : "list");
     const history = kind === "off" ? undefined : histories[kind];
     const narrowed = (narrower || read) && narrowSandbox(settings.sandbox, narrower, workspace);
-    const confined = narrowed && (await confine({ ...narrowed, read: [...(narrowed.read ?? []), ...(read ?? [])] }));
-    // The pool's guests were started in the runtime's sandbox and with its limits.
-    const pooled = !confined && JSON.stringify(own) === JSON.stringify(limits);
-    const launch: Launch = pooled
-      ? pool.launch
-      : (each) => launchGuest({ ...context, limits: own, sandbox: confined || sandbox }, each);
-    return { launch, history, release: async () => void (confined && (await confined.close())) };
+    const ownOptions = narrowed && { ...narrowed, read: [...(narrowed.read ?? []), ...(read ?? [])] };
+    const confined = ownOptions && (await confine(ownOptions));
+    const fixed = narrower ? NARROWED : mayAsk ? undefined : "This session may not ask for more.";
+    const access = new SessionSandbox({
+      options: ownOptions || options,
+      sandbox: confined || sandbox,
+      workspace,
+      stateDir,
+      fixed,
+      // Another workspace may be another user's, and with nobody to ask there is no use in knowing.
+      mayLook: !fixed && workspace === settings.workspace && settings.approve !== undefined,
+      file: name === undefined ? undefined : accessFile(stateDir, workspace, name),
+      confine,
+      // The pool's guests were started in the runtime's sandbox and with its limits.
+      launch: (each, within) =>
+        within === sandbox && JSON.stringify(own) === JSON.stringify(limits)
+          ? pool.launch(each)
+          : launchGuest({ ...context, limits: own, sandbox: within }, each),
+    });
+    const release = async () => void (await Promise.all([access.close(), confined ? confined.close() : undefined]));
+    return { launch: access.launch, access, history, release };
+  };
+
+  const functions = (language: Language, session?: PortsHost & { sandbox: SessionSandbox }) => {
+    // An installer must distrust all that any cell can write, so a narrower sandbox will not do.
+    const widest = () => (session && !session.sandbox.base.fixed ? session.sandbox.current : sandbox);
+    return [
+      packagesTool({ language, workspace, sandbox: widest, interpreter: () => context.interpreter(language) }),
+      accessTool(language, session?.sandbox),
+      portTool(language, session),
+    ];
   };
 
   const open: WorkspaceHost["openKernel"] = async (request) => {
     const own = { ...limits, memoryMb: request.memoryMb ?? limits.memoryMb };
-    const { launch, history, ...prepared } = await prepare(request, own, settings.rollback);
+    const { launch, access, history, ...prepared } = await prepare(request, own, settings.rollback);
     let opened: OpenedKernel<LocalKernel> | undefined;
-    const release = () => Promise.all([opened?.release(), prepared.release()]);
+    const ports = new Ports(() => {
+      const guest = opened?.kernel.guest;
+      return guest && { supervisor: guest.supervisor, python: guest.confined.python, spool: guest.hello.spool };
+    });
+    const release = () => Promise.all([opened?.release(), prepared.release(), ports.close()]);
     try {
-      opened = await openKernel(request, { ...settings, limits: own, launch, liveSessions, signal: request.signal });
+      opened = await openKernel(request, {
+        ...settings,
+        limits: own,
+        launch,
+        access,
+        liveSessions,
+        signal: request.signal,
+      });
       const kernel = history
         ? await withHistory(opened.kernel, { history, name: request.name, folder: opened.folder })
         : opened.kernel;
       const copyFiles = (to: string) =>
         copyWorkspace(workspace, to, stateDir).then((made) => () => removeCopy(to, made));
-      return { ...opened, kernel, files: workspaceFiles(workspace, stateDir, history), copyFiles, release };
+      const session = { sandbox: access, ports, refusal: request.sandbox && NARROWED };
+      const files = workspaceFiles(workspace, stateDir, history);
+      return {
+        ...opened,
+        kernel,
+        files,
+        copyFiles,
+        sandbox: access,
+        functions: functions(opened.language, session),
+        release,
+      };
     } catch (error) {
       await opened?.kernel.close();
       await release();
@@ -163,9 +217,7 @@ export async function openWorkspace(
     history: histories.full,
     openKernel: open,
     toolbox,
-    functions: (language) => [
-      packagesTool({ language, workspace, sandbox, interpreter: () => context.interpreter(language) }),
-    ],
+    functions,
     verify: sandbox.verify,
     close,
   };

@@ -16,15 +16,16 @@ const PRIVATE_RANGES = [
 
 class Refusal extends Error {}
 
+/** `entries` is read at each connection, so what its owner adds to it holds at once. */
 export async function startProxy(entries: string[], address: ListenOptions) {
-  const domains = entries.map(parseDomain);
+  const domains = () => entries.map(parseDomain);
   const clients = new Set<Socket>();
   const server = createServer({ requestTimeout: 0 }, (incoming, response) => {
-    forward(domains, incoming, response).catch(() => response.destroy());
+    forward(domains(), incoming, response).catch(() => response.destroy());
   });
   server.maxConnections = MAX_CONNECTIONS;
   server.on("connect", (incoming, client, head) =>
-    tunnel(domains, incoming, client, head).catch(() => client.destroy()),
+    tunnel(domains(), incoming, client, head).catch(() => client.destroy()),
   );
   server.on("connection", (client) => {
     clients.add(client.unref());

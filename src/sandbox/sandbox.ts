@@ -47,6 +47,8 @@ export interface Confinement {
   prefix: string[];
   landlock?: string[];
   env: Record<string, string>;
+  /** Absent without a sandbox. */
+  grants?: Grants;
   release(): void;
 }
 
@@ -108,6 +110,7 @@ export async function createSandbox(
     return {
       ...wrapping,
       python: plan.python,
+      grants: granted,
       env: { ...base, ...offline, ...(caches && cacheEnvironment(cachesAt ?? caches)), ...env, ...given },
       release,
     };

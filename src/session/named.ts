@@ -39,6 +39,11 @@ export function sessionFolder(stateDir: string, workspace: string, name: string)
   return join(sessionsFolder(stateDir, workspace), name.normalize());
 }
 
+/** Where a named session keeps what `request_access` has granted it. */
+export function accessFile(stateDir: string, workspace: string, name: string): string {
+  return join(sessionFolder(stateDir, workspace, name), "access.json");
+}
+
 /** Undefined for a new session, and for one whose file is damaged: its checkpoints may still be good. */
 export function readIdentity(folder: string): Identity | undefined {
   const stored = readJsonFile(join(folder, "session.json"), VERSION) as Identity | undefined;

@@ -23,6 +23,8 @@ export interface KernelRequest {
   memoryMb?: number;
   /** Further paths that its cells may read. */
   read?: string[];
+  /** Whether its policy lets it ask for more than its sandbox gives, and keep what it was given. */
+  mayAsk?: boolean;
   /** `"off"` does not look for changed files, and `"list"` keeps no copies of them. Default: as the runtime says. */
   history?: "off" | "list";
   /** Aborts when the session is about to close. */

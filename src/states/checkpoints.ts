@@ -159,7 +159,7 @@ export class Checkpoints {
   async takeFiles(guest: Guest): Promise<void> {
     await this.#queue.run(async () => {
       const { latest } = this;
-      const next = latest && this.#options.folder && (await this.#withFiles(guest, latest));
+      const next = latest && (await this.#withFiles(guest, latest));
       if (!next || isDeepStrictEqual(next.files, latest.files)) return;
       this.latest = next;
       this.#isAmended = true;

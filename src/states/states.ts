@@ -139,7 +139,7 @@ export class States {
   /** Saves the states that only standbys hold, as far as time allows. */
   async saveEarlier(guest: Guest): Promise<void> {
     const until = performance.now() + EARLIER_STATES_MS;
-    for (const step of this.#unsavedStandbys()) {
+    for (const step of this.#unsavedStandbys(true)) {
       await this.checkpoints.takeEarlier(guest, step).catch(() => {}); // An undo then says that it has no state.
       if (performance.now() > until) return;
     }
@@ -195,10 +195,10 @@ export class States {
     return { steps, answered };
   }
 
-  /** Newest first. */
-  #unsavedStandbys(): number[] {
+  /** Newest first. Without `all`, those that stay exact are left out. */
+  #unsavedStandbys(all = this.#isNamed): number[] {
     const standbys = this.#interpreter.guest?.standbys ?? [];
-    const steps = standbys.slice(0, this.#isNamed ? -1 : -1 - EXACT_STATES).map(({ step }) => step);
+    const steps = standbys.slice(0, all ? -1 : -1 - EXACT_STATES).map(({ step }) => step);
     return steps.filter((step) => this.#kept.steps.includes(step) && this.checkpoints.lacks(step)).reverse();
   }
 

@@ -39,7 +39,7 @@ test("the guide tells a session its surroundings last, and a server's own instru
   const own = await guide({
     catalogue: runtime.services.catalogue.narrow(["other.*"]),
     limits: { timeoutMs: 5000 },
-    sandbox: { network: ["example.com"] },
+    sandbox: { options: { network: ["example.com"] } },
   });
   expect(own).toMatch(/reaches only example\.com\..*A cell may run for 5 s\./);
   expect(own).not.toMatch(/shop|cents/);

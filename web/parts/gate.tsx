@@ -68,15 +68,17 @@ export function GateCard(props: { id: string; within?: string; onVerdict(verdict
             <button type="button" class="primary" title="This call only" {...button(true)}>
               Allow
             </button>
-            <fieldset class="wider" aria-label="Allow this tool with any arguments">
-              <span class="muted">or with any arguments</span>
-              <button type="button" {...button(true, "cell")}>
-                for this cell
-              </button>
-              <button type="button" {...button(true, "session")}>
-                for this session
-              </button>
-            </fieldset>
+            {!gate.single && (
+              <fieldset class="wider" aria-label="Allow this tool with any arguments">
+                <span class="muted">or with any arguments</span>
+                <button type="button" {...button(true, "cell")}>
+                  for this cell
+                </button>
+                <button type="button" {...button(true, "session")}>
+                  for this session
+                </button>
+              </fieldset>
+            )}
             <code class="muted id">{id}</code>
           </footer>
         </>

@@ -15,6 +15,7 @@ export async function askInDialog(gate: Gate, { hasUI, ui }: Context, signal: Ab
   signal.throwIfAborted();
   if (!hasUI) throw new Error("pi has no dialogs in this mode");
   const title = `Allow ${visible(gate.tool)}?\n${formatGate(gate)}`;
-  const choice = await ui.select(title, [...CHOICES.keys()], { signal, blockedKind: "permission" });
+  const offered = [...CHOICES].flatMap(([label, answer]) => (gate.single && typeof answer === "object" ? [] : label));
+  const choice = await ui.select(title, offered, { signal, blockedKind: "permission" });
   return CHOICES.get(choice ?? "") ?? false;
 }

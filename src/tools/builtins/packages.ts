@@ -31,7 +31,7 @@ const ARCHIVE = /\.(whl|zip|tgz|tar|tar\.\w+)$/i;
 export interface PackagesHost {
   language: Language;
   workspace: string;
-  sandbox: Sandbox;
+  sandbox(): Sandbox;
   interpreter(): Interpreter | Promise<Interpreter>;
 }
 
@@ -45,7 +45,13 @@ export function packagesTool({ language, workspace, sandbox, interpreter }: Pack
   const keyOf = ({ names }: JsonObject, callId: string) => `${callId} ${names}`;
 
   async function jobFor({ names }: JsonObject, signal: AbortSignal) {
-    return { sandbox, interpreter: await interpreter(), workspace, names: [names].flat().map(String), signal };
+    return {
+      sandbox: sandbox(),
+      interpreter: await interpreter(),
+      workspace,
+      names: [names].flat().map(String),
+      signal,
+    };
   }
 
   async function hasAll(args: JsonObject, signal: AbortSignal): Promise<boolean> {

@@ -26,6 +26,7 @@ const WORDS = {
       "For calls in parallel use tools.server.name.map([{...}, {...}]), or await tools.server.name.aio(...).",
     caught: "raises",
     job: "job = bash(cmd, background=True)",
+    access: 'read=[], write=[], network=[], reason=""',
     install: "Installs from PyPI after approval. Use it in place of pip.",
   },
   javascript: {
@@ -37,6 +38,7 @@ const WORDS = {
       "For calls in parallel use Promise.all.",
     caught: "throws",
     job: "const job = await bash(cmd, { background: true })",
+    access: "{ read: [], write: [], network: [], reason }",
     install: "Installs from npm after approval. Use it in place of npm, and import in a later cell.",
   },
 };
@@ -67,7 +69,7 @@ export async function buildGuide(
   ]);
   const { family, title, awaitPrefix } = languageOf(language);
   const opening = `${WORDS[family].cells.replace("LANGUAGE", title)} You see what a cell prints and its last expression. Long output is cut, so keep data in variables, work on it in code and print only what you need.`;
-  const functions = functionSection(toolbox, language, bindings);
+  const functions = functionSection(toolbox, language, bindings, around?.local?.isFixed === true);
   const saved = skills.map(({ name, description }) => ({ name, usage: name, description }));
   const skillSection =
     saved.length > 0
@@ -86,6 +88,7 @@ function functionSection(
   toolbox: Awaited<ReturnType<Bindings["toolbox"]>>,
   language: Language,
   bindings: Bindings,
+  isFixed: boolean,
 ): string {
   const { family, awaitPrefix: wait } = languageOf(language);
   const names = new Set(permitted(bindings.functions(), bindings.policies).map((tool) => tool.name));
@@ -107,6 +110,13 @@ function functionSection(
     "SHOW_VARS(): Lists the variables.",
     `${wait}help(name): Explains any function or tool.`,
     ...when("install_packages", `${wait}install_packages([names]): ${WORDS[family].install}`),
+    ...(isFixed
+      ? []
+      : when(
+          "request_access",
+          `${wait}request_access(${WORDS[family].access}): Asks for paths or domains outside the sandbox.`,
+        )),
+    ...(isFixed ? [] : when("open_port", `${wait}open_port(port): Gives the user a URL for your server.`)),
     `${wait}save_skill(fn, description): Keeps a working function for later sessions. See also list_skills() and load_skill(name).`,
     ...when(
       "llm_query",

@@ -12,7 +12,7 @@ export interface Surroundings {
   workspace: string;
   timeoutMs: number;
   /** Absent if cells run on a worker, whose sandbox and files are not known here. */
-  local?: { sandbox: SandboxOptions | false; interpreter: string; packages: string[] };
+  local?: { sandbox: SandboxOptions | false; isFixed: boolean; interpreter: string; packages: string[] };
 }
 
 /** `brief` leaves out the workspace and its packages. `absent` names the servers that have no tools yet. */
