@@ -47,7 +47,7 @@ export function clientTools(
       const result = await peer
         .request("tool.call", { ...originOf(callId, context), tool, args, callId, language, approved }, signal)
         .catch((error) => {
-          if (error instanceof RpcError) throw new UnreadableResult(error.message);
+          if (error instanceof RpcError || error.code === "outcome_unknown") throw new UnreadableResult(error.message);
           if (error.code === "denied") throw new Denial(error.message);
           if (error.code === "needs_approval") throw new NeedsApproval(error.message);
           if (error.code === "invalid_arguments") throw new InvalidArguments(error.message);

@@ -233,7 +233,7 @@ async function attempt(
     });
   } catch (error) {
     if (error instanceof NeedsApproval && !approved) throw error;
-    if (error instanceof UnreadableResult) return call.resultLost(`cannot be read. ${error.message}`);
+    if (error instanceof UnreadableResult) return call.resultLost(`is not known. ${error.message}`);
     // A tool that asks again after a yes would ask for ever.
     return failed(error instanceof NeedsApproval ? "denied" : "failed", messageOf(error));
   }

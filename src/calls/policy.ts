@@ -15,13 +15,14 @@ export function decide(tool: ToolInfo, policies: Policy[]): Decision {
   return decision;
 }
 
-/** Whether a dotted name, in which `*` matches anything, names the tool. Each segment may be raw or an identifier. */
-export function matches(pattern: string, tool: Pick<ToolInfo, "path" | "callable">): boolean {
+/** Whether a dotted name, in which `*` matches anything, names the tool. Each segment may be raw or an identifier, and a global tool also has its bare name. */
+export function matches(pattern: string, tool: Pick<ToolInfo, "path" | "callable" | "global">): boolean {
   let names: string[][] = [[]];
   for (const [index, raw] of tool.path.entries()) {
     const forms = [...new Set([raw, tool.callable[index] ?? raw])];
     names = names.flatMap((start) => forms.map((form) => [...start, form]));
   }
+  if (tool.global) names.push(tool.path.slice(-1), tool.callable.slice(-1));
   return names.some((name) => glob(pattern, name.join(".")));
 }
 
@@ -34,7 +35,7 @@ export function misspeltRule(tool: ToolInfo, policies: Policy[], known: () => To
     const patterns = Object.keys(policy);
     const isNamed = patterns.some((pattern) => !pattern.includes("*") && matches(pattern, tool));
     const isSlip = (pattern: string) =>
-      isRespelling(pattern, tool) || (policy[pattern] !== "allow" && isTypo(pattern, tool));
+      isRespelling(pattern, tool) || (policy[pattern] !== "allow" && (isTypo(pattern, tool) || isPart(pattern, tool)));
     const slip = isNamed
       ? undefined
       : patterns.find(
@@ -58,6 +59,11 @@ function isRespelling(pattern: string, { name, callable }: ToolInfo): boolean {
   const fits = (each: string) =>
     bare.includes("*") ? glob(bare, each.toLowerCase()) : squeeze(bare) === squeeze(each);
   return fits(name) || fits(callable.join("."));
+}
+
+/** It names the tool without its namespace, or the namespace alone. */
+function isPart(pattern: string, { path }: ToolInfo): boolean {
+  return path.length > 1 && !pattern.includes("*") && path.some((part) => squeeze(part) === squeeze(pattern));
 }
 
 /** The last part is one letter off, or has two swapped. Short names and numbered ones are that close by chance. */

@@ -7,6 +7,7 @@ import {
   foldersAbove,
   isFolder,
   isSame,
+  isUnder,
   listed,
   net,
   repositoryOf,
@@ -308,7 +309,9 @@ export class CatchUp {
       this.#parts.log.changes.filter((it) => isOwn(it) && isNew(it)).map(({ path }) => shapeOf(path)),
     );
     for (const { path, entry } of shapes.size > 0 ? due.filter(isOwn) : []) {
-      if (entry && !this.#expected.get(path) && !isTouched(path) && shapes.has(shapeOf(path))) this.#dropped.add(path);
+      const isEdited = () => [...due, ...this.#pending].some((it) => isOthers(it) && isUnder(it.path, path));
+      if (entry && !this.#expected.get(path) && !isTouched(path) && shapes.has(shapeOf(path)) && !isEdited())
+        this.#dropped.add(path);
     }
     return (path) => this.#dropped.size > 0 && [path, ...foldersAbove(path)].some((each) => this.#dropped.has(each));
   }

@@ -62,7 +62,9 @@ export class CellHistory {
     holdMarked(timeline, index.store);
     // What someone made during the cell, and the cell then removed, has changed too.
     const lastTurns = new Map([...byTurn(all).own, ...net(all)].filter(differs).map((it) => [it.path, it]));
-    const changes = [...lastTurns.values()];
+    // What was set aside for a resume, and has returned, is no change of the cell's.
+    const touched = resumed && new Set(all.filter(({ by }) => by !== "other").map(({ path }) => path));
+    const changes = [...lastTurns.values()].filter(({ path }) => touched?.has(path) ?? true);
     if (index.store) ran.cell.notices.push(...coverageNotices(index, this.#told), ...lossNotices(index, changes));
     return { ...ran, cell: { ...ran.cell, files: listed(changes) }, versions: versionsOf(changes) };
   }

@@ -3,7 +3,8 @@ import { CellhostError } from "../core/errors.ts";
 import type { HistoryEntry } from "../core/undo.ts";
 import type { RewindableKernel } from "../kernel/kernel.ts";
 import { allSteps, isCell } from "./branches.ts";
-import { type Change, differs, type Entry, listed } from "./entry.ts";
+import { type Change, type Entry, listed } from "./entry.ts";
+import { matters } from "./plan/git.ts";
 import { Ledger, type LedgerEntry } from "./store/ledger.ts";
 import type { Timeline } from "./timeline.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -34,7 +35,7 @@ export function entriesOf(index: WorkspaceIndex, timelines: Map<string, Timeline
         if (!isPast) latest.set(change.path, { at, after });
         return isKnown ? { ...change, before: known.after, after } : change;
       });
-      return entry.kind !== "outside" || changes.some(differs) ? { ...entry, changes } : [];
+      return entry.kind !== "outside" || changes.some((it) => matters(it, index.store)) ? { ...entry, changes } : [];
     });
 }
 

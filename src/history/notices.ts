@@ -31,7 +31,8 @@ export function labelOf(code: string): string {
 /** An undo or a redo, and how it went or would go. A redo has the route of its undo. */
 export interface Rewind extends Route, Pick<UndoOptions, "only" | "paths" | "dryRun" | "force"> {
   kind: "undo" | "redo";
-  id: number;
+  /** That of its entry. Its number could later mean another session's. */
+  key: string;
   /** The point that it goes to, as in "before it". */
   when: string;
   files: Rewritten;
@@ -44,7 +45,7 @@ export interface Rewind extends Route, Pick<UndoOptions, "only" | "paths" | "dry
 }
 
 export function rewindNotices(rewind: Rewind): string[] {
-  const { kind, id, back, forward, only, files, lacking, uncovered, others, dryRun, force } = rewind;
+  const { kind, key, back, forward, only, files, lacking, uncovered, others, dryRun, force } = rewind;
   const undone = kind === "undo" ? back : [];
   const moved = kind === "undo" && only !== "variables" ? [...back, ...forward] : [];
   const cutOff = moved.filter((step) => step.open ?? step.cutOff);
@@ -72,14 +73,15 @@ export function rewindNotices(rewind: Rewind): string[] {
       `To take a file back all the same, run \`cellhost restore PATH --before ${back.find(isCell)?.id ?? back[0]?.id}\`.`,
     canInsist && !force && FORCE_ADVICE,
     uncovered.length > 0 && `History does not cover ${list(uncovered)}, so what was done in it stands.`,
-    others.length > 0 && `What was done since then outside this session's cells stands, in: ${list(others)}.`,
+    others.length > 0 &&
+      `What was done since then outside this session's cells stands, in: ${list(others)}. A restore can take that back.`,
     cutOff.length > 0 && `The host stopped during ${named(cutOff)}. ${UNKNOWN_CHANGES}`,
     early.length > 0 && `The workspace was not yet all listed at ${named(early)}, so some changes may stand.`,
     partial.length > 0 &&
       `What ${named(partial)} changed after the next cell or command began is not part of this. History has it with those, or as an outside entry.`,
     ...lacking,
     calls.size > 0 && `Tool calls are not undone, so these changing calls stand: ${standing}.`,
-    ...(dryRun ? [] : displacedNotices(files, id)),
+    ...(dryRun ? [] : displacedNotices(files, key)),
   ].filter((notice) => typeof notice === "string");
 }
 
@@ -98,9 +100,7 @@ function headline(rewind: Rewind, isWhole: boolean): string {
     ...(back.length > 0 ? [`${first} ${named(back)}`] : []),
     ...(forward.length > 0 ? [`${second} ${named(forward)}`] : []),
   ];
-  const action = (actions.join(" and ") || `${first} an undo that had taken back only a part`).replace(/^./, (it) =>
-    it.toUpperCase(),
-  );
+  const action = (actions.join(" and ") || `${first} a partial undo`).replace(/^./, (it) => it.toUpperCase());
   const scope = paths ? ` for ${list(paths)}` : "";
   const rest =
     only && ` The ${paths ? "variables and other files" : only === "files" ? "variables" : "files"} stay as they are.`;

@@ -20,6 +20,7 @@ import { roleFinder } from "./plan/times.ts";
 import type { View } from "./plan/unit.ts";
 import { significant, type UnitId, unitFinder } from "./plan/units.ts";
 import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrite.ts";
+import { pathsToSetAside } from "./set-aside.ts";
 import { changedInLeftOut } from "./standing.ts";
 import type { Step } from "./steps.ts";
 import { isOthers } from "./turns.ts";
@@ -45,6 +46,7 @@ export async function putBack(
   attempt: Step,
   known: Map<string, Entry> | undefined,
   options: RewriteOptions,
+  setsAside = attempt.gated === true,
 ): Promise<PutBack> {
   const refusal = (why: string) =>
     new CellhostError(
@@ -66,7 +68,8 @@ export async function putBack(
   // A file that another program is writing, such as a server's log, is that program's.
   const isHeld = (path: string) => !unitOf(path) && holdersOf(view.at(path)).some(({ writes }) => writes);
   const all = [...step.changes, ...later].filter(({ path }) => !isHeld(path));
-  const rewound = await selectRewound(index, all, unitOf, refusal);
+  const aside = setsAside ? await pathsToSetAside(index, step, all) : new Set<string>();
+  const rewound = await selectRewound(index, all, aside, unitOf, refusal);
   await index.settle([...rewound].map(({ path }) => path));
 
   // Where it is known how far the attempt came, others' later changes are put back too, and return at that point.
@@ -82,6 +85,9 @@ export async function putBack(
   const isHarmless = (path: string) =>
     (view.at(path)?.kind === "opaque" && !OTHER_REPOSITORIES.has(nameOf(path))) || index.settings.isGuarded?.(path);
   const obstacles = ({ left }: Rewritten) => left.filter(({ path }) => !isHarmless(path));
+  // What cannot be set aside is no reason to refuse.
+  if (aside.size > 0 && obstacles(await rewrite(index, [changes], { ...options, dryRun: true })).length > 0)
+    return putBack(index, attempt, known, options, false);
   const done = await rewrite(index, [changes], {
     ...options,
     confirm(plan) {
@@ -132,11 +138,12 @@ function asFound(step: Step, at: View["at"], keyOf: (path: string) => string): S
 
 /**
  * The changes to put back: the cell's own, and all that came after one of those in the same file, database or
- * repository, or below a folder that it made. A repository takes its work tree along.
+ * repository, or below a folder that it made. A repository takes its work tree along. So go the paths that are set `aside`.
  */
 async function selectRewound(
   index: WorkspaceIndex,
   changes: Change[],
+  aside: Set<string>,
   unitOf: (path: string) => UnitId | undefined,
   refusal: (why: string) => Error,
 ): Promise<Set<Change>> {
@@ -165,14 +172,15 @@ async function selectRewound(
       // While the cell caught up, a database's other users would miss their rows, and add some that cannot stay.
       if (begun.has(key) && canReturn && unit.kind === "database" && by === "other" && isReal)
         throw refusal(`someone else has written to ${key} since the cell did`);
-      if (begun.has(key) && canReturn) rewound.add(change);
+      if ((begun.has(key) || (aside.has(path) && unit.kind === "repository")) && canReturn) rewound.add(change);
       else if (begun.has(key) && counts) interrupted.add(key);
     } else {
       const above = foldersAbove(path);
       const isOpaque = before?.kind === "opaque" || after?.kind === "opaque";
       const inWorkTree =
         !isOpaque && above.some((folder) => workTrees.has(folder)) && (await roleOf(path)) !== "ignored";
-      if (!(begun.has(path) || above.some((folder) => begun.has(folder)) || inWorkTree)) continue;
+      const isAside = inWorkTree || (aside.has(path) && !isOpaque);
+      if (!(begun.has(path) || above.some((folder) => begun.has(folder)) || isAside)) continue;
       begun.add(path);
       rewound.add(change);
     }

@@ -144,11 +144,15 @@ function choose(
   if (before === undefined && entries[0]) return entries[0];
   const exact =
     own.findLast(isNamed) ?? (new Set(others.map((entry) => entry.session)).size === 1 ? others.at(-1) : undefined);
-  // An entry that left the path alone found it as the next one did, if history reaches back that far.
-  const { steps = [], others: undone = [] } = timelines.get(session ?? "")?.state ?? {};
-  const isCovered = [...steps, ...undone].some(({ from }) => from < Number(before));
+  // An entry that left the path alone found it as the next one did.
+  const { steps = [], others: undone = [], log = [] } = timelines.get(session ?? "")?.state ?? {};
+  const sinceMs =
+    [...steps, ...undone].find(({ id }) => id === before)?.beganMs ?? log.find(({ id }) => id === before)?.at;
   const chosen =
-    exact ?? (others.length === 0 && isCovered ? own.findLast(({ id = 0 }) => id > Number(before)) : undefined);
+    exact ??
+    (others.length === 0 && sinceMs
+      ? entries.findLast(({ at, kind, id }) => at > sinceMs && (kind !== "resume" || id))
+      : undefined);
   if (chosen) return chosen;
 
   const advice = `\`cellhost restore ${given} --list\` shows its versions, each with a key to give in place of a number.`;

@@ -14,7 +14,7 @@ import type { WorkspaceIndex } from "./workspace-index.ts";
 
 /** An undo or a redo. */
 interface Move
-  extends Omit<Rewind, "id" | "files" | "lacking" | "uncovered" | "others">,
+  extends Omit<Rewind, "key" | "files" | "lacking" | "uncovered" | "others">,
     Pick<Aim, "head" | "variables" | "part" | "by"> {
   /** The changes to take back, in turn. */
   changes: Change[][];
@@ -183,7 +183,7 @@ export class Rewinder {
         ...(otherIds.length > 0 && { otherIds }),
         files: listed(files.changes),
         left: files.left,
-        notices: rewindNotices({ ...move, id, files, lacking, uncovered, others }),
+        notices: rewindNotices({ ...move, key: options.entry.key, files, lacking, uncovered, others }),
       };
     };
     const forNextCell = ({ left, notices }: Undo, lacking: string[] = []) => {

@@ -20,6 +20,7 @@ import {
 import { Folder, reasonOf } from "./folder.ts";
 import { pace } from "./pace.ts";
 import { applyStages } from "./plan/apply.ts";
+import { mainOf } from "./plan/databases.ts";
 import type { Present } from "./plan/draft.ts";
 import { formerTips } from "./plan/git-refs.ts";
 import { findHolders, type HoldersOf } from "./plan/open-files.ts";
@@ -81,6 +82,7 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
     await waitForGit(index, steps.flat());
     const holdersOf = options.evenIfOpen ? () => [] : await findHolders(settings.workspace, options.own?.interpreter);
     const plan = planReversal(steps, presentOf(index), contextOf(index, store, holdersOf, unkept, options));
+    if (options.entry && options.entry.kind !== "resume") plan.left.push(...cutOffWriters(plan, holdersOf));
     const displaced = displacedBy(plan);
     if (options.dryRun) return { ...plan, displaced };
 
@@ -230,6 +232,17 @@ function renamedSources({ stages, changes }: Plan): Change[] {
     ({ before, after }) => digestOf(after) && after && !written.has(after) && (before || alone.has(after)),
   );
   return renamed.filter(differs).map(({ path, after }) => ({ path, before: after, after }));
+}
+
+/** A process that had a file open when it was deleted or replaced goes on writing to that one, and not to what comes back. */
+function cutOffWriters({ changes }: Plan, holdersOf: HoldersOf): Undo["left"] {
+  return changes.flatMap(({ path, before, after }) => {
+    const isGone = after?.kind === "file" && !(before?.kind === "file" && before.inode === after.inode);
+    const writer =
+      isGone && mainOf(path) === path && holdersOf(after).find((it) => it.writes && !it.isOwn && it.path === path);
+    const advice = "still has the deleted file open, so its writes do not reach this one. Restart it";
+    return writer ? { path, reason: `${writer.name} (process ${writer.pid}) ${advice}` } : [];
+  });
 }
 
 function displacedBy({ stages, changes, units }: Plan): Change[] {

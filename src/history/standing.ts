@@ -4,6 +4,7 @@ import { type Change, childOf, identityOf, listed, repositoryOf } from "./entry.
 import { Folder } from "./folder.ts";
 import { entriesOf } from "./listing.ts";
 import { pace } from "./pace.ts";
+import { isState, matters } from "./plan/git.ts";
 import type { Step } from "./steps.ts";
 import type { Timeline } from "./timeline.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
@@ -86,5 +87,7 @@ export function changedByOthers(index: WorkspaceIndex, session: string, timeline
   const later = entriesOf(index, new Map([[session, timeline]])).filter(
     ({ at, kind, session: of }) => at > sinceMs && (of !== session || kind === "restore"),
   );
-  return listed(later.flatMap(({ changes }) => changes.filter((it) => !it.ifPruned))).map(({ path }) => path);
+  return listed(later.flatMap(({ changes }) => changes.filter((it) => isState(it) && matters(it, index.store)))).map(
+    ({ path }) => path,
+  );
 }

@@ -120,11 +120,13 @@ export class Peer<Theirs extends Methods<Theirs>, Link extends Transport = Trans
     for (const request of this.#open.values()) request.cancel();
   }
 
-  /** For a message of which only the `head` could be read. It fails the request that it seems to make, or to answer. */
+  /** For a message of which only the `head` could be read, or that is no JSON. It fails the request that it seems to make, or to answer. */
   refuse(head: string, error: RpcError): void {
     const fields =
       /^\s*\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*,)*\s*"id"\s*:\s*(\d{1,15}|"[\w-]*")\s*,(?:\s*"jsonrpc"[^,]*,)?\s*"(\w+)"/;
-    const [, id = "null", next] = fields.exec(head) ?? [];
+    const first = /^\s*\{(?:\s*"jsonrpc"[^,]*,)?\s*"(\w+)"/.exec(head)?.[1];
+    const last = /,\s*"id"\s*:\s*(\d{1,15}|"[\w-]*")\s*(?:,\s*"jsonrpc"[^,]*)?\}\s*$/.exec(head.slice(-200))?.[1];
+    const [, id = last ?? "null", next = first] = fields.exec(head) ?? [];
     const parsed = /^\d/.test(id) ? Number(id) : JSON.parse(id);
     const isAnswer = next === "result" || next === "error";
     if (isAnswer) this.#take(parsed)?.reject(error);

@@ -99,7 +99,7 @@ export class Run {
     }
     this.#isEmpty &&= entry.type.startsWith("run.");
     this.#file.add(JSON.stringify({ ...stored, at, ...header }));
-    this.#state.add(entry as RunEvent);
+    this.#state.add((entry.type === "cell.started" ? { ...entry, at } : entry) as RunEvent);
     if (!COALESCED.has(entry.type)) this.flush();
     if (entry.type === "cell.finished") this.#progress.endOutput();
     if (entry.type === "call.finished") this.#progress.endRetry(entry.callId);

@@ -86,8 +86,7 @@ export class CellQueue {
   /** For work that must not overlap a cell that is at work. A suspended one stays where it is. */
   inTurn<T>(work: () => Promise<T>): Promise<T> {
     return this.#queue.run(async () => {
-      const execution = this.#current?.execution;
-      while (execution?.state === "running") await execution.result.catch(() => {});
+      const execution = await this.#atRest();
       if (execution?.attempt?.isStopping) await execution.attempt.ended.catch(() => {});
       return work();
     });
@@ -96,6 +95,7 @@ export class CellQueue {
   /** For a step other than a cell, which gives up an unfinished one. */
   step<T>(work: () => Promise<T>): Promise<T> {
     return this.#queue.run(async () => {
+      await this.#atRest();
       await this.giveUp();
       this.#parts.resumption?.beforeStep();
       return work();
@@ -118,6 +118,7 @@ export class CellQueue {
     const suspended = this.#suspended;
     if (!suspended) return;
     const { execution, cellId } = suspended;
+    const wasWaiting = execution.state === "suspended";
     execution.attempt?.interrupt();
     await execution.attempt?.ended.catch(() => {});
     if (this.#current !== suspended) return;
@@ -125,12 +126,15 @@ export class CellQueue {
     if (execution.isUnloaded) return execution.giveUp();
     const result = await execution.result.catch(() => {});
     if (!result?.id) return;
-    const ending = result.status === "aborted" ? "was interrupted there" : `went on, and ended with "${result.status}"`;
-    this.#notices.push(
-      `Cell ${cellId} was suspended at a gate and not resumed. It ${ending}.`,
+    const ending = wasWaiting
+      ? " and not resumed. It was interrupted there"
+      : `, which was answered elsewhere. It went on, and ended with "${result.status}"`;
+    const notices = [
+      `Cell ${cellId} was suspended at a gate${ending}.`,
       ...effectNotices(result.calls),
       ...result.notices,
-    );
+    ];
+    this.#notices.push(...new Set(notices));
   }
 
   async interrupt(): Promise<void> {
@@ -153,6 +157,13 @@ export class CellQueue {
       execution?.endEvents();
       await last();
     });
+  }
+
+  /** A suspended cell whose gate was answered elsewhere is at work without a turn. This waits until it ends or is suspended again. */
+  async #atRest(): Promise<OpenExecution | undefined> {
+    const execution = this.#current?.execution;
+    while (execution?.state === "running") await execution.result.catch(() => {});
+    return execution;
   }
 
   get #suspended() {
@@ -194,7 +205,7 @@ export class CellQueue {
     }
     if (options.guardRetries && guard.isResume(given.code, this.unfinished))
       return this.#resume(execution, {}, options, key, [RESUMED]);
-    if (this.#suspended) await this.giveUp();
+    if (this.#suspended) await this.#atRest().then(() => this.giveUp());
     const approvals = new Approvals(this.allowedTools);
     this.#attempt(execution, { source: key ? { ...given, key } : given, recording, approvals, notices: [] }, options);
     if (!options.guardRetries) return;

@@ -122,7 +122,12 @@ export class ToolSet {
   }
 
   #all(own: Map<string, Added>): Added[] {
-    return [...new Map([...(this.parent ? this.parent.#added : []), ...own]).values()];
+    // A name that a session's cells use does not go to a tool that the runtime gets later.
+    const bare = new Set([...own.values()].flatMap(({ spec }) => (spec.global ? spec.name : [])));
+    const inherited = [...(this.parent ? this.parent.#added : [])].map(
+      ([name, it]) => [name, bare.has(it.spec.name) ? { ...it, spec: { ...it.spec, global: undefined } } : it] as const,
+    );
+    return [...new Map([...inherited, ...own]).values()];
   }
 }
 

@@ -147,6 +147,17 @@ test("text that is not UTF-8 is refused, as is a tool's reply of another shape",
   expect((await run("tools.look()")).calls).toMatchObject([{ outcome: "outcome_unknown" }]);
 });
 
+test("a tool's reply that is no JSON ends its call, wherever its id stands", async () => {
+  const answers = {
+    "tool.call": () => {
+      child.stdin.write('{"result":{"value":NaN},"jsonrpc":"2.0","id":1}\n');
+      return new Promise(() => {});
+    },
+  };
+  const { child, run } = await openServed({ answers, init: { tools: { look: {} } } });
+  expect((await run("tools.look()")).calls).toMatchObject([{ outcome: "outcome_unknown" }]);
+});
+
 test("a file with a piece that was refused is not written", async () => {
   const { child, request, call, workspace } = await openServed();
   await call("files.write", { path: "g", data: btoa("old") });

@@ -82,17 +82,18 @@ describe("a suspended cell", () => {
 
   test("asks anew if a file was edited in the pause and the cell now prints something else", async () => {
     const { start, sent, workspace } = mailer();
-    writeFileSync(join(workspace, "in"), "10");
+    writeFileSync(join(workspace, "amount"), "10");
     let { runtime, session } = await start();
     const restart = async (policy = {}) => {
       await runtime.close();
       ({ runtime, session } = await start({ policy }));
     };
-    const cell = await session.run("n = int(open('in').read())\nprint('asking for', n)\ntools.pay()\ntools.send(to=n)");
-    writeFileSync(join(workspace, "in"), "9999");
+    await session.run("path = 'amount'"); // A file that the cell's own code names would be set aside.
+    const cell = await session.run("n = int(open(path).read())\nprint('asking for', n)\ntools.pay()\ntools.send(to=n)");
+    writeFileSync(join(workspace, "amount"), "9999");
     await restart({ send: "allow" });
     const again = await session.resume({ answers: { [cell.gates[0].id]: { allow: "cell" } } });
-    const told = /printed "asking for 9999", where it had printed "asking for 10"\. .*pause.*: in\./;
+    const told = /printed "asking for 9999", where it had printed "asking for 10"\. .*pause.*: amount\./;
     expect([again.status, sent]).toEqual(["suspended", []]);
     expect(again.gates).toMatchObject([{ tool: "pay", reasked: true, reason: expect.stringMatching(told) }]);
     expect(again.notices).toContainEqual(expect.stringMatching(told));
@@ -129,6 +130,16 @@ describe("a suspended cell", () => {
     const tools = { send: { effects: ["payment"], execute: () => sent.push("paid") } };
     const again = await (await start({ tools })).session.resume(yes(cell));
     expect([again.gates, sent]).toMatchObject([[{ effects: ["payment"] }], []]);
+  });
+
+  test("that was answered elsewhere runs to its end before the next cell", async () => {
+    const { start, sent } = mailer();
+    const { runtime, session } = await start();
+    const cell = await session.run("import time; tools.pay(); time.sleep(0.3); done = True");
+    await runtime.answer(cell.gates[0].id, true);
+    const next = await session.run("done");
+    expect([next.repr, sent]).toEqual(["True", ["pay"]]);
+    expect(next.notices[0]).toContain('answered elsewhere. It went on, and ended with "ok"');
   });
 
   test("stays resumable when a resume lacks one of its tools", async () => {

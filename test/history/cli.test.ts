@@ -38,6 +38,16 @@ test("cellhost undo and redo move a named session, and a one-shot exec keeps no 
   expect(cellhost(where, ["undo", "wrok"])).toMatchObject({ status: 2, stderr: expect.stringContaining("wrok") });
 });
 
+test("a bare undo goes by the latest cell, and not by which session closed last", async () => {
+  const where = await project({}, { name: "old" });
+  await ok(where.session, "write('good', '')");
+  const unnamed = await where.runtime.open();
+  await ok(unnamed, "write('bad', '')");
+  await unnamed.close();
+  await where.runtime.close();
+  expect(cellhost(where, ["undo"]).stderr).toContain("had no name, and has ended");
+});
+
 test("a one-shot exec leaves no gap in a history, and restore finds that from a folder below", () => {
   const where = scratch();
   put(where.workspace, { "docs/q.md": "first" });

@@ -35,7 +35,7 @@ test("what a person saved during a cell is named by its undo, and outlasts cells
   const here = await savedThenUndone({ "notes.md": "mine", "new/large.bin": large }, SMALL);
   expect(treeOf(here.workspace)).toEqual({ "notes.md": "file 644 old" });
   expect(here.undo.notices.join()).toMatch(
-    /removed: new\/large\.bin, notes\.md\..* `cellhost restore PATH --before 2`/,
+    /removed: new\/large\.bin, notes\.md\..* `cellhost restore PATH --before k\w{8}`/,
   );
   for (let n = 0; n < 6; n++) await ok(here.session, `write("churn", "${n}" * 400_000); write("notes.md", "${n}")`);
   await here.session.reset();

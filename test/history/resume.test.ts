@@ -222,7 +222,7 @@ test.each(["wal", "delete"])("an open database (%s) is named only if it has othe
   for (const isEdited of [false, true]) {
     const { suspend, resume, run } = workspaceWith("echo 1 > in");
     await suspend(`import sqlite3; db = sqlite3.connect('a.db', isolation_level=None); db.execute('pragma journal_mode = ${mode}')
-db.execute('create table t (n)'); db.execute('insert into t values (?)', [read('in')]); tools.deploy(show="true")`);
+db.execute('create table t (n)'); db.execute('insert into t values (?)', [read('i' + 'n')]); tools.deploy(show="true")`);
     if (isEdited) run("echo 2 > in");
     const { notices } = await resume();
     expect(notices.join().includes("otherwise than the earlier attempt left them: a.db.")).toBe(isEdited);
@@ -231,7 +231,7 @@ db.execute('create table t (n)'); db.execute('insert into t values (?)', [read('
 
 test("what a resume had to say is in the result, though the cell stopped at a further gate", async () => {
   const { suspend, resume, run } = workspaceWith("mkdir lib; touch lib/a");
-  await suspend('bash("cp -r lib dist"); tools.deploy(show="true"); tools.deploy(show="ls dist")');
+  await suspend('bash("cp -r l?b dist"); tools.deploy(show="true"); tools.deploy(show="ls dist")');
   run("touch lib/new");
   const first = await resume();
   expect([first.status, first.notices.join()]).toEqual(["suspended", expect.stringContaining("dist/new")]);
@@ -274,7 +274,7 @@ test.each([
 
 test("a restore by the resume's number never takes away what a person made in the pause", async () => {
   const here = workspaceWith("echo x > site.txt");
-  await here.suspend("bash('rm -f *.tmp')\ntools.deploy()");
+  await here.suspend("bash('rm -f *tmp')\ntools.deploy()");
   here.run("echo mine > n.tmp");
   const { session } = await here.resume();
   await expect(session.restore("n.tmp", { before: 2 })).rejects.toMatchObject({ code: "not_found" });

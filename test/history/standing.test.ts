@@ -1,6 +1,7 @@
 // What history does not cover is covered after all, or is named.
+import { spawn } from "node:child_process";
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { openRuntime } from "../support/session.ts";
 import { REPOSITORY, workspaceWith } from "./resuming.ts";
 import { byHand, ok, otherHost, paths, project, sh } from "./support.ts";
@@ -46,7 +47,7 @@ test("an undo names a file that the cell made and someone has moved, and what ot
   const { left, notices } = await session.undo({ to });
   expect(left).toEqual([{ path: "lib/made.js", reason: "it was made as made.js, and has been moved since" }]);
   expect(notices).toContain(
-    "What was done since then outside this session's cells stands, in: lib/made.js, made.js, theirs.js.",
+    "What was done since then outside this session's cells stands, in: lib/made.js, made.js, theirs.js. A restore can take that back.",
   );
 });
 
@@ -97,16 +98,19 @@ test("a file that is saved and then removed between cells comes back as it was s
 });
 
 test.for([
-  ["edits", "bash('sed -i s/mine/cell/ inbox/*')", "inbox/b:cell", "while the cell ran again: inbox/b."],
-  ["takes in", "bash('mkdir done; mv inbox/* done')", "done/a:old\ndone/b:mine", "while the cell ran again: inbox/b."],
-  ["only removes", "bash('rm inbox/b')", "inbox/a:old\ninbox/b:mine", "as the pause left them: inbox/b."],
-])("a file from the pause that the resumed cell %s is there once, and is named", async ([, code, files, notice]) => {
-  const { suspend, resume, run } = workspaceWith("mkdir inbox; echo old > inbox/a");
-  await suspend(`${code}; tools.deploy(show='true')`);
-  run("echo mine > inbox/b");
-  expect((await resume()).notices.join()).toContain(notice);
-  expect(run("grep -r . * | sort")).toMatch(new RegExp(`${files}$`));
-});
+  ["edits", "bash('sed -i s/mine/cell/ i*/[!a]')", "inbox/b:cell", "while the cell ran again: inbox/b."],
+  ["takes in", "bash('mkdir done; mv i*/[!a] done')", "done/b:mine\ninbox/a:old", "while the cell ran again: inbox/b."],
+  ["only removes", "bash('rm i*/[!a]')", "inbox/a:old\ninbox/b:mine", "as the pause left them: inbox/b."],
+])(
+  "a file from the pause that the resumed cell finds unnamed and %s is there once, and is named",
+  async ([, code, files, notice]) => {
+    const { suspend, resume, run } = workspaceWith("mkdir inbox; echo old > inbox/a");
+    await suspend(`${code}; tools.deploy(show='true')`);
+    run("echo mine > inbox/b");
+    expect((await resume()).notices.join()).toContain(notice);
+    expect(run("grep -r . * | sort")).toMatch(new RegExp(`${files}$`));
+  },
+);
 
 test("the temporary folder of a cell's earlier attempt does not outlast its resume", async () => {
   const { suspend, resume, run } = workspaceWith();
@@ -114,4 +118,50 @@ test("the temporary folder of a cell's earlier attempt does not outlast its resu
     "import tempfile\nwith tempfile.TemporaryDirectory(dir='.') as d:\n  write(d + '/a', 'x'); tools.deploy(show='true')",
   );
   expect([(await resume()).status, run("ls -A")]).toEqual(["ok", ""]);
+});
+
+test.for([
+  ["names = os.listdir('inbox')", "for name in names: os.remove('inbox/' + name)", "inbox/b:mine"],
+  ["bash('cat inbox/* > all; mkdir done; mv inbox/* done')", "", "all:old\ndone/a:old\ninbox/b:mine"],
+  ["bash('git add -A; git commit -m all')", "bash('git clean -f')", "inbox/a:old"],
+])("a resumed cell that runs `%s` does not see a file from the pause", async ([before, after, files]) => {
+  const { suspend, resume, run } = workspaceWith(
+    `${REPOSITORY}; git rm -q site.txt; mkdir inbox; echo old > inbox/a; git add .; git commit -qm inbox`,
+  );
+  await suspend(`import os\n${before}\ntools.deploy(show='true')\n${after}`);
+  run("echo mine > inbox/b");
+  expect([(await resume()).status, run("grep -r . * | sort"), run("git log -1 --format=%s")]).toEqual([
+    "ok",
+    files,
+    "inbox",
+  ]);
+});
+
+test("an undo after a resume takes back a tool's file that the cell renamed", async () => {
+  const { suspend, resume, read } = workspaceWith("echo old > data");
+  await suspend(
+    "import os, time; tools.run(command='echo new > got'); time.sleep(0.1); os.rename('got', 'data'); tools.deploy(show='true')",
+  );
+  expect([(await (await resume()).session.undo()).left, read("data")]).toEqual([[], "old\n"]);
+});
+
+test("a worktree that a person has worked in stays whole", async () => {
+  const { open, run } = workspaceWith(REPOSITORY);
+  const session = await open();
+  await sh(session, "git worktree add trees/f -b f");
+  run("echo mine >> trees/f/site.txt");
+  await session.undo();
+  expect(run("git -C trees/f status --short --branch")).toBe("## f\n M site.txt");
+});
+
+test("an undo names the process that still writes to the database which the cell deleted", async () => {
+  const { open, workspace } = workspaceWith();
+  const server = spawn("sqlite3", ["a.db"], { cwd: workspace });
+  onTestFinished(() => void server.kill());
+  server.stdin.write("pragma journal_mode=wal; create table t (x); select 'ready';\n");
+  for await (const text of server.stdout.iterator({ destroyOnReturn: false })) if (/ready/.test(text)) break;
+  const session = await open();
+  await sh(session, "rm a.db*");
+  const reason = expect.stringContaining(`(process ${server.pid}) still has the deleted file open`);
+  expect((await session.undo()).left).toEqual([{ path: "a.db", reason }]);
 });

@@ -187,7 +187,7 @@ test("a number that is one session's undo and another's cell is refused, and the
   const { execute, call } = await connect(at);
   for (const text of ["py1", "py2"]) await execute(`write('f', '${text}')`);
   await execute("await write('f', 'ts1')", TS);
-  expect((await call("undo", {})).text).toContain('restore with before: 2 and language: "typescript"');
+  expect((await call("undo", {})).text).toMatch(/restore with before: k\w{8} and language: "typescript"/);
   expect((await call("restore", { path: "f", before: 2 })).text).toContain("Say which");
   await call("restore", { path: "f", before: 2, ...TS });
   expect(readFileSync(join(at.workspace, "f"), "utf8")).toBe("ts1");

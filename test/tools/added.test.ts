@@ -118,3 +118,13 @@ test("a rule that nearly names a tool is refused, whenever that tool comes", asy
   const cell = await session.run("tools.late.drop()");
   expect([cell.calls[0].outcome, cell.error.message]).toEqual(["denied", expect.stringContaining('no tool "Late.*"')]);
 });
+
+test("a rule applies to a global tool's bare name, a part of another name is refused, and a session keeps its name", async () => {
+  const { runtime, session } = await project({}, { policy: { refund: "deny", crm: "deny" } });
+  const globalTool = (value: string) => ({ global: true, execute: () => value });
+  await session.addTools({ refund: globalTool("paid"), send: globalTool("draft") }, { namespace: "shop" });
+  expect((await session.run("refund()")).calls).toMatchObject([{ outcome: "denied" }]);
+  await expect(session.addTools({ drop: price }, { namespace: "crm" })).rejects.toThrow('no tool "crm"');
+  await runtime.addTools({ send: globalTool("mail") }, { namespace: "mail" });
+  expect((await ok(session, "send(), tools.mail.send()")).repr).toBe("('draft', 'mail')");
+});

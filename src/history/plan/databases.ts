@@ -121,11 +121,12 @@ export function hasSameRows(root: string, versions: [View["at"], View["at"]], st
   return one !== undefined && one === other;
 }
 
-/** Whether these changes only move a database's log into it, as whoever closes it last does. */
+/** Whether these changes only move a database's log into it, as whoever closes it last does, or are to a log without one. */
 export function onlyMovesLog(root: string, changes: Change[], store: ContentStore | undefined): boolean {
   const own = new Map(changes.filter(({ path }) => mainOf(path) === root).map((change) => [change.path, change]));
   const log = own.get(`${root}-wal`);
-  if (!store || !log?.before || !differs(log)) return false;
+  if (!store || !log || !differs(log)) return false;
+  if (!own.get(root)?.before && !own.get(root)?.after) return true;
   return hasSameRows(root, [(path) => own.get(path)?.before, (path) => own.get(path)?.after], store);
 }
 

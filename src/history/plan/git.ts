@@ -151,7 +151,7 @@ export function repositoryUnit(
     changes: [...going, ...changes.filter(({ path }) => isGuarded(path))],
     needs: (path) =>
       isActive &&
-      (isUnder(path, root) ? partOf(path) !== "incidental" && !isGuarded(path) : workTree?.isTracked(path) === true),
+      (isUnder(path, root) ? partOf(path) !== "incidental" && !isGuarded(path) : workTree?.isNeeded(path) === true),
     binds: (path) => isUnder(path, root) || workTree?.isBound(path) === true,
     added: isActive
       ? changes.filter(({ path, before }) => partOf(path) === "object" && !before).map(({ path }) => path)
@@ -213,8 +213,11 @@ function workTreeFiles(root: string, changes: Change[], isNew: boolean, draft: D
   const bindsAll = isNew || lists.includes(undefined) || changes.some(({ path }) => path === `${root}/refs/stash`);
   const isTracked = (path: string) => tracked.has(path) || foldersAbove(path).some((above) => tracked.has(above));
   const isInMain = (path: string) => workTree !== undefined && path !== workTree && isUnder(path, workTree);
+  const isLinked = (path: string) => linked.some((folder) => isUnder(path, folder));
   const isBound = (path: string) =>
-    linked.some((folder) => isUnder(path, folder)) ||
-    (!force && isInMain(path) && (bindsAll || isTracked(path) || folders.has(path)));
-  return { isTracked, isBound };
+    isLinked(path) || (!force && isInMain(path) && (bindsAll || isTracked(path) || folders.has(path)));
+  return {
+    isNeeded: (path: string) => isTracked(path) || (isLinked(path) && draft.at(path)?.kind === "file"),
+    isBound,
+  };
 }

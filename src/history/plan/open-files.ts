@@ -12,6 +12,8 @@ export interface Holder {
   pid: number;
   name: string;
   writes: boolean;
+  /** The name under which it opened the file, which may have been deleted since. Unknown for some processes. */
+  path?: string;
   /** It is the session's own interpreter. */
   isOwn: boolean;
 }
@@ -31,18 +33,19 @@ export async function findHolders(workspace: string, own: InterpreterId | undefi
 
 async function fromProc(workspace: string): Promise<Opened[]> {
   const found: Opened[] = [];
-  const add = (pid: number, inode: number, writes: boolean) =>
-    found.push({ pid, inode, writes, name: readProc(`${pid}/comm`).trim() });
+  const add = (pid: number, inode: number, writes: boolean, path?: string) =>
+    found.push({ pid, inode, writes, path, name: readProc(`${pid}/comm`).trim() });
   for (const pid of listProc("").map(Number).filter(Boolean)) {
     for (const fd of listProc(`${pid}/fd`)) {
       try {
-        if (!readlinkSync(`/proc/${pid}/fd/${fd}`).startsWith(`${workspace}/`)) continue;
+        const target = readlinkSync(`/proc/${pid}/fd/${fd}`);
+        if (!target.startsWith(`${workspace}/`)) continue;
         const flags = Number.parseInt(rowOf(readProc(`${pid}/fdinfo/${fd}`), "flags"), 8);
         const writes = (flags & (constants.O_WRONLY | constants.O_RDWR)) !== 0;
         const stats = statSync(`/proc/${pid}/fd/${fd}`);
         // History itself reads without blocking, in this process and in other hosts.
-        if (stats.isFile() && stats.nlink > 0 && (writes || !(flags & constants.O_NONBLOCK)))
-          add(pid, stats.ino, writes);
+        if (stats.isFile() && (writes || !(flags & constants.O_NONBLOCK)))
+          add(pid, stats.ino, writes, pathIn(workspace, target));
       } catch {
         // It has been closed.
       }
@@ -60,6 +63,10 @@ async function fromProc(workspace: string): Promise<Opened[]> {
   return found;
 }
 
+function pathIn(workspace: string, target: string): string {
+  return target.slice(workspace.length + 1).replace(/ \(deleted\)$/, "");
+}
+
 /** Each line of its output is one field: a process's id and name, and then the access, inode and path of each file. */
 async function fromLsof(workspace: string): Promise<Opened[]> {
   const output = await new Promise<string>((resolve) => {
@@ -71,7 +78,7 @@ async function fromLsof(workspace: string): Promise<Opened[]> {
     fields[line.charAt(0)] = line.slice(1);
     const [pid, writes] = [Number(fields.p), /[wu]/.test(fields.a ?? "")];
     if (!line.startsWith(`n${workspace}/`) || !/^\d/.test(fields.f ?? "") || (pid === process.pid && !writes)) continue;
-    found.push({ pid, name: fields.c ?? "", writes, inode: Number(fields.i) });
+    found.push({ pid, name: fields.c ?? "", writes, inode: Number(fields.i), path: pathIn(workspace, line.slice(1)) });
   }
   return found;
 }

@@ -120,8 +120,12 @@ function unitsOf(changes: Change[], doubts: Map<string, string>, draft: Draft, c
 function byAuthor(changes: Change[], force = false): { own: Change[]; doubts: Map<string, string> } {
   const own = new Map<string, Change>();
   const doubts = new Map<string, string>();
+  const made = new Set<number>();
   for (const change of changes) {
-    const { path, before, after, by, moved } = change;
+    const { path, before, after, by } = change;
+    // What a tool made in an earlier attempt is older than this one, and yet came from no other place.
+    const moved = after?.kind === "file" && made.has(after.inode) ? undefined : change.moved;
+    if (after?.kind === "file" && by === "tool" && !moved) made.add(after.inode);
     const inRepository = repositoryOf(path) !== undefined;
     // A commit that a person made while the cell waited is not taken off its branch, even by force.
     const isForced = force && (by === "shared" || (by === "waiting" && !inRepository));

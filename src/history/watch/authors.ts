@@ -33,6 +33,11 @@ export class Authors {
     this.#activity = activity;
   }
 
+  /** Whether a cell is at work, in any process. */
+  get areAtWork(): boolean {
+    return [...this.logs].some((log) => log.worker) || Boolean(this.#activity?.others().workers.length);
+  }
+
   begin(log: ChangeLog): void {
     this.logs.add(log);
     if (this.#hasSeenPages) log.pages?.begin();
