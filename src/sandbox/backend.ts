@@ -9,6 +9,8 @@ export interface Backend {
   pins: boolean;
   /** What this machine's version of it leaves open, beyond what docs/security.md says of all versions. */
   gaps: string[];
+  /** The programs that need their script in guests/shims under it. */
+  shims: string[];
   wrap(plan: Plan): Promise<Wrapping>;
 }
 

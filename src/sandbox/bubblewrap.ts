@@ -22,7 +22,7 @@ export async function findBubblewrap({ stateDir, writable }: Machine): Promise<B
     const fix = "Allow it to create user namespaces: on Ubuntu with an AppArmor profile, in Docker with --privileged.";
     return { name, reason: `bwrap cannot start a sandbox (${result.failure}).`, fix };
   }
-  return { name, pins: true, gaps: [], wrap: (plan) => wrap(bwrap, plan) };
+  return { name, pins: true, gaps: [], shims: ["git"], wrap: (plan) => wrap(bwrap, plan) };
 }
 
 async function wrap(bwrap: string, plan: Plan): Promise<Wrapping> {

@@ -29,6 +29,7 @@ export function openCaches(stateDir: string, workspace: string): string | undefi
 /** `folder` is as the guest sees it. */
 export function cacheEnvironment(folder: string): Record<string, string> {
   return {
+    XDG_CACHE_HOME: join(folder, "xdg"),
     MPLCONFIGDIR: join(folder, "matplotlib"),
     NUMBA_CACHE_DIR: join(folder, "numba"),
     CELLHOST_BYTECODE_DIR: join(folder, "bytecode"),

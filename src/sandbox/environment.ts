@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
-import { packagesFolder } from "../files/paths.ts";
+import { basename, delimiter, dirname, join } from "node:path";
+import { isProgram, packagesFolder } from "../files/paths.ts";
 import type { Interpreter } from "./installation.ts";
 
 export const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
@@ -9,7 +9,8 @@ interface Guest {
   interpreter: Interpreter;
   workspace: string;
   tempDir: string;
-  confined: boolean;
+  /** The folders of a confined guest's PATH. */
+  confined?: { shims: string[]; path: string[] };
 }
 
 /** A guest's variables. Of the host's, only the time zone is passed on, and without a sandbox HOME and PATH. */
@@ -17,9 +18,10 @@ export function guestEnvironment({ interpreter, workspace, tempDir, confined }: 
   const packages = packagesOf(interpreter, workspace);
   const isPython = interpreter.language === "python";
   const scripts = join(packages, isPython ? "bin" : "node_modules/.bin");
-  const rest = confined ? SYSTEM_PATH : (process.env.PATH ?? SYSTEM_PATH);
+  const rest = confined?.path ?? (process.env.PATH ?? SYSTEM_PATH).split(delimiter);
+  const first = isFoundAnyway(interpreter.executable, rest) ? [] : [dirname(interpreter.executable)];
   return {
-    PATH: [dirname(interpreter.executable), scripts, rest].join(delimiter),
+    PATH: [...new Set([...(confined?.shims ?? []), ...first, scripts, ...rest])].join(delimiter),
     HOME: confined ? tempDir : homedir(),
     TMPDIR: tempDir,
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
@@ -28,6 +30,13 @@ export function guestEnvironment({ interpreter, workspace, tempDir, confined }: 
     ...(isPython ? { PYTHONPATH: packages } : { NODE_PATH: join(packages, "node_modules") }),
     ...interpreter.env,
   };
+}
+
+/** A folder such as /usr/bin must not come first without need, or its programs would hide the user's own versions. */
+function isFoundAnyway(executable: string, path: string[]): boolean {
+  const folder = dirname(executable);
+  const found = path.find((each) => isProgram(join(each, basename(executable))));
+  return SYSTEM_PATH.split(delimiter).includes(folder) && found === folder;
 }
 
 /** Where packages for this interpreter go: pip's `--target`, or npm's `--prefix`. */

@@ -6,7 +6,7 @@ import type { SandboxOptions } from "../core/options.ts";
 import { entryAt, follow, isChangeable, isProgram, isWithin, movableLink, onPath } from "../files/paths.ts";
 import { type Grants, grantsFor } from "./grants.ts";
 import { describePython, type Interpreter, releaseOf, venvOf } from "./installation.ts";
-import { behindPyenvShim, isPyenvShim, uvPythons } from "./version-managers.ts";
+import { behindPyenvShim, isPyenvShim, poetryEnvironment, uvPythons } from "./version-managers.ts";
 
 export { findNode, type Interpreter } from "./installation.ts";
 
@@ -24,7 +24,7 @@ interface Search {
   sandbox?: SandboxOptions | false | undefined;
 }
 
-/** The `python` option, else `$VIRTUAL_ENV`, the workspace's `.venv`, `python3` on PATH, what uv installed, then `python3.N`. */
+/** The `python` option, else `$VIRTUAL_ENV`, the workspace's `.venv` or Poetry's, `python3` on PATH, what uv installed, then `python3.N`. */
 export async function findPython({ python, workspace, stateDir, sandbox = {} }: Search): Promise<Interpreter> {
   const grants = grantsFor({ options: sandbox, workspace, stateDir });
   if (sandbox === false) grants.write = [];
@@ -59,7 +59,7 @@ export function findTrustedPython(writable: string[], python?: string): string |
 
 /** An environment that the user chose is the only candidate: another would silently lack its packages. */
 function* candidates(python: string | undefined, workspace: string): Generator<string> {
-  const venv = [process.env.VIRTUAL_ENV, join(workspace, ".venv")].find(
+  const venv = [process.env.VIRTUAL_ENV, join(workspace, ".venv"), poetryEnvironment(workspace)].find(
     (folder) => folder && entryAt(join(folder, "bin/python")),
   );
   if (python !== undefined) yield* named(python);

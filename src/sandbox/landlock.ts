@@ -3,6 +3,7 @@ import type { Backend, Machine, Plan, Unavailable } from "./backend.ts";
 import { probe } from "./probe.ts";
 
 const SIGNAL_SCOPE_ABI = 6;
+const UNIX_SOCKETS_ABI = 9;
 // These settings can hold tokens. Landlock refuses a file where bubblewrap hides it, and a refusal stops git and npm.
 const SKIP_SETTINGS = { GIT_CONFIG_NOSYSTEM: "1", NPM_CONFIG_GLOBALCONFIG: "/dev/null", PIP_CONFIG_FILE: "/dev/null" };
 
@@ -19,8 +20,14 @@ export async function findLandlock({ stateDir, python }: Machine): Promise<Backe
     name,
     pins: false,
     gaps,
-    wrap: async (plan) => ({ prefix: [], landlock: rules(abi, plan), env: SKIP_SETTINGS }),
+    shims: abi < UNIX_SOCKETS_ABI ? ["mvn", "chromium"] : ["mvn"],
+    wrap: async (plan) => ({ prefix: [], landlock: rules(abi, plan), env: { ...SKIP_SETTINGS, ...javaTemp(plan) } }),
   };
+}
+
+/** Java ignores TMPDIR, and /tmp is closed. */
+function javaTemp({ tempDir }: Plan): Record<string, string> {
+  return { JAVA_TOOL_OPTIONS: `-Djava.io.tmpdir="${tempDir}"` };
 }
 
 /** The arguments of `apply` in guests/supervisor/landlock.py. */

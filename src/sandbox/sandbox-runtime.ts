@@ -10,7 +10,7 @@ const PRIVATE = ["/Users", "/Volumes", "/private/tmp", "/private/var/folders", "
 export async function findSandboxRuntime(_machine: Machine): Promise<Backend | Unavailable> {
   const name = "sandbox-runtime";
   if (process.platform !== "darwin") return { name, reason: "It is for macOS.", fix: 'Use the backend "auto".' };
-  return { name, pins: true, gaps: [], wrap: wrapInSeatbelt };
+  return { name, pins: true, gaps: [], shims: ["git"], wrap: wrapInSeatbelt };
 }
 
 export async function wrapInSeatbelt(plan: Plan): Promise<Wrapping> {

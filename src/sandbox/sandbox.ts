@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { CellhostError } from "../core/errors.ts";
 import type { SandboxOptions } from "../core/options.ts";
 import { packageFile } from "../files/package-files.ts";
@@ -8,12 +8,13 @@ import type { Backend, BackendName } from "./backend.ts";
 import { cacheEnvironment, openCaches } from "./caches.ts";
 import { chooseBackend } from "./choose-backend.ts";
 import { parseDomain } from "./domains.ts";
-import { guestEnvironment } from "./environment.ts";
+import { guestEnvironment, SYSTEM_PATH } from "./environment.ts";
 import { type GitSettings, readGitSettings, writeGitSettings } from "./git-settings.ts";
 import { type Grants, grantsFor, type SandboxRequest, widen } from "./grants.ts";
 import { describePython, type Interpreter } from "./installation.ts";
 import { createProtection } from "./protection.ts";
 import { systemPaths } from "./system.ts";
+import { findToolchains, type Toolchains } from "./toolchains.ts";
 import { verifyUnchanged } from "./watch.ts";
 
 export interface Sandbox {
@@ -52,6 +53,15 @@ export interface Confinement {
   release(): void;
 }
 
+/** An installer has the network, so it sees none of the user's programs and downloads. */
+const NO_TOOLCHAINS: Toolchains = {
+  read: [],
+  links: [],
+  path: SYSTEM_PATH.split(delimiter),
+  shims: [],
+  env: () => ({}),
+};
+
 /** Checks the workspace and picks a backend. `protect` lists the files that the host runs or takes orders from. */
 export async function createSandbox(
   request: SandboxRequest & { protect: string[]; python?: string },
@@ -73,6 +83,8 @@ export async function createSandbox(
   const protection = createProtection(grants, request.protect, backend.pins);
   const releases = new Set<() => void>();
   let git: GitSettings | undefined;
+  let found: Toolchains | undefined;
+  const toolchains = () => (found ??= findToolchains(grants, backend.shims));
 
   /** A session does without the user's settings if git cannot tell them, and the next one asks again. */
   async function introduceUser(home: string): Promise<void> {
@@ -86,10 +98,13 @@ export async function createSandbox(
 
   async function confine(job: ConfineRequest): Promise<Confinement> {
     const { interpreter, tempDir } = job;
-    if (!job.network) await introduceUser(tempDir);
+    // The search takes place while git answers.
+    const introduced = job.network ? undefined : introduceUser(tempDir);
+    const tools = job.network ? NO_TOOLCHAINS : toolchains();
+    await introduced;
     const caches = job.network ? undefined : openCaches(grants.stateDir, grants.workspace);
     const plan = { network: job.network ?? network, tempDir, caches, python: python() };
-    const granted = jobGrants(grants, job, plan.network !== false, backend, plan.python);
+    const granted = jobGrants(withToolchains(grants, tools), job, plan.network !== false, backend, plan.python);
     const { end, ...pins } = protection.begin();
     const { close, env, cachesAt, ...wrapping } = await backend
       .wrap({ ...granted, ...plan, ...(job.network ? { pinned: [] } : pins) })
@@ -103,15 +118,16 @@ export async function createSandbox(
       end();
     };
     releases.add(release);
-    const base = guestEnvironment({ interpreter, workspace: grants.workspace, tempDir, confined: true });
-    if (backend.pins) base.PATH = `${packageFile("guests/shims/git")}:${base.PATH}`;
+    const base = guestEnvironment({ interpreter, workspace: grants.workspace, tempDir, confined: tools });
+    const kept = caches ? (cachesAt ?? caches) : join(tempDir, ".cache");
+    const builds = tools.env({ caches: kept, home: tempDir, online: plan.network !== false });
     // npm and pip would try an index that they cannot reach for over a minute.
     const offline = plan.network === false && { npm_config_fetch_retries: "0", PIP_RETRIES: "0" };
     return {
       ...wrapping,
       python: plan.python,
       grants: granted,
-      env: { ...base, ...offline, ...(caches && cacheEnvironment(cachesAt ?? caches)), ...env, ...given },
+      env: { ...base, ...offline, ...builds, ...(caches && cacheEnvironment(kept)), ...env, ...given },
       release,
     };
   }
@@ -131,8 +147,14 @@ export async function createSandbox(
 }
 
 function unconfined({ interpreter, tempDir }: ConfineRequest, { workspace }: Grants, python: string): Confinement {
-  const env = guestEnvironment({ interpreter, workspace, tempDir, confined: false });
+  const env = guestEnvironment({ interpreter, workspace, tempDir });
   return { python, prefix: [], env, release: () => {} };
+}
+
+/** What has become a link since it was found, as in an upgrade, stays closed. */
+function withToolchains(grants: Grants, { read, links }: Toolchains): Grants {
+  const inPlace = read.filter((path) => follow(path).real === path);
+  return { ...grants, read: [...grants.read, ...inPlace], links: [...grants.links, ...links] };
 }
 
 function jobGrants(grants: Grants, job: ConfineRequest, online: boolean, backend: Backend, python: string): Grants {
