@@ -836,6 +836,8 @@ class RunStartedEvent(Record):
     """Further paths that its cells could read."""
     access: Access | None = field("access", "Access")
     """What `request_access` had granted the session in its earlier runs."""
+    narrowed: RunStartedEventNarrowed | None = field("narrowed", "RunStartedEventNarrowed")
+    """The session's own limits, without its variables, which `cellhost resume` applies again."""
     question: str | None = field("question")
     client: str | None = field("client")
     """The MCP client that the session serves."""
@@ -851,6 +853,22 @@ class RunStartedEvent(Record):
     """How many there are beyond those."""
     run_id: str = field("runId")
     at: float = field("at")
+
+
+class RunStartedEventNarrowed(Record):
+    policy: dict[str, Literal["allow", "ask", "deny"]] | list[dict[str, Literal["allow", "ask", "deny"]]] | None = field("policy")
+    tools: list[str] | None = field("tools")
+    sandbox: RunStartedEventNarrowedSandbox | None = field("sandbox", "RunStartedEventNarrowedSandbox")
+
+
+class RunStartedEventNarrowedSandbox(Record):
+    backend: Literal["auto", "bubblewrap", "landlock", "sandbox-runtime"] | None = field("backend")
+    read: list[str] | None = field("read")
+    """Further paths that cells may read."""
+    write: list[str] | None = field("write")
+    """Further paths that cells may write."""
+    network: bool | list[str] | None = field("network")
+    """No network (the default), all of it, or these domains only."""
 
 
 class RunTotals(Record):

@@ -135,10 +135,10 @@ export class Dispatcher {
     if (acts && beforeAct) await call.wait(beforeAct(open !== undefined));
     const doubt = acts ? (approvals?.doubt ?? (open?.reasked && open.reason)) : undefined;
     const pass = (reason?: string) => this.#pass(call, request, context, { tool, args, reason, earlier });
-    // A policy can be changed to let a waiting call through. That overrules neither its tool nor a person's answer.
-    const kept = earlier?.gate && (earlier.toolAsked || approvals?.answers.has(earlier.gate.id));
+    // A gate that has opened takes an answer, whatever the policy or the tool would say now.
+    const kept = open || earlier?.toolAsked;
     try {
-      return await pass(doubt ?? (gated ? decision.reason : kept ? earlier.gate?.reason : undefined));
+      return await pass(doubt ?? (gated ? decision.reason : kept ? earlier?.gate?.reason : undefined));
     } catch (error) {
       if (!(error instanceof NeedsApproval)) throw error;
       call.invoked = false;

@@ -1,8 +1,8 @@
 import type { Cell, Language, Output, Variable } from "./cell.ts";
 import type { ExecOptions, ExecResult } from "./exec.ts";
 import type { Encoding, Json, JsonObject } from "./json.ts";
-import type { Access } from "./options.ts";
-import type { ApprovalScope, Gate, GlobalTools, Outcome, ToolInfo, Usage } from "./tool.ts";
+import type { Access, SandboxOptions } from "./options.ts";
+import type { ApprovalScope, Gate, GlobalTools, Outcome, Policy, ToolInfo, Usage } from "./tool.ts";
 import type { FileVersions, Restored, Undo, UndoOptions } from "./undo.ts";
 import type { Values } from "./values.ts";
 
@@ -83,6 +83,8 @@ export interface RunStarted extends VariableList {
   read?: string[];
   /** What `request_access` had granted the session in its earlier runs. */
   access?: Access;
+  /** The session's own limits, without its variables, which `cellhost resume` applies again. */
+  narrowed?: { policy?: Policy | Policy[]; tools?: string[]; sandbox?: Omit<SandboxOptions, "env"> };
   question?: string;
   /** The MCP client that the session serves. */
   client?: string;

@@ -35,9 +35,11 @@ export function formatError({ name, message, traceback }: NonNullable<Cell["erro
 }
 
 function formatWait(gates: Gate[]): string {
+  if (gates.length === 0)
+    return "[suspended]\nThe session closed during this cell. It goes on when it is resumed, so do not run its code again.";
   const calls = gates.map(({ tool, id }) => oneLine(`${tool} (gate ${id})`, MAX_LIST_CHARS));
   return (
-    `[suspended]\nThe cell is waiting for a person to approve ${listWithin(calls, 2 * MAX_LIST_CHARS) || "a call"}. ` +
+    `[suspended]\nThe cell is waiting for a person to approve ${listWithin(calls, 2 * MAX_LIST_CHARS)}. ` +
     "It goes on when it is resumed with their answer, so do not run its code again."
   );
 }

@@ -1,13 +1,14 @@
-import { fchmodSync, fstatSync, read, readFile, writeFile } from "node:fs";
-import { resolve } from "node:path";
+import { fchmodSync, fstatSync, openSync, read, readFile, renameSync, writeFile } from "node:fs";
+import { join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { crc32 } from "node:zlib";
 import { CellhostError, type CellhostErrorCode, codeOf } from "../core/errors.ts";
 import type { FileData, FileInfo, Files } from "../core/files.ts";
 import { follow } from "../files/paths.ts";
+import { makeScratch, removeScratch } from "../files/scratch.ts";
 import { byPath, childOf, nameOf, parentOf } from "./entry.ts";
-import { draftOwner, Folder, type OpenFile, openFile, reasonOf } from "./folder.ts";
+import { draftOwner, Folder, OpenFile, openFile, reasonOf } from "./folder.ts";
 import { pathWithin } from "./watch/coverage.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 
@@ -50,11 +51,24 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
         const there = folder.stat(nameOf(path));
         if (there?.isSymbolicLink()) throw new Error("it is a link. Remove it first");
         if (there?.isDirectory()) throw new Error("it is a folder");
-        const fill = async ({ fd }: { fd: number }) => {
-          if (there?.isFile()) fchmodSync(fd, there.mode & 0o777);
-          for await (const piece of source) await promisify(writeFile)(fd, piece);
-        };
-        await folder.writeFile(nameOf(path), fill, (rename) => asHost(path, rename));
+        const fill =
+          (pieces: typeof source) =>
+          async ({ fd }: { fd: number }) => {
+            if (there?.isFile()) fchmodSync(fd, there.mode & 0o777);
+            for await (const piece of pieces) await promisify(writeFile)(fd, piece);
+          };
+        // A cell that lists the folder must not find a part, so the file is made where no cell sees it.
+        const scratch = makeScratch(join(stateDir, "tmp"));
+        try {
+          using draft = new OpenFile(openSync(join(scratch, "draft"), "wx+"));
+          await fill(source)(draft);
+          await asHost(path, () => renameSync(join(scratch, "draft"), folder.at(nameOf(path)))).catch((error) => {
+            if (codeOf(error) !== "EXDEV") throw error;
+            return folder.writeFile(nameOf(path), fill(piecesOf(draft.fd)), (rename) => asHost(path, rename));
+          });
+        } finally {
+          await removeScratch(scratch);
+        }
       }),
     read: (given) =>
       explaining("read", given, async () => {

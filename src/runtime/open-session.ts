@@ -89,15 +89,12 @@ async function wire(
 ): Promise<OpenSession> {
   const { settings, runs, gates, sessions } = services;
   const { stateDir } = settings;
-  const { name, parent, replays, client, read, context, startRun = runs.start } = request;
+  const { name, parent, replays, client, read, context, policy, tools, sandbox, startRun = runs.start } = request;
   const workspace = request.workspace === undefined ? settings.workspace : workspaceOf(request);
   const masker = services.masker?.within(workspace);
   const limits = withDefaults(settings.limits, request.limits);
-  const policies = [settings.policy ?? {}, request.policy ?? []].flat();
-  const catalogue = (request.tools ? services.catalogue.narrow(request.tools) : services.catalogue).forSession(
-    policies,
-    request.like,
-  );
+  const policies = [settings.policy ?? {}, policy ?? []].flat();
+  const catalogue = (tools ? services.catalogue.narrow(tools) : services.catalogue).forSession(policies, request.like);
   // An agent's loop has no caller to hand a suspension to.
   const suspends = settings.approve === "suspend" && !request.startRun;
   if (settings.limits.memoryMb && limits.memoryMb > settings.limits.memoryMb) {
@@ -123,6 +120,7 @@ async function wire(
   kernel.takeStep(request.step ?? 0);
   const variables = new VariableLog(kernel);
   const restored = after ? await variables.read() : {};
+  const { env: _, ...confinement } = sandbox || {};
   const run = startRun({
     kind: "session",
     parent,
@@ -135,6 +133,7 @@ async function wire(
     replays,
     client,
     read,
+    narrowed: policy || tools || sandbox ? { policy, tools, sandbox: sandbox ? confinement : undefined } : undefined,
     access: opened.sandbox && !isEmpty(opened.sandbox.granted) ? opened.sandbox.granted : undefined,
     ...restored,
   });

@@ -213,3 +213,19 @@ test("a gate that a killed host had posted and not recorded goes when its sessio
   expect(cellhost("resume", "bills").status).toBe(75);
   expect(ids()).toEqual([id]);
 });
+
+test("resume keeps to the policy that the session was opened with", async () => {
+  const { workspace, stateDir, cellhost, paid } = project({ policy: { pay: "allow" } });
+  const runtime = await openRuntime({
+    workspace,
+    stateDir,
+    approve: "suspend",
+    tools: { pay: { effects: ["payment"], execute: () => 1 } },
+  });
+  const session = await runtime.open({ name: "work", policy: { pay: "ask" } });
+  const { gates } = await session.run("tools.pay(to=1); tools.pay(to=2)");
+  await runtime.close();
+  cellhost("approve", gates[0].id);
+  cellhost("resume", "work");
+  expect(paid()).toBe('{"to":1}');
+});

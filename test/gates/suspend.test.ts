@@ -142,6 +142,15 @@ describe("a suspended cell", () => {
     expect(next.notices[0]).toContain('answered elsewhere. It went on, and ended with "ok"');
   });
 
+  test("keeps its open gate under a policy that would no longer ask", async () => {
+    const { start, sent } = mailer();
+    const first = await start();
+    const cell = await first.session.run("tools.pay()");
+    await first.runtime.close();
+    const again = await (await start({ policy: { pay: "allow" } })).session.resume();
+    expect([again.gates, sent]).toMatchObject([[{ id: cell.gates[0].id }], []]);
+  });
+
   test("stays resumable when a resume lacks one of its tools", async () => {
     const { start, sent } = mailer();
     const first = await start();

@@ -117,3 +117,13 @@ test.each([
   })();
   expect(await reading.catch(({ code }) => code)).toBe(passes || "unavailable");
 });
+
+test("a cell finds no part of a file that is being written", async () => {
+  const { session, read } = await project({ "inbox/a": "1" });
+  async function* pieces() {
+    yield "half";
+    yield (await ok(session, "import os; os.listdir('inbox')")).repr;
+  }
+  await session.files.write("inbox/b", pieces());
+  expect(read("inbox/b")).toBe("half['a']");
+});

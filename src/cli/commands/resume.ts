@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { CellhostError } from "../../core/errors.ts";
 import type { RuntimeOptions } from "../../core/options.ts";
 import { findRun, RunList, type RunSummary, runIds } from "../../runs/list.ts";
-import { hasRun } from "../../runs/read.ts";
+import { hasRun, readEnds } from "../../runs/read.ts";
 import { createRuntime } from "../../runtime/create-runtime.ts";
 import { type ApprovalFlags, addApprovalFlags, withApprovals } from "../approvals.ts";
 import { type ModelFlags, withModelFlags } from "../ask-flags.ts";
@@ -82,7 +82,8 @@ async function resumeSession(options: RuntimeOptions, name: string, flags: Flags
 
   await using runtime = await createRuntime(options);
   const signal = interruption();
-  const session = await runtime.open({ name });
+  const start = latest && readEnds(stateDir, latest.id).first;
+  const session = await runtime.open({ name, ...(start?.type === "run.started" && start.narrowed) });
   const path = await scriptPath(options, name);
   const found = progressOf(stateDir, path, session);
   const progress = found ?? { script: { cells: [], runs: [] }, next: 0, resume: true };
