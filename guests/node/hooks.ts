@@ -7,7 +7,7 @@ import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 import { codeOf } from "../../src/core/errors.ts";
 import { SELF } from "./compile/marks.ts";
 import { files, setFiles, takeStale, type Watched, watch } from "./editions.ts";
-import { alternativesTo, installedBase, isWithinReach, packageOf } from "./packages.ts";
+import { alternativesTo, installedBase, isWithinReach, packageEntered, packageOf } from "./packages.ts";
 
 /** Begins a specifier that carries the file to resolve from, which `import()` has no other way to be told. */
 const FROM = "cellhost:";
@@ -16,6 +16,8 @@ const MAIN_GUARD = /^if \(require\.main === module\)/m;
 
 /** What the hooks tell the guest: how a file is now held, if at all, and whether it is loaded again after an edit. */
 export type News = [path: string, file?: Watched, isReloaded?: boolean];
+/** That a file has asked for a package. */
+export type Asked = { from: string; name: string };
 
 /** Node keeps a module for good under its URL, so each edition of a file needs another. This counts them. */
 const editions = new Map<string, number>();
@@ -46,8 +48,11 @@ export const resolve: ResolveHook = async (request, context, next) => {
   if (!resolved.url.startsWith("file:")) return resolved;
   const path = fileURLToPath(resolved.url);
   if (path.startsWith(dirname(fileURLToPath(import.meta.url)) + sep)) return resolved;
+  const from = parentURL?.startsWith("file:") ? fileURLToPath(parentURL) : undefined;
+  const name = from && packageEntered(from, path);
+  if (name) tell({ from, name });
   const before = files.get(path);
-  const file = watch(path, !direct && parentURL?.startsWith("file:") ? fileURLToPath(parentURL) : undefined);
+  const file = watch(path, direct ? undefined : from);
   if (file && !before) {
     file.edition = editions.get(path) ?? 0;
     editions.set(path, file.edition + 1);
@@ -76,7 +81,7 @@ async function loadTypeScript(path: string): Promise<LoadFnOutput> {
   return { format: "module", source, shortCircuit: true };
 }
 
-function tell(news: News): void {
+function tell(news: News | Asked): void {
   guest.postMessage(news);
 }
 

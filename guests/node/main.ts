@@ -20,7 +20,7 @@ import { installToolbox, listToolbox } from "./given/user-toolbox.ts";
 import { closeInspector } from "./inspector.ts";
 import { startWatchdog } from "./interrupts.ts";
 import { toJson } from "./json.ts";
-import { importFrom, installModules, usedPackages } from "./modules.ts";
+import { forgetPackages, importFrom, installModules } from "./modules.ts";
 import { assign, lookUp } from "./namespace.ts";
 import { installOutput, writeAll } from "./output.ts";
 import { installRandom } from "./random.ts";
@@ -28,7 +28,7 @@ import { takeFile } from "./rlm.ts";
 import { Unwind } from "./running.ts";
 import { installRegister } from "./state/baseline.ts";
 import { installDescriptors } from "./state/descriptors.ts";
-import { watchModule } from "./state/patches.ts";
+import { markBuiltins, watchLoading, watchModule } from "./state/patches.ts";
 import { installStarted, untrack } from "./state/started.ts";
 import { noteRequest, takingState } from "./state/stirring.ts";
 import { markToolbox } from "./state/toolbox-baseline.ts";
@@ -77,7 +77,7 @@ async function start(frame: Hello): Promise<void> {
   installUuids();
   installGitDates();
   installWorkingFolder();
-  installModules(hello.packages, watchModule);
+  installModules(hello.packages, { watchModule, watchLoading });
   installGiven(hello);
   syncBuiltinESMExports();
   const { NODE_USE_ENV_PROXY, HTTPS_PROXY } = process.env;
@@ -90,13 +90,14 @@ async function start(frame: Hello): Promise<void> {
   }
   markEnvironment();
   markToolbox();
-  usedPackages.clear();
+  forgetPackages();
   send({ t: "ready", pid: process.pid, warnings });
   const watchdog = startWatchdog({
     isPending: ({ t, id }, stack) => lastStarted < id || (t === "interrupt" && interruptCell(id, stack)),
     wake: reportCell,
   });
   untrack(watchdog);
+  markBuiltins();
 }
 
 async function serve(request: Request): Promise<void> {

@@ -12,11 +12,11 @@ import { compileModule, MAX_MODULE_LENGTH } from "./compile/module.ts";
 import type { Import } from "./compile/module-syntax.ts";
 import { files, setFiles, takeStale, type Watched, watch } from "./editions.ts";
 import { history } from "./history.ts";
-import type { News } from "./hooks.ts";
+import type { Asked, News } from "./hooks.ts";
 import { type Export, watchPackageGlobals } from "./namespace.ts";
 import { notify } from "./notices.ts";
 import { GUEST_DIR, guestFile } from "./own-files.ts";
-import { alternativesTo, installedBase, isWithinReach, packageOf } from "./packages.ts";
+import { alternativesTo, installedBase, isWithinReach, packageEntered, packageOf } from "./packages.ts";
 import { homes, keyOf, lastImport, moduleOf, type WorkspaceModule, workspaceModules } from "./workspace-modules.ts";
 import { wrap } from "./wrap.ts";
 
@@ -38,8 +38,11 @@ export interface Loaders {
 
 /** What cells have loaded, and the packages that the workspace's modules have, in order. */
 export const loaded = new Map<unknown, ModuleName>();
-/** Those of them whose inner state the guest cannot follow. */
-export const usedPackages = new Set<string>();
+/** The packages among them. */
+const notedPackages = new Set<string>();
+/** By file, the packages that the loaders have found for it, however and whenever it asked. */
+const askedFor = new Map<string, Set<string>>();
+export const IMPORT_CALL = /\bimport\s*\(/;
 export const WORKSPACE = process.cwd();
 /** The file that a cell passes for when a module is resolved. */
 export const CELL_FILE = join(WORKSPACE, "cell.js");
@@ -53,16 +56,20 @@ const untold = new Set<string>();
 /** The files loaded again since the last notice. */
 const reloaded = new Set<string>();
 let packages = "";
-/** Is shown each of Node's own modules before a cell gets it. */
-let onBuiltin: (exported: unknown, specifier: string) => void;
+let watcher: {
+  /** Is shown each of Node's own modules before other code gets it. */
+  watchModule(exported: unknown, specifier: string): void;
+  /** Is called before anything else is loaded, and what it returns is called afterwards. */
+  watchLoading(isPackage: boolean): () => void;
+};
 /** There is none until the hooks are registered. */
 let hooks: MessagePort | undefined;
 /** The files that the hooks hold, as far as they have told. */
 let imported = new Map<string, Watched>();
 
 /** Teaches `require` about TypeScript and installed packages, in cells and in the files that they load. */
-export function installModules(packagesDir: string, watcher: typeof onBuiltin): void {
-  onBuiltin = watcher;
+export function installModules(packagesDir: string, ofBuiltins: typeof watcher): void {
+  watcher = ofBuiltins;
   packages = packagesDir;
   process.argv[1] = CELL_FILE;
   const loader = Module as unknown as {
@@ -72,7 +79,12 @@ export function installModules(packagesDir: string, watcher: typeof onBuiltin): 
   const resolveFilename = loader._resolveFilename;
   loader._resolveFilename = (...args) => {
     const path = find(...args);
-    if (isAbsolute(path) && !path.startsWith(GUEST_DIR)) watch(path);
+    if (isAbsolute(path) && !path.startsWith(GUEST_DIR)) {
+      watch(path);
+      const from = args[1]?.filename;
+      const name = from && packageEntered(from, path);
+      if (name) noteAsked({ from, name });
+    }
     if (forgotten.delete(path)) reloaded.add(path);
     return path;
   };
@@ -147,10 +159,34 @@ export function packageName(specifier: string): string {
 
 export function noteLoaded<Value>(value: Value, name: ModuleName): Value {
   history.last?.modules.add(value);
-  if (packageOf(name.specifier) && !moduleOf(value)) usedPackages.add(packageName(name.specifier));
+  if (packageOf(name.specifier) && !moduleOf(value)) notedPackages.add(packageName(name.specifier));
   // JSON that is no module of the workspace counts as data.
   if (!name.specifier.endsWith(".json") && !loaded.has(value)) loaded.set(value, name);
+  if (isBuiltin(name.specifier)) watcher.watchModule(value, name.specifier);
   return value;
+}
+
+/** The packages that this file has loaded, or that any has. The guest cannot follow their inner state. */
+export function packagesAskedFor(file?: string): string[] {
+  hearHooks();
+  if (file) return [...(askedFor.get(file) ?? [])];
+  return [...new Set([...notedPackages, ...[...askedFor.values()].flatMap((names) => [...names])])];
+}
+
+/** Whether the guest was shown the package's exports, and so knows its values when it meets them. */
+export function isNoted(name: string): boolean {
+  return notedPackages.has(name);
+}
+
+/** For those that every interpreter loads as it starts. */
+export function forgetPackages(): void {
+  hearHooks();
+  notedPackages.clear();
+  askedFor.clear();
+}
+
+function noteAsked({ from, name }: Asked): void {
+  askedFor.set(from, (askedFor.get(from) ?? new Set<string>()).add(name));
 }
 
 function followRequiredFiles(): void {
@@ -158,9 +194,11 @@ function followRequiredFiles(): void {
     const [source, path, format] = args as [string, string, string?];
     const file = path.startsWith(GUEST_DIR) || format === "module" ? undefined : watch(path);
     if (!file) return call();
+    // Without the hooks, what it imports would go unseen.
+    if (IMPORT_CALL.test(source)) startHooks();
     args[0] = compileModule(source, "require", path, file.digest);
     const require = (specifier: string) => {
-      const exported = loadingPackage(specifier, () => Module.prototype.require.call(self, specifier));
+      const exported = watchingLoad(specifier, () => Module.prototype.require.call(self, specifier));
       history.last?.modules.add(exported);
       return isBuiltin(specifier) || packageOf(specifier)
         ? noteLoaded(exported, { how: "require", specifier })
@@ -179,10 +217,14 @@ function followRequiredFiles(): void {
   });
 }
 
-/** Notes the globals that a package makes as it loads. */
-function loadingPackage<Loading>(specifier: string, load: () => Loading): Loading {
-  if (!packageOf(specifier) || usedPackages.has(specifier)) return load();
-  const done = watchPackageGlobals();
+/** Notes the globals and the patches that a package makes as it loads. */
+function watchingLoad<Loading>(specifier: string, load: () => Loading): Loading {
+  if (isBuiltin(specifier) || notedPackages.has(specifier)) return load();
+  const isPackage = packageOf(specifier) !== undefined;
+  const ends = [watcher.watchLoading(isPackage), ...(isPackage ? [watchPackageGlobals()] : [])];
+  const done = () => {
+    for (const end of ends) end();
+  };
   const loading = load();
   if (types.isPromise(loading)) loading.then(done, done);
   else done();
@@ -197,9 +239,8 @@ export function toJavaScript(source: string, target: "cell" | "module" | "common
 export const cellRequire = Object.assign(
   (specifier: string) => {
     if (!isBuiltin(specifier)) forgetEdited();
-    const exported = loadingPackage(specifier, () => ownRequire(specifier));
+    const exported = watchingLoad(specifier, () => ownRequire(specifier));
     noticeReloads();
-    if (isBuiltin(specifier)) onBuiltin(exported, specifier);
     return noteLoaded(exported, { how: "require", specifier });
   },
   ownRequire,
@@ -214,13 +255,14 @@ export function importer(file = CELL_FILE) {
 }
 
 export async function importFrom(specifier: string, file = CELL_FILE): Promise<Namespace> {
-  const namespace = await loadingPackage(
+  const namespace = await watchingLoad(
     specifier,
     () => import(isBuiltin(specifier) ? specifier : requestFor(specifier, file)),
   );
   noticeReloads();
-  if (isBuiltin(specifier)) onBuiltin(namespace, specifier);
-  return file === CELL_FILE ? noteLoaded(namespace, { how: "import", specifier }) : namespace;
+  if (file === CELL_FILE) return noteLoaded(namespace, { how: "import", specifier });
+  if (isBuiltin(specifier)) watcher.watchModule(namespace, specifier);
+  return namespace;
 }
 
 /** The variables that an import statement declares. */
@@ -240,12 +282,15 @@ export async function importBindings({ specifier, bindings, mayBeType }: Import,
 }
 
 /** The hooks cost a thread, which a session that uses only Node's own modules never starts. */
+function startHooks(): void {
+  if (hooks) return;
+  const { port1, port2 } = new MessageChannel();
+  register(pathToFileURL(guestFile("hooks")), { data: { packages, port: port2 }, transferList: [port2] });
+  hooks = port1;
+}
+
 function requestFor(specifier: string, file: string): string {
-  if (!hooks) {
-    const { port1, port2 } = new MessageChannel();
-    register(pathToFileURL(guestFile("hooks")), { data: { packages, port: port2 }, transferList: [port2] });
-    hooks = port1;
-  }
+  startHooks();
   forgetEdited();
   const request = stringifyJson([specifier, pathToFileURL(file).href, [...untold]]);
   untold.clear();
@@ -299,7 +344,12 @@ function noticeReloads(): void {
 function hearHooks(): void {
   const next = () => hooks && receiveMessageOnPort(hooks);
   for (let received = next(); received; received = next()) {
-    const [path, file, isReloaded]: News = received.message;
+    const message: News | Asked = received.message;
+    if ("name" in message) {
+      noteAsked(message);
+      continue;
+    }
+    const [path, file, isReloaded] = message;
     if (file) imported.set(path, file);
     else imported.delete(path);
     if (isReloaded) reloaded.add(path);

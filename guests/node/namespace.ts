@@ -18,7 +18,9 @@ const reserved = new Set([...nodeGlobals, ...BROWSER_GLOBALS, "module", "exports
 const inherent = new Set(Object.keys(globalThis));
 /** The getters that stand for variables. */
 const accessors = new WeakMap<object, Pick<Binding, "constant" | "follows">>();
-const packageGlobals = new Set<string | symbol>();
+const packageGlobals = new Set<string>();
+/** The variables that a restart lost, and that had hidden one of Node's globals or a given function. */
+const lostNames = new Set<string>();
 let resultAssigned = false;
 
 /** A function may also be written before the variable that it uses, which is likely only for these few names. */
@@ -85,7 +87,7 @@ export function expectDeclaration(name: string, constant: boolean): () => void {
     if (holder === shadows) return globals[name];
     const error = new ReferenceError(`Cannot access '${name}' before initialization`);
     // A library may look for its own name while it loads, as in `const _ = require("lodash")`.
-    if (error.stack?.split("\n")[1]?.includes("<cell ")) throw error;
+    if (isRaisedInCell(error)) throw error;
     return undefined;
   };
   accessors.set(get, { constant: false });
@@ -97,12 +99,31 @@ export function expectDeclaration(name: string, constant: boolean): () => void {
   };
 }
 
+/** Keeps code that means a lost variable from getting the built-in of that name. Libraries still get the built-in. */
+export function markLost(name: string): void {
+  if (!nodeGlobals.includes(name) && !given.has(name)) return;
+  lostNames.add(name);
+  const get = () => {
+    const builtin = given.has(name) ? "" : ` Node's own is globalThis.${name}.`;
+    const error = new ReferenceError(`The variable ${name} was lost in a restart. Declare it again.${builtin}`);
+    if (isRaisedInCell(error)) throw error;
+    return given.get(name) ?? globals[name];
+  };
+  place(name, { get, set: (value) => define(name, value), enumerable: false });
+}
+
+/** Those of these names and of the earlier lost ones that the next restore must mark. */
+export function namesToMark(skipped: string[]): string[] {
+  const hiding = skipped.filter((name) => nodeGlobals.includes(name) || given.has(name));
+  return [...hiding, ...[...lostNames].filter((name) => !lookUp(name))];
+}
+
 /** What `var name` does before the code runs. */
 export function hoist(name: string): void {
   const existing = lookUp(name);
   if (existing?.constant === false || (!existing && name === "result")) return;
   const assigned = resultAssigned;
-  define(name, existing ? existing.value : globals[name]);
+  define(name, existing ? existing.value : (given.get(name) ?? globals[name]));
   resultAssigned = assigned;
 }
 
@@ -137,7 +158,8 @@ export function bindings(): Bindings {
 export function setBindings(wanted: Bindings): void {
   for (const name of bindings().keys()) {
     if (wanted.has(name)) continue;
-    if (given.has(name)) give(name, given.get(name));
+    if (lostNames.has(name)) markLost(name);
+    else if (given.has(name)) give(name, given.get(name));
     else Reflect.deleteProperty(holderOf(name), name);
   }
   for (const [name, { value, constant, computed, follows }] of wanted) {
@@ -152,16 +174,8 @@ export function setBindings(wanted: Bindings): void {
 export function watchPackageGlobals(): () => void {
   const before = new Set([...Reflect.ownKeys(globalThis), ...(history.last?.names ?? [])]);
   return () => {
-    for (const name of [...Object.keys(globalThis), ...globalSymbols()])
-      if (!before.has(name)) packageGlobals.add(name);
+    for (const name of Object.keys(globalThis)) if (!before.has(name)) packageGlobals.add(name);
   };
-}
-
-/** Those that neither Node nor a package has put there. */
-export function globalSymbols(): symbol[] {
-  const isOwn = (key: symbol) =>
-    Object.getOwnPropertyDescriptor(globalThis, key)?.enumerable && !packageGlobals.has(key);
-  return Object.getOwnPropertySymbols(globalThis).filter(isOwn);
 }
 
 export function lookUp(name: string): Binding | undefined {
@@ -186,6 +200,11 @@ export function takeResultAssigned(): boolean {
   const assigned = resultAssigned;
   resultAssigned = false;
   return assigned;
+}
+
+/** Whether it is a cell's code that called the getter which made this error. */
+function isRaisedInCell({ stack = "" }: Error): boolean {
+  return stack.split("\n")[1]?.includes("<cell ") ?? false;
 }
 
 function holderOf(name: string): Holder {

@@ -8,6 +8,12 @@ export function packageOf(specifier: string): string | undefined {
   return specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
 }
 
+/** The package that a file outside any package gets when it loads this one, by whatever specifier. */
+export function packageEntered(from: string, path: string): string | undefined {
+  if (from.includes("/node_modules/")) return undefined;
+  return /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1];
+}
+
 /**
  * Whether Node would find this package from this file. Node is asked only about one that is there, because it remembers
  * each missing package.json for good, and would then misread the package once it is installed.

@@ -1,5 +1,6 @@
 // The user's own modules, whose state is part of the session's.
 import { types } from "node:util";
+import type { EnvironmentChanges } from "./checkpoint/environment.ts";
 import type { Accessor } from "./compile/accessors.ts";
 
 export interface ModuleFacts {
@@ -27,6 +28,10 @@ export interface WorkspaceModule extends Pick<ModuleFacts, "how" | "path" | "dig
   made: Map<string, Home>;
   /** By variable, a digest of what the import put there. */
   digests: Map<string, string>;
+  /** The same for the functions among that: which they are, and what they close over. */
+  codeDigests: Map<string, string>;
+  /** What had been changed in the environment when it had run. */
+  env?: EnvironmentChanges;
   /** The variables whose state cannot all be read. */
   unreadable: Set<string>;
   /** Without any, it is a script or a plugin. */

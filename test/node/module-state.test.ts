@@ -50,7 +50,8 @@ test("if a module's file has changed, variables keep their data and the state th
   await run(`import { config, table, setRate, look } from "./lib.mjs"; setRate(2); config.dryRun = true`);
   writeFiles(workspace, { "lib.mjs": `${BODY.replace("rate = 0", "rate = 1")}export ${NAMES}` });
   const notices = await reopen();
-  expect(notices).toContain("`rate in lib.mjs` (the file has changed), `config in lib.mjs` (the file has changed).");
+  expect(notices).toContain("as the edited code makes them: `rate` in lib.mjs, `config` in lib.mjs.");
+  expect(notices).not.toContain("sessions recover");
   expect(await value("[config.dryRun, [...table], look().slice(0, 3)]")).toEqual([true, [["a", 1]], [1, null, false]]);
 });
 
@@ -193,4 +194,77 @@ test("an imported name follows its variable, and an earlier copy of a module is 
   expect(await value("[n, inc(), n]")).toEqual([1, 2, 2]);
   expect(await reopen()).toMatch(/^These had been loaded more than once[^\n]*: c.cjs \(without its own `n`\)\.$/);
   expect(await value("[n, inc(), n, fresh.next()]")).toEqual([2, 3, 3, 1]);
+});
+
+test("a package is named however a module loads it", async () => {
+  const text = "let n = 0; exports.next = () => ++n";
+  const { run, undo, reopen } = await openProject({
+    ...Object.fromEntries(["a", "b", "c"].map((name) => [`node_modules/${name}/index.js`, text])),
+    "a.cjs": `exports.a = async () => (await import("a")).next()`,
+    "bc.mjs": `import { createRequire } from "node:module"
+      export const b = async () => (await import("b")).next(), c = () => createRequire(import.meta.url)("./node_modules/c").next()`,
+  });
+  await run(`const { a } = require("./a.cjs"); await a()`);
+  expect(await undo("await a()")).toMatch(/inside them: a\.$/);
+  await run(`const { b, c } = await import("./bc.mjs"); await b(); c()`);
+  expect(await undo("c()")).toMatch(/inside them: (b, c|c, b)\.$/);
+  expect(await reopen()).toMatch(/inside them: a, (b, c|c, b)\.$/);
+});
+
+test("after a restart a variable holds the same function, or is named", async () => {
+  const { run, value, reopen } = await openProject({
+    "mail.mjs": `export const send = process.env.DRY ? () => "pretended" : () => "sent"`,
+    "rates.json": "[2]",
+    "rates.mjs": `import { readFileSync } from "node:fs"; const read = () => JSON.parse(readFileSync("rates.json", "utf8"))
+      export const scalers = read().map((by) => (n) => n * by), pick = read()[0] === 2 ? Math.min : Math.max, steady = [() => 1]`,
+  });
+  await run(`process.env.DRY = "1"; const { send } = await import("./mail.mjs"); delete process.env.DRY
+    const rates = await import("./rates.mjs"), { scalers, steady } = rates, kept = { double: scalers[0] }; await write("rates.json", "[5]")`);
+  expect(await reopen()).toMatch(/^These came out otherwise.*: `scalers`, `kept`, `pick` in rates.mjs\.$/);
+  expect(await value("[send(), 'DRY' in process.env]")).toEqual(["pretended", false]);
+});
+
+test("a built-in that a module or a package patches goes back in an undo, or is named", async () => {
+  const { run, value, undo, reopen } = await openProject({
+    "node_modules/seeds/index.js": "exports.seed = (n) => { Math.random = () => ++n }",
+    "lib.mjs": `const key = Symbol.for("rows"); globalThis[key] ??= []
+      export const add = (row) => globalThis[key].push(row), seed = (n) => { Math.random = () => ++n }, draw = () => Math.random()`,
+  });
+  await run(`import { add, seed, draw } from "./lib.mjs"; seed(10); add(1)`);
+  expect(await undo("draw(); add(2)")).toBe("");
+  await run(`import seeds from "seeds"`);
+  await undo("seeds.seed(20)");
+  expect(await value("[draw(), add(3)]")).toEqual([11, 2]);
+  await run("seeds.seed(20)");
+  expect(await undo("draw()")).toContain("may have changed: `Math.random`.");
+  expect(await reopen()).toMatch(/built-ins.*: (?=.*`Math.random`)(?=.*`globalThis\[Symbol\(rows\)\]`)/);
+});
+
+test("state that a restart loses is named, and no built-in stands in for a lost variable", async () => {
+  const { run, value, undo, reopen } = await openProject({
+    "node_modules/lru/index.js": "exports.Cache = class e { #n; get() { return this.#n } }",
+    "db.mjs": "export const db = new (class { #rows = [] })()",
+    "inner.mjs": "const all = new WeakMap(); export const inner = (of) => all.get(of) ?? all.set(of, {}).get(of)",
+  });
+  await run(`import { inner } from "./inner.mjs"; await import("./db.mjs"); const keyed = [{}], plain = {}; inner(keyed[0]).n = 1
+    const fetch = new (require("lru").Cache)(), read = Promise.resolve(), use = () => fetch`);
+  const notices = await reopen();
+  expect(notices).toContain("an instance of lru's Cache,");
+  expect(notices).toMatch(/lost their inner state.*`db` in db.mjs/);
+  expect(notices).toContain("held for them: `keyed`.");
+  await reopen();
+  await undo("function read() {}");
+  const attempts = `[use, () => read].map((get) => { try { get() } catch (error) { return error.message } })`;
+  expect(await value(attempts)).toEqual(["fetch", "read"].map((name) => expect.stringContaining(`${name} was lost`)));
+  expect(await run("const fetch = 1; use()")).toBe("1");
+});
+
+test("a namespace is refused wherever it stands, and what only looks like one is not", async () => {
+  const { session, run } = await openProject({
+    "a.ts": "export class A {}; export namespace A { export const n = 3 }",
+  });
+  expect((await session.run(`import "./a.ts"`)).error?.message).toContain("Namespaces are not supported");
+  expect(
+    await run(`declare global { namespace B { type C = 1 } } const m = module as { id: 1 }; "namespace A {"`),
+  ).toBe("'namespace A {'");
 });

@@ -1,6 +1,7 @@
 import { URL, URLSearchParams } from "node:url";
 import { types } from "node:util";
 import { Buffer } from "../builtins.ts";
+import { packageOf } from "../packages.ts";
 import { typeOf } from "../variables.ts";
 import { describeFunction, hasPrivateState } from "./describe-function.ts";
 import { ownValue } from "./internals.ts";
@@ -32,7 +33,7 @@ export function shapeOf(value: object, inPlace = false): Shape | { hidden: strin
   if (shapes.get(prototype) === actual) return actual;
   if (types.isGeneratorObject(value)) return { hidden: "a generator" };
   if (types.isPromise(value)) return { hidden: "a promise" };
-  const hiddenState = () => ({ hidden: `an instance of ${typeOf(value)}, whose inner state cannot be read` });
+  const hiddenState = () => ({ hidden: `an instance of ${classNameOf(value)}, whose inner state cannot be read` });
   let link = prototype;
   for (; link && !shapes.has(link) && !addressOf(link); link = Object.getPrototypeOf(link)) {
     if (types.isProxy(link)) return { hidden: "a Proxy" };
@@ -59,6 +60,19 @@ export function shapeOf(value: object, inPlace = false): Shape | { hidden: strin
   const base = shapes.get(link);
   if (link === null || base === actual || (actual === "Object" && base === "Error")) return actual;
   return hiddenState();
+}
+
+/** A package's class goes by the package and the name that it exports, since its own may be minified. */
+function classNameOf(value: object): string {
+  const own = typeOf(value);
+  for (let link = Object.getPrototypeOf(value); link && !types.isProxy(link); link = Object.getPrototypeOf(link)) {
+    const [, specifier = "", ...keys] = (isFromLibrary(addressOf(link)) && addressOf(link)) || [];
+    const name = packageOf(specifier);
+    if (!name) continue;
+    const exported = keys.findLast((key) => key !== "prototype" && key !== "default" && key !== "module.exports");
+    return `${name}'s ${own.length > 2 ? own : String(exported ?? "class")}`;
+  }
+  return own.length > 2 ? own : `a class named ${own}`;
 }
 
 function tagOf(prototype: object): string {

@@ -40,10 +40,16 @@ export class Encoder {
   readonly homes: SavedHome[] = [];
   /** The workspace's modules that entries refer to, with their ids. */
   readonly modules = new Map<WorkspaceModule, number>();
+  /** The objects whose hidden state has cost a variable. */
+  readonly refused: object[] = [];
   readonly #queue: unknown[] = [];
   readonly #positions = new Map<unknown, [number]>();
   /** The stand-ins by which the contents of imported objects are asked for. */
   readonly #contentsWanted = new Map<unknown, Home>();
+
+  get values(): readonly unknown[] {
+    return this.#queue;
+  }
 
   /** Adds a value with all that it refers to, or throws and adds nothing. */
   add(value: unknown): Value {
@@ -130,7 +136,10 @@ export class Encoder {
     const owner = types.isProxy(value) ? undefined : classOf(value);
     if (owner) return this.#withProperties(value, this.#entry("prototype", owner), undefined, Reflect.ownKeys(value));
     const shape = shapeOf(value);
-    if (typeof shape !== "string") throw new Unsaveable(shape.hidden);
+    if (typeof shape !== "string") {
+      this.refused.push(value);
+      throw new Unsaveable(shape.hidden);
+    }
     if (shape in VIEWS) return this.#encodeView(value as ArrayBufferView, shape as keyof typeof VIEWS);
     const usual = CONTAINERS[shape as keyof typeof CONTAINERS].prototype;
     const entry = this.#contents(value, shape);

@@ -72,6 +72,10 @@ export interface SavedModule {
   unsaved?: string[];
   /** Of what its import put in each variable. */
   digests: [variable: string, digest: string][];
+  /** Of the functions among that, which are found again and not saved. */
+  codeDigests?: [variable: string, digest: string][];
+  /** The environment in which it was loaded, if that has changed since. */
+  env?: EnvironmentChanges;
   unreadable: string[];
   /** The variables that are saved, each with a list of its objects. */
   state: [variable: string, isChanged: boolean, objects: Value][];
@@ -94,6 +98,8 @@ export type Root = {
   random: RandomState;
   /** The numbers that have been descriptors of open files. */
   retired?: number[];
+  /** The variables that are not saved, and hid a built-in. */
+  lostNames?: string[];
   /** What a restore is to say of all that no checkpoint holds. */
   notices?: string[];
 } & ({ pieces: unknown[] } | { parts: string[] });

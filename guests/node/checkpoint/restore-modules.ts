@@ -18,9 +18,11 @@ import type { Export } from "../namespace.ts";
 import { packageOf } from "../packages.ts";
 import { changedIn } from "../state/baseline.ts";
 import { putBack } from "../state/contents.ts";
+import { holdersOf } from "../state/holders.ts";
 import { inModule, sentences } from "../state/naming.ts";
 import { type Home, keyOf, type WorkspaceModule, workspaceModules } from "../workspace-modules.ts";
 import type { Decoder, Homes } from "./decoder.ts";
+import { environmentChanges, setEnvironment } from "./environment.ts";
 import type { LeftOut, SavedModule } from "./format.ts";
 import { openSource, type Source } from "./known.ts";
 import { type Act, rerun } from "./rerun.ts";
@@ -44,7 +46,16 @@ export class RestoredModules implements Homes {
 
   /** Leaves out what nothing needs, since a file's top level may be a script that acts. */
   async load(): Promise<void> {
-    for (const saved of this.#byId.values()) if (!saved.role) await this.#load(saved, true);
+    // What a module chose by the environment must come out the same. New code gets the present one, and may add to it.
+    const present = environmentChanges();
+    const goesBack =
+      this.#saved.some(({ env }) => env) && this.#saved.every((saved) => !saved.digest || isOnDisk(saved));
+    for (const saved of this.#byId.values()) {
+      if (saved.role) continue;
+      if (goesBack) setEnvironment(saved.env ?? present);
+      await this.#load(saved, true);
+    }
+    if (goesBack) setEnvironment(present);
     this.isEdited = this.#saved.some((saved) => saved.digest && this.#fresh(saved) && !this.#same(saved));
     // An edited file may have registered something new in another.
     const added = this.isEdited ? [...workspaceModules.values()].flatMap((module) => [...changedIn(module)]) : [];
@@ -99,7 +110,8 @@ export class RestoredModules implements Homes {
   report(decoder: Decoder): { lost: LeftOut[]; notices: string[] } {
     const lost: LeftOut[] = [];
     const list = (): string[] => [];
-    const [edited, earlier, unloaded, different, afresh] = [list(), list(), list(), list(), list()];
+    const [edited, earlier, unloaded, dropped, afresh] = [list(), list(), list(), list(), list()];
+    const different = new Set<object>();
     for (const saved of this.#saved) {
       const { path, state } = saved;
       const module = this.#same(saved);
@@ -111,14 +123,15 @@ export class RestoredModules implements Homes {
         );
       } else {
         if (!module && !this.#failures.has(saved)) edited.push(path);
-        const dropped = module
-          ? "an edited file has added to it"
-          : (this.#failures.get(saved) ?? "the file has changed");
         for (const [name, , value] of changed) {
-          const reason = this.#taking.get(saved)?.has(name) ? decoder.failure(value) : dropped;
+          const isTaken = this.#taking.get(saved)?.has(name);
+          const reason = isTaken ? decoder.failure(value) : module ? undefined : this.#failures.get(saved);
+          // What is lost has its checkpoint set aside as faulty, which an edit is no cause for.
           if (reason !== undefined) lost.push({ name: `${name} in ${path}`, reason });
+          else if (!isTaken) dropped.push(inModule(name, path));
         }
       }
+      if (saved.role !== "script") afresh.push(...saved.unreadable.map((name) => inModule(name, path)));
       if (!module) continue;
       const isRight = (name: string) => {
         const accessor = module.variables.get(name);
@@ -126,16 +139,20 @@ export class RestoredModules implements Homes {
         return isWhole && accessor && (this.#taken.has(accessor) || this.#taken.has(readVariable(accessor)));
       };
       const stuck = decoder.stuck.flatMap((home) => (home.module === module ? home.variable : []));
-      const wrong = [...differences(saved, module).filter((name) => !isRight(name)), ...stuck];
-      different.push(...wrong.map((name) => inModule(name, module.path)));
-      afresh.push(...saved.unreadable.map((name) => inModule(name, module.path)));
+      const otherCode = differing(saved.codeDigests ?? [], module.codeDigests);
+      const wrong = new Set([...differences(saved, module).filter((name) => !isRight(name)), ...otherCode, ...stuck]);
+      for (const { variable, value } of wrong.size > 0 ? module.made.values() : []) {
+        if (wrong.has(variable) && !this.#taken.has(value)) different.add(value);
+      }
+      for (const name of wrong) different.add(module.variables.get(name) ?? {});
     }
     const did = (act: Act) => [...this.#acts].flatMap(([path, acts]) => (acts.has(act) ? path : []));
     const native = this.#acts.size > 0 && hasNativeCode() ? [...this.#acts.keys()] : [];
     const lists: [string, string[]][] = [
       ["These files have changed, so what came from them has the new code, or is a copy of the old data", edited],
-      ["These came out otherwise when their modules were loaded again", different],
-      ["These have inner state that cannot be saved, and are as their modules first make them", afresh],
+      ["What had changed in these is dropped, and they are as the edited code makes them", dropped],
+      ["These came out otherwise when their modules were loaded again", holdersOf(different)],
+      ["These have lost their inner state, which cannot be saved, and are as their modules first make them", afresh],
       ["These had been loaded more than once, and what came from an earlier copy now uses the latest", earlier],
       ["These have not run again, and will repeat all that their top level does when they are next imported", unloaded],
       ["Loading these again ran their programs a second time", did("program")],
@@ -158,7 +175,7 @@ export class RestoredModules implements Homes {
 
   /** One that turns out to be a script, or to have been edited, counts as never loaded. */
   async #loadPlugin(saved: SavedModule): Promise<void> {
-    if (digestOf(resolve(WORKSPACE, saved.path)) !== saved.digest) return;
+    if (!isOnDisk(saved)) return;
     const before = noteLoaders();
     await this.#load(saved, false);
     if (this.#failures.delete(saved) || this.#actsOf(saved.path).size > 0) rewindLoaders(before);
@@ -182,5 +199,13 @@ export class RestoredModules implements Homes {
 
 /** The variables to which this import gave other values than the earlier one. */
 function differences({ digests }: SavedModule, module: WorkspaceModule): string[] {
-  return digests.flatMap(([name, digest]) => (module.digests.get(name) === digest ? [] : name));
+  return differing(digests, module.digests);
+}
+
+function differing(saved: SavedModule["digests"], fresh: Map<string, string>): string[] {
+  return saved.flatMap(([name, digest]) => (fresh.get(name) === digest ? [] : name));
+}
+
+function isOnDisk({ path, digest }: SavedModule): boolean {
+  return digestOf(resolve(WORKSPACE, path)) === digest;
 }

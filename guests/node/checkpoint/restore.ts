@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseJson } from "../builtins.ts";
-import { define, expectDeclaration } from "../namespace.ts";
+import { define, expectDeclaration, markLost } from "../namespace.ts";
 import { setRandomState } from "../random.ts";
 import { retire } from "../state/descriptors.ts";
 import { expectFolder } from "../working-folder.ts";
@@ -25,6 +25,7 @@ export async function restore(spool: string, root: Root): Promise<{ lost: LeftOu
   for (const fd of root.retired ?? []) retire(fd);
   const modules = new RestoredModules(savedModules);
   const decoder = new Decoder(groups.flat(), spool, modules, homes);
+  for (const name of root.lostNames ?? []) markLost(name);
   // A function is compiled for the variables that are there or on their way.
   const cleanUps = variables.map(([name, constant]) => expectDeclaration(name, constant));
   await modules.load();
@@ -33,13 +34,16 @@ export async function restore(spool: string, root: Root): Promise<{ lost: LeftOu
   // What the modules did is in the checkpoint already, unless their code is new.
   setEnvironment({ ...(modules.isEdited && environmentChanges()), ...root.env });
   if (modules.areAsBefore) removeCreated();
-  const { lost, notices } = modules.report(decoder);
+  const lost: LeftOut[] = [];
   for (const [name, constant, value, follows] of variables) {
     const reason = decoder.failure(value);
     if (reason === undefined)
       define(name, decoder.read(value), constant, follows && modules.exportAt(follows, decoder.read(value)));
     else lost.push({ name, reason });
   }
+  for (const { name } of lost) markLost(name);
+  const { lost: inModules, notices } = modules.report(decoder);
+  lost.push(...inModules);
   // If it is missing, a resume or an undo may yet bring it back. If not, the next cell says so.
   if (root.cwd) expectFolder(root.cwd);
   // Last, because loading a module may draw numbers.

@@ -1,18 +1,23 @@
 // What has changed in the workspace's modules since their import. The rest is left to the next import.
 
+import { isDeepStrictEqual } from "node:util";
 import { readVariable } from "../compile/accessors.ts";
 import { hasNativeCode, inWorkspace, loaded, withImporters } from "../modules.ts";
 import { changedIn } from "../state/baseline.ts";
 import { KIND } from "../state/contents.ts";
 import { type Home, keyOf, moduleOf, type WorkspaceModule, workspaceModules } from "../workspace-modules.ts";
 import type { Encoder } from "./encoder.ts";
+import type { EnvironmentChanges } from "./environment.ts";
 import { type LeftOut, reasonOf, type SavedModule } from "./format.ts";
 
 /** A file that took longer to import is taken for a script. */
 const MAX_PLUGIN_MS = 2000;
 
 /** Adds the modules' state to what the variables have put in the encoder. */
-export function saveModules(encoder: Encoder): { modules: SavedModule[]; skipped: LeftOut[] } {
+export function saveModules(
+  encoder: Encoder,
+  present: EnvironmentChanges,
+): { modules: SavedModule[]; skipped: LeftOut[] } {
   const skipped: LeftOut[] = [];
   const states = new Map<WorkspaceModule, Pick<SavedModule, "state" | "unsaved" | "role">>();
   // One that has been loaded again since counts only once a value refers to it.
@@ -65,10 +70,13 @@ export function saveModules(encoder: Encoder): { modules: SavedModule[]; skipped
   const saved = order.flatMap((module): SavedModule[] => {
     const state = module && states.get(module);
     if (!state) return [];
-    const { how, path, digest, digests, unreadable } = module;
+    const { how, path, digest, digests, codeDigests, unreadable } = module;
     const isCurrent = workspaceModules.get(keyOf(module)) === module;
     const file = { how, path: inWorkspace(path), digest: isCurrent ? digest : "", id: encoder.modules.get(module) };
-    return [{ ...file, digests: [...digests], unreadable: [...unreadable], ...state }];
+    const env = isDeepStrictEqual(module.env, present) ? undefined : module.env;
+    return [
+      { ...file, env, digests: [...digests], codeDigests: [...codeDigests], unreadable: [...unreadable], ...state },
+    ];
   });
   return { modules: saved, skipped };
 }

@@ -1,10 +1,12 @@
+import { types } from "node:util";
 import { Buffer, stringifyJson } from "../builtins.ts";
-import { inWorkspace, unfollowedFiles, usedPackages } from "../modules.ts";
-import { bindings } from "../namespace.ts";
+import { inWorkspace, packagesAskedFor, unfollowedFiles } from "../modules.ts";
+import { bindings, namesToMark } from "../namespace.ts";
 import { randomState } from "../random.ts";
 import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
+import { holdersOf } from "../state/holders.ts";
 import { describeOpenFiles, sentences } from "../state/naming.ts";
-import { patches } from "../state/patches.ts";
+import { patches, withUnsure } from "../state/patches.ts";
 import { describeStarted } from "../state/started.ts";
 import type { Surroundings } from "../state/stirring.ts";
 import { changedInToolbox } from "../state/toolbox-baseline.ts";
@@ -38,7 +40,7 @@ export function save(
       skipped.push({ name, reason: reasonOf(error) });
     }
   }
-  const ofModules = saveModules(encoder);
+  const ofModules = saveModules(encoder, around.env);
   skipped.push(...ofModules.skipped);
   const { entries, parts } = encoder;
   const pieces: Pieces = [ofModules.modules, encoder.homes, variables];
@@ -50,7 +52,8 @@ export function save(
     cwd: workingFolder,
     env: around.env,
     random: randomState(),
-    ...leftBehind(around),
+    lostNames: namesToMark(skipped.map(({ name }) => name)),
+    ...leftBehind(around, encoder),
   };
   const texts = pieces.map((piece) => stringifyJson(piece));
   if (texts.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) <= MAX_ROOT_BYTES) {
@@ -62,19 +65,41 @@ export function save(
 }
 
 /** What ends with this interpreter, and belongs to no variable. */
-function leftBehind({ started, requests }: Surroundings): Pick<Root, "retired" | "notices"> {
+function leftBehind({ started, requests }: Surroundings, encoder: Encoder): Pick<Root, "retired" | "notices"> {
   const descriptors = openDescriptors();
   const notices = sentences([
     [
       "These start afresh, without what calls had set inside them",
-      [...usedPackages, ...unfollowedFiles(), ...changedInToolbox()],
+      [...packagesAskedFor(), ...unfollowedFiles(), ...changedInToolbox()],
     ],
     [
       "These were running, and are not started again unless a module does so as it loads",
       describeStarted(started, requests),
     ],
+    ["These are without what a WeakMap or a WeakSet held for them", holdersOf(weakKeys(encoder))],
     ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
-    ["These built-ins are Node's own again", patches().map(({ label }) => `\`${label}\``)],
+    [
+      "These changes to built-ins are gone, or as a module first makes them",
+      withUnsure(patches()).map(({ label }) => `\`${label}\``),
+    ],
   ]);
   return { retired: [...retiredNumbers(), ...descriptors.map(({ fd }) => fd)], notices };
+}
+
+/** The saved objects that are keys of a weak collection, whichever code keeps it. No such collection is saved. */
+function weakKeys(encoder: Encoder): Set<object> {
+  const collections = new Set(encoder.refused.filter(isWeak));
+  for (const { made } of workspaceModules.values()) {
+    for (const { value, contents } of made.values()) if (!contents && isWeak(value)) collections.add(value);
+  }
+  const keys = new Set<object>();
+  for (const collection of collections) {
+    const { has } = (types.isWeakMap(collection) ? WeakMap : WeakSet).prototype;
+    for (const value of encoder.values as object[]) if (has.call(collection, value)) keys.add(value);
+  }
+  return keys;
+}
+
+function isWeak(value: object): boolean {
+  return types.isWeakMap(value) || types.isWeakSet(value);
 }

@@ -2,10 +2,11 @@
 import { createHash, type Hash } from "node:crypto";
 import { types } from "node:util";
 import { accessors, amongFunctionsOf, describeFunction } from "../checkpoint/describe-function.ts";
+import { environmentChanges } from "../checkpoint/environment.ts";
 import { addressOf } from "../checkpoint/known.ts";
 import type { Accessor } from "../compile/accessors.ts";
-import { REGISTER } from "../compile/marks.ts";
-import { noteLoaded } from "../modules.ts";
+import { compiledSource, REGISTER } from "../compile/marks.ts";
+import { inWorkspace, noteLoaded } from "../modules.ts";
 import {
   type Home,
   homes,
@@ -45,7 +46,8 @@ function register(self: Record<string, unknown>, describe: () => ModuleFacts): W
     ...facts,
     borrowed: new Map(borrowed),
     firstLine: 1,
-    ...{ variables: new Map(variables), made: new Map(), digests: new Map(), unreadable: new Set() },
+    ...{ variables: new Map(variables), made: new Map(), unreadable: new Set() },
+    ...{ digests: new Map(), codeDigests: new Map() },
     hasExports: true,
     loadMs: 0,
     finish() {
@@ -53,6 +55,7 @@ function register(self: Record<string, unknown>, describe: () => ModuleFacts): W
       const isPlain =
         isObject(face) && !types.isProxy(face) && [null, Object.prototype].includes(Object.getPrototypeOf(face));
       module.hasExports = !isPlain || Object.getOwnPropertyNames(face).some((key) => key !== "__esModule");
+      module.env = environmentChanges();
       module.loadMs = performance.now() - lastImport.at;
       for (const [specifier, namespace] of imports) noteLoaded(namespace, { how: "import", specifier });
       workspaceModules.delete(keyOf(module));
@@ -77,13 +80,17 @@ function register(self: Record<string, unknown>, describe: () => ModuleFacts): W
 /** Breadth first, so that each object gets its shortest address, which an edit of the file is least likely to change. */
 function takeBaseline(module: WorkspaceModule): void {
   const natureOf = classifier();
-  const hashes = new Map([...module.variables.keys()].map((name) => [name, createHash("sha1")]));
+  const hashes = new Map(
+    [...module.variables.keys()].map((name) => [name, [createHash("sha1"), createHash("sha1")] as const]),
+  );
   for (const [variable, value] of module.variables) settle({ module, variable, address: variable, value });
   for (const home of module.made.values()) {
     const { variable, value } = home;
-    const hash = hashes.get(variable);
-    if (!hash || !isObject(value)) continue;
+    const [hash, codeHash] = hashes.get(variable) ?? [];
+    if (!hash || !codeHash || !isObject(value)) continue;
     const nature = natureOf(value);
+    const isCode = nature === "function" || (nature === "variable" && home.address !== variable);
+    if (nature === "function") codeHash.update(compiledSource(value));
     const isTooLarge = module.made.size > MAX_OBJECTS;
     if (isTooLarge || hidesSomething(value, nature)) module.unreadable.add(variable);
     if (isTooLarge || nature === "hidden" || nature === "outside") continue;
@@ -96,9 +103,14 @@ function takeBaseline(module: WorkspaceModule): void {
         settle({ module, variable, address, value: linked });
       }
       addToHash(hash, label, linked);
+      const isOutside = isObject(linked) && label !== "^" && !homes.has(linked);
+      if (isCode || isOutside || typeof linked === "function") codeHash.update(`${label}\0${identityOf(linked)}\0`);
     }
   }
-  for (const [name, hash] of hashes) module.digests.set(name, hash.digest("base64").slice(0, 12));
+  for (const [name, [hash, codeHash]] of hashes) {
+    module.digests.set(name, hash.digest("base64").slice(0, 12));
+    module.codeDigests.set(name, codeHash.digest("base64").slice(0, 12));
+  }
 
   function isNew(value: unknown): value is object {
     if (typeof value === "symbol") return Symbol.keyFor(value) === undefined && !addressOf(value);
@@ -113,6 +125,18 @@ function takeBaseline(module: WorkspaceModule): void {
 function settle(home: Home): void {
   homes.set(home.value, home);
   home.module.made.set(home.address, home);
+}
+
+/** What tells a value from the others that an import might have put in its place, and is the same in every interpreter. */
+function identityOf(value: unknown): string {
+  if (!isObject(value)) return `${typeof value} ${String(value)}`;
+  const home = homes.get(value);
+  if (home) return `${inWorkspace(home.module.path)} ${home.address}`;
+  if (types.isProxy(value)) return "proxy";
+  if (typeof value === "function") return compiledSource(value);
+  // The address of anything else depends on what cells have imported.
+  const address = addressOf(value);
+  return (address?.[0] === "global" ? address : Reflect.ownKeys(value).slice(0, 5)).map(String).join();
 }
 
 function addToHash(hash: Hash, label: string, value: unknown): void {

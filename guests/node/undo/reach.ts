@@ -1,4 +1,4 @@
-// Works out what some cells could have touched, and which variables hold a thing.
+// Works out what some cells could have touched.
 import { types } from "node:util";
 import { describeFunction } from "../checkpoint/describe-function.ts";
 import { hiddenValuesOf, ownValue } from "../checkpoint/internals.ts";
@@ -7,10 +7,10 @@ import { isFromLibrary } from "../checkpoint/library-class.ts";
 import { readVariable } from "../compile/accessors.ts";
 import { toolboxFunctions } from "../given/user-toolbox.ts";
 import type { PastCell } from "../history.ts";
-import { packageName } from "../modules.ts";
-import { bindings, lookUp, names } from "../namespace.ts";
+import { IMPORT_CALL, isNoted, packageName, packagesAskedFor } from "../modules.ts";
+import { lookUp, names } from "../namespace.ts";
 import { classifier, hidesSomething, isObject, linksOf } from "../state/graph.ts";
-import { inModule } from "../state/naming.ts";
+import { patches, polyfills, valueIn, withUnsure } from "../state/patches.ts";
 import { moduleOf, workspaceModules } from "../workspace-modules.ts";
 
 /** Code that uses one of these can get at any variable. */
@@ -34,13 +34,21 @@ export function reachOf(cells: Iterable<PastCell>): { hidden: Set<object>; packa
     cell.names.forEach(use);
     cell.modules.forEach(meet);
   }
+  // Any code may call a built-in without naming it.
+  withUnsure(patches()).map(valueIn).forEach(meet);
+  // The guest knows nothing of a package that a file loads in another way than by an `import` statement or its own `require`.
+  const enter = (path: string, mayImport: boolean) => {
+    for (const name of packagesAskedFor(path)) if (mayImport || !isNoted(name)) packages.add(name);
+  };
   const natureOf = classifier();
   for (const object of objects) {
     const nature = natureOf(object);
     if (hidesSomething(object, nature)) hidden.add(object);
     if (nature === "outside") {
       const address = addressOf(object);
-      const isOwn = moduleOf(object) || !address;
+      const module = moduleOf(object);
+      if (module) enter(module.path, false);
+      const isOwn = module || !address;
       if (!isOwn && isFromLibrary(address)) packages.add(packageName(address[1]));
       if (isOwn && types.isModuleNamespaceObject(object))
         for (const key of Reflect.ownKeys(object)) meet(ownValue(object, key));
@@ -57,36 +65,15 @@ export function reachOf(cells: Iterable<PastCell>): { hidden: Set<object>; packa
       if (imported) meet(readVariable(imported));
       if (!description.captures.some((capture) => capture.name === name)) use(name);
     }
-    if (description.module && /\bimport\s*\(/.test(description.source)) {
-      for (const module of workspaceModules.values()) module.variables.forEach(meet);
-    }
+    if (!description.module) continue;
+    const mayImport = IMPORT_CALL.test(description.source);
+    enter(description.module.path, mayImport);
+    if (mayImport) for (const module of workspaceModules.values()) module.variables.forEach(meet);
+  }
+  for (const polyfill of [...polyfills.sure, ...polyfills.unsure]) {
+    const { holder, key, label } = polyfill;
+    const name = holder === globalThis ? String(key) : (label.split(/[.[]/)[0] as string);
+    if (used.has(name) || objects.has(holder)) for (const each of polyfill.packages) packages.add(each);
   }
   return { hidden, packages };
-}
-
-/** The variables, the session's and its modules', that hold one of these objects. */
-export function holdersOf(objects: Set<object>): string[] {
-  if (objects.size === 0) return [];
-  const roots = [...bindings()].map(([name, { value }]): [string, unknown] => [`\`${name}\``, value]);
-  const inModules = new Set<unknown>();
-  for (const { path, variables } of workspaceModules.values()) {
-    for (const [name, accessor] of variables) {
-      roots.push([inModule(name, path), accessor]);
-      inModules.add(accessor).add(readVariable(accessor));
-    }
-  }
-  const holders = new Map<unknown, object[]>(roots.map(([, value]) => [value, []]));
-  const natureOf = classifier();
-  for (const [object] of holders) {
-    const nature = isObject(object) ? natureOf(object) : "outside";
-    if (nature === "outside" || nature === "hidden") continue;
-    for (const [label, value] of linksOf(object as object, nature)) {
-      // A module's variable is named itself, and not through every function that uses it.
-      if (!isObject(value) || (label.startsWith("(") && inModules.has(value))) continue;
-      if (!holders.get(value)?.push(object as object)) holders.set(value, [object as object]);
-    }
-  }
-  const holding = new Set<unknown>(objects);
-  for (const object of holding) for (const holder of holders.get(object) ?? []) holding.add(holder);
-  return roots.flatMap(([name, value]) => (holding.has(value) ? name : []));
 }

@@ -4,12 +4,13 @@ import { rewindLoaders } from "../modules.ts";
 import { setBindings } from "../namespace.ts";
 import { setRandomState } from "../random.ts";
 import { OBJECT, putBack } from "../state/contents.ts";
+import { holdersOf } from "../state/holders.ts";
 import { sentences } from "../state/naming.ts";
-import { setPatches } from "../state/patches.ts";
+import { polyfills, setPatches } from "../state/patches.ts";
 import { acting, describeStarted, stopStartedBy } from "../state/started.ts";
 import { expectFolder } from "../working-folder.ts";
 import { rewindOpenFiles } from "./open-files.ts";
-import { holdersOf, reachOf } from "./reach.ts";
+import { reachOf } from "./reach.ts";
 import { notesIn, snapshots } from "./snapshots.ts";
 
 /** The cells whose timers and the like an undo has stopped. */
@@ -38,10 +39,12 @@ export async function rewind(step: number): Promise<string[]> {
   setRandomState(snapshot.random);
 
   const { hidden, packages } = reachOf(passed);
+  const staying = polyfills.unsure.filter(({ cell }) => cell && back.has(cell));
   const notices = sentences([
     ["These could not be put back, because they have been frozen, sealed or given away", holdersOf(stuck)],
     ["These have inner state that cannot be put back, and may have changed", holdersOf(hidden)],
     ["These packages keep what calls have set inside them", [...packages]],
+    ["These changes to built-ins stay, since a package may need them", staying.map(({ label }) => `\`${label}\``)],
     ["What the undone cells had started was stopped", stopped],
     [
       "These were under way then and have ended, so what they did since is lost",

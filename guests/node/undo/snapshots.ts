@@ -7,7 +7,7 @@ import { type Bindings, bindings } from "../namespace.ts";
 import { type RandomState, randomState } from "../random.ts";
 import { bytesOf, INNER, INNER_LENGTH, isSame, KIND, LENGTH, note, PROTOTYPE } from "../state/contents.ts";
 import { capturesOf, classifier, isObject } from "../state/graph.ts";
-import { type Patch, patches } from "../state/patches.ts";
+import { type Patch, patches, valueIn, withUnsure } from "../state/patches.ts";
 import type { Surroundings } from "../state/stirring.ts";
 import { workingFolder } from "../working-folder.ts";
 import { workspaceModules } from "../workspace-modules.ts";
@@ -94,7 +94,7 @@ function take(around: Surroundings, fits: (bytes: number) => boolean): Snapshot 
   const chunks = noteAll(
     [
       ...[...variables.values()].map(({ value }) => value),
-      ...patched.map(({ property }) => property?.get ?? property?.value),
+      ...withUnsure(patched).map(valueIn),
       ...[...workspaceModules.values()].flatMap((module) => [...module.variables.values()]),
       ...toolboxFunctions.values(),
     ],
