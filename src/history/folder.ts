@@ -5,7 +5,8 @@ import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { messageOf } from "../core/errors.ts";
 import { thisOwner } from "../files/owner.ts";
-import { nameOf, parentOf } from "./entry.ts";
+import { childOf, nameOf, parentOf } from "./entry.ts";
+import type { Root } from "./graft.ts";
 import { pace } from "./pace.ts";
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
@@ -19,10 +20,14 @@ export class Folder implements Disposable {
   /** Leads to this folder, wherever it is moved, until it is closed. */
   readonly path: string;
   readonly #fd: number;
+  /** Where it is in a root that has grafts. */
+  readonly #place?: { grafts: Root["grafts"]; path: string };
+  /** The real folders of its grafted names, once they are needed. */
+  #holders?: Map<string, Folder>;
 
   /** `root` is trusted. A link on the way from there gives ENOTDIR or ELOOP. With `make`, missing folders are made. */
-  static open(root: string, path = "", make = false): Folder {
-    let folder = new Folder(root);
+  static open(root: string | Root, path = "", make = false): Folder {
+    let folder = typeof root === "string" ? new Folder(root) : new Folder(root.path, root.grafts);
     for (const name of path ? path.split("/") : []) {
       using parent = folder;
       if (make && !parent.stat(name)) fs.mkdirSync(parent.at(name), { recursive: true });
@@ -31,23 +36,30 @@ export class Folder implements Disposable {
     return folder;
   }
 
-  private constructor(path: string | Buffer) {
+  private constructor(path: string | Buffer, grafts?: Root["grafts"], inRoot = "") {
+    this.#place = grafts?.size ? { grafts, path: inRoot } : undefined;
     this.#fd = fs.openSync(path, AS_FOLDER);
     this.path = LINUX ? descriptorPath(this.#fd) : String(path);
   }
 
   enter(name: string): Folder {
-    return new Folder(this.at(name));
+    return new Folder(this.at(name), this.#place?.grafts, this.#place && childOf(this.#place.path, name));
   }
 
   /** A path for calls that do not follow a link at its end. */
   at(name: string): string | Buffer {
-    return toSystem(`${this.path}/${name}`);
+    const real = this.#graftAt(name);
+    return toSystem(real ? `${this.#holderOf(real)}/${nameOf(real)}` : `${this.path}/${name}`);
   }
 
   names(): string[] {
-    const names = fs.readdirSync(this.path);
-    return names.some((name) => name.includes("\ufffd")) ? fs.readdirSync(this.path, "buffer").map(fromSystem) : names;
+    const text = fs.readdirSync(this.path);
+    const names = text.some((name) => name.includes("\ufffd"))
+      ? fs.readdirSync(this.path, "buffer").map(fromSystem)
+      : text;
+    if (!this.#place) return names;
+    const grafted = [...this.#place.grafts.keys()].filter((path) => parentOf(path) === this.#place?.path).map(nameOf);
+    return [...names.filter((name) => !grafted.includes(name)), ...grafted.filter((name) => this.stat(name))];
   }
 
   stat(name: string): fs.Stats | undefined {
@@ -80,7 +92,8 @@ export class Folder implements Disposable {
     fill: (file: OpenFile) => Promise<void>,
     commit: (rename: () => void) => unknown = (rename) => rename(),
   ): Promise<void> {
-    const draft = this.at(draftName());
+    const real = this.#graftAt(name);
+    const draft = real ? `${this.#holderOf(real)}/${draftName()}` : this.at(draftName());
     using file = new OpenFile(fs.openSync(draft, "wx"));
     try {
       await fill(file);
@@ -102,7 +115,24 @@ export class Folder implements Disposable {
   }
 
   [Symbol.dispose](): void {
+    for (const holder of this.#holders?.values() ?? []) holder[Symbol.dispose]();
     fs.closeSync(this.#fd);
+  }
+
+  #graftAt(name: string): string | undefined {
+    return this.#place?.grafts.get(childOf(this.#place.path, name));
+  }
+
+  /** The folder that a real path lies in. If that has gone or become a link, a path at which nothing is. */
+  #holderOf(real: string): string {
+    this.#holders ??= new Map();
+    try {
+      const holder = this.#holders.get(real) ?? Folder.open("/", parentOf(real).slice(1));
+      this.#holders.set(real, holder);
+      return holder.path;
+    } catch {
+      return descriptorPath(-1);
+    }
   }
 }
 

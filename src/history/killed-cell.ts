@@ -12,6 +12,7 @@ import {
   parentOf,
   repositoryOf,
 } from "./entry.ts";
+import { realPathOf } from "./graft.ts";
 import { completed } from "./plan/units.ts";
 import { ALL_CALLS, reachAt, reachOf, type Step } from "./steps.ts";
 import { ChangeLog, CLOCK_SLACK_MS } from "./watch/change-log.ts";
@@ -60,7 +61,7 @@ async function lastChanges(index: WorkspaceIndex, known: Map<string, Entry>, pos
     if (ms > atMs + SILENCE_MS) return "other";
     return ms > atMs + BEAT_MS + CLOCK_SLACK_MS && !state ? "shared" : state;
   };
-  const statOf = (path: string) => entryAt(`${index.settings.workspace}/${path}`);
+  const statOf = (path: string) => entryAt(realPathOf(index.root, path));
 
   function authorOf({ path, before, after }: Change): Author | undefined {
     if (!after) {
@@ -75,7 +76,7 @@ async function lastChanges(index: WorkspaceIndex, known: Map<string, Entry>, pos
     return authors.has(parentOf(path)) ? authors.get(parentOf(path)) : "other";
   }
 
-  const changes = changesBetween(known, await index.snapshot()).sort(byPath);
+  const changes = index.ownOf(changesBetween(known, await index.snapshot()), beganMs).sort(byPath);
   for (const change of changes) {
     const author = authorOf(change);
     // A commit that may be a person's must stay on its branch.

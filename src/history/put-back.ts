@@ -58,7 +58,7 @@ export async function putBack(
   await index.settle(attempt.changes.map(({ path }) => path));
   const view = { at: (path: string) => index.tree.entries.get(path), store: index.store };
   const step = { ...attempt, changes: withOtherWriters(attempt, view, refusal) };
-  const since = significant(changesSince(step, known, index.tree.entries), view);
+  const since = significant(index.ownOf(changesSince(step, known, index.tree.entries), Date.now()), view);
   const isExact = step.catchUp !== undefined;
   // Where the attempt's last changes are unknown, they are as likely as anyone's to be what differs now.
   const by = isExact ? "other" : "shared";
@@ -83,7 +83,7 @@ export async function putBack(
     ({ path }) => !unseen.has(keyOf(path)),
   );
   const isHarmless = (path: string) =>
-    (view.at(path)?.kind === "opaque" && !OTHER_REPOSITORIES.has(nameOf(path))) || index.settings.isGuarded?.(path);
+    (view.at(path)?.kind === "opaque" && !OTHER_REPOSITORIES.has(nameOf(path))) || index.isGuarded(path);
   const obstacles = ({ left }: Rewritten) => left.filter(({ path }) => !isHarmless(path));
   // What cannot be set aside is no reason to refuse.
   if (aside.size > 0 && obstacles(await rewrite(index, [changes], { ...options, dryRun: true })).length > 0)

@@ -131,7 +131,7 @@ async function carryOut(
   holdersOf: HoldersOf,
   { entry, confirm, onBehalf, own, evenIfOpen }: RewriteOptions,
 ): Promise<Rewritten> {
-  const { tree, settings } = index;
+  const { tree, root } = index;
   const at = Date.now();
   const note = (changes: Change[]) =>
     entry && index.ledger.write({ ...entry, at, changes: [...changes, ...plan.premises] });
@@ -160,7 +160,7 @@ async function carryOut(
   );
   const touches = (path: string) => planned.has(path) || renamed.some((folder) => isUnder(path, folder));
   const failed = await index.asHost({ touches, onBehalf, isEntry: entry !== undefined }, async () => {
-    const writing = { root: settings.workspace, store, times, written: new Map(), inPlace };
+    const writing = { root, store, times, written: new Map(), inPlace };
     const failures = await applyStages(stages, writing);
     for (const path of planned.keys()) tree.hint(path);
     return failures;
@@ -210,13 +210,13 @@ async function carryOut(
 }
 
 /** A file that has no copy is known by its inode, unless history wrote it. Then only its contents tell. */
-async function identifyLarge({ tree, settings, folder }: WorkspaceIndex, changes: Change[]): Promise<void> {
+async function identifyLarge({ tree, root, folder }: WorkspaceIndex, changes: Change[]): Promise<void> {
   for (const { path, after } of changes) {
     const now = tree.entries.get(path);
     if (now?.kind !== "file" || now.digest || after?.kind !== "file" || !after.digest) continue;
     if (after.size !== now.size || isSame(now, after)) continue;
     try {
-      using parent = Folder.open(settings.workspace, parentOf(path));
+      using parent = Folder.open(root, parentOf(path));
       now.digest = await withSource(parent, { path, entry: now }, folder, ({ file }) => hashStart(file.fd, now.size));
     } catch {
       // It then counts as changed.
@@ -256,11 +256,11 @@ function displacedBy({ stages, changes, units }: Plan): Change[] {
 }
 
 /** Gives the reason if the file cannot be kept. A link is all in its entry. */
-async function keep({ settings, folder }: WorkspaceIndex, store: ContentStore, { path, before }: Change) {
+async function keep({ root, folder }: WorkspaceIndex, store: ContentStore, { path, before }: Change) {
   if (before?.kind !== "file") return undefined;
   await pace();
   try {
-    using parent = Folder.open(settings.workspace, parentOf(path));
+    using parent = Folder.open(root, parentOf(path));
     const digest = await withSource(parent, { path, entry: before }, folder, (source) =>
       store.keep(source, parent.at(nameOf(path))),
     );
@@ -293,18 +293,19 @@ function contextOf(
       const writer = holdersOf(entry).find(({ isOwn, writes }) => writes && (!isOwn || isOwnStale));
       return writer ? inUse(writer) : unkept.get(entry);
     },
-    isGuarded: (path) => index.settings.isGuarded?.(path) ?? false,
+    isGuarded: (path) => index.isGuarded(path),
+    sharedObstacle: (going) => index.sharedRefs?.obstacleTo(going),
     isSpared,
   };
 }
 
-function presentOf({ tree, settings }: WorkspaceIndex): Present {
+function presentOf({ tree, root }: WorkspaceIndex): Present {
   return {
     entries: tree.entries,
     namesIn: (folder) => tree.namesIn(folder),
     holdsMore(path) {
       try {
-        using folder = Folder.open(settings.workspace, path);
+        using folder = Folder.open(root, path);
         return folder.names().some((name) => !CACHES.has(name) && !tree.namesIn(path).has(name));
       } catch {
         return false; // Removing a folder fails by itself if it holds more.

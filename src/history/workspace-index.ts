@@ -2,7 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { count } from "../core/text.ts";
 import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
+import { type Root, realPathOf, rootOf } from "./graft.ts";
 import { within } from "./pace.ts";
+import { SharedRefs } from "./shared-refs.ts";
 import type { Step } from "./steps.ts";
 import { Copier } from "./store/copier.ts";
 import { HeldFiles } from "./store/held-files.ts";
@@ -26,7 +28,7 @@ export interface IndexSettings {
   ignore: string[];
   spare?: string[];
   keepCopies: boolean;
-  /** Whether the sandbox keeps cells from changing this path, which history then never writes either. */
+  /** Whether the sandbox keeps cells from changing this real path, which history then never writes either. */
   isGuarded?(path: string): boolean;
   /** Folders beyond this many are scanned. Default: half of what the system allows a user. */
   maxWatches?: number;
@@ -58,6 +60,9 @@ export class WorkspaceIndex {
   readonly settings: IndexSettings;
   /** Where its copies are. */
   readonly folder: string;
+  readonly root: Root;
+  /** If the workspace is a linked worktree. */
+  readonly sharedRefs?: SharedRefs;
   readonly tree: Tree;
   readonly watcher: Watcher;
   readonly authors: Authors;
@@ -86,36 +91,48 @@ export class WorkspaceIndex {
   #expiredAt = 0;
 
   constructor(settings: IndexSettings) {
-    const { workspace: root, stateDir, maxMb, maxFileMb, ignore, keepCopies } = settings;
+    const { workspace, stateDir, maxMb, maxFileMb, ignore, keepCopies } = settings;
     const [{ signal }, openedMs] = [this.#closing, Date.now()];
-    const folder = historyFolder(stateDir, root);
+    const folder = historyFolder(stateDir, workspace);
+    const root = rootOf(workspace);
+    this.root = root;
     this.settings = settings;
     this.folder = folder;
     this.ledger = new Ledger(folder);
     this.cells = new Ledger(folder, "cells");
     try {
-      if (claimFolder(folder, root) && keepCopies) this.#background.push(sweepAbandoned(folder, signal));
+      if (claimFolder(folder, workspace) && keepCopies) this.#background.push(sweepAbandoned(folder, signal));
       this.#activity = new Activity(folder);
       this.store = keepCopies ? new ContentStore(folder, maxMb * 2 ** 20) : undefined;
     } catch (error) {
       this.fault = reasonOf(error);
     }
     const { store } = this;
+    const { repository } = root;
+    if (repository && repository.own !== repository.common) this.sharedRefs = new SharedRefs(repository, store);
     this.copier = store && new Copier({ root, folder, store, maxFileBytes: maxFileMb * 2 ** 20, ignore, signal });
     this.outside = store && new OutsideLog(folder, store);
     this.held = store && new HeldFiles(root, store, signal);
     this.authors = new Authors(this.#activity);
     this.watcher = new Watcher(settings.maxWatches);
-    this.tree = new Tree(root, coverage(root, stateDir, ignore), this.watcher, {
-      listed: (path, entry) => this.copier?.listed(path, entry),
-      changed: (found, sinceMs) => this.#changed(found, sinceMs),
-    });
+    this.tree = new Tree(
+      root,
+      coverage(workspace, stateDir, ignore, this.sharedRefs && SharedRefs.covers),
+      this.watcher,
+      {
+        listed: (path, entry) => this.copier?.listed(path, entry),
+        changed: (found, sinceMs) => this.#changed(found, sinceMs),
+      },
+    );
     if (this.outside) this.watcher.onEvent = this.#lookSoon;
-    this.#spotCheck = new SpotCheck(root, this.tree.entries);
+    this.#spotCheck = new SpotCheck(workspace, this.tree.entries);
     this.#firstCopy = this.tree.whenListed.then(async () => {
       const [earlier, found] = [this.copier?.takeListing(), new Map(this.tree.entries)];
       await this.copier?.copyBacklog();
-      const changes = earlier && !signal.aborted && !this.tree.overLimit ? changesBetween(earlier.entries, found) : [];
+      const changes =
+        earlier && !signal.aborted && !this.tree.overLimit
+          ? this.ownOf(changesBetween(earlier.entries, found), earlier.atMs)
+          : [];
       if (earlier && changes.length > 0) this.outside?.write(changes, earlier.atMs, found, openedMs);
       this.#copied = true;
       this.#save(changes.length > 0);
@@ -233,6 +250,15 @@ export class WorkspaceIndex {
     return new Map(this.tree.entries);
   }
 
+  isGuarded(path: string): boolean {
+    return this.settings.isGuarded?.(realPathOf(this.root, path)) ?? false;
+  }
+
+  /** Without what other worktrees have done to the branches that the workspace shares with them. */
+  ownOf(changes: Change[], sinceMs: number): Change[] {
+    return this.sharedRefs?.ownOf(changes, sinceMs) ?? changes;
+  }
+
   /** Why history could not write this entry back, if it could not. */
   lacks(entry: Entry | undefined): string | undefined {
     if (entry?.kind !== "file" || (entry.digest && this.store?.has(entry.digest, entry.size))) return undefined;
@@ -298,9 +324,10 @@ export class WorkspaceIndex {
     if (!this.forgotten && this.tree.unlisted.size === 0) this.copier?.save(this.tree, isStale);
   }
 
-  #changed(found: Change[], sinceMs: number): void {
-    this.copier?.changed(found);
-    this.held?.changed(found, this.authors.logs.size > 0);
+  #changed(all: Change[], sinceMs: number): void {
+    this.copier?.changed(all);
+    this.held?.changed(all, this.authors.logs.size > 0);
+    const found = this.ownOf(all, sinceMs);
     for (const change of found) {
       for (const follow of this.followers) follow(change, this.#late.get(change.path));
       if (this.authors.isOutside(change.path)) this.outside?.add(change, sinceMs);

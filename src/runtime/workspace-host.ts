@@ -107,7 +107,7 @@ export async function openWorkspace(
 
   const spec = { language: pooled, standby: settings.rollback && languageOf(pooled).keepsStandby() };
   const pool = new Pool((each) => launchGuest(context, each), spec, workspace === settings.workspace ? size : 0);
-  const isGuarded = (path: string) => sandbox.isPinned(`${workspace}/${path}`);
+  const isGuarded = sandbox.isPinned;
   const historyOf = (keepCopies: boolean) =>
     settings.history === false
       ? undefined

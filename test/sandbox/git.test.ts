@@ -63,9 +63,13 @@ test("under bubblewrap a cell cannot change what git runs, or another checkout's
   const others = [...own, "config.worktree", "HEAD", "index", "modules/module/config"].map((it) => join(common, it));
   expect(await writable(inWorktree, [...shared, ...others, ".git", "../granted/other/.git/config", "b"])).toBe("b\n");
   expect(await writable(inSubfolder, [...shared, "b"])).toBe("b\n");
-  expect((await inWorktree(`mv ${common}/worktrees/workspace ${common}/moved`)).stderr).toMatch(/Read-only|busy/);
-  for (const run of [inWorktree, inSubfolder]) await run("git worktree prune");
+  for (const run of [inWorktree, inSubfolder])
+    expect(await run("git gc -q; git worktree prune")).toMatchObject({
+      exitCode: 0,
+      stderr: expect.stringMatching(/later.: (Read-only|Device)/),
+    });
   expect(git(join(folder, "later"), "status", "--short", "--branch")).toBe("## later");
+  expect((await inWorktree(`mv ${common}/worktrees/workspace ${common}/moved`)).stderr).toMatch(/Read-only|busy/);
 });
 
 test("only git's own link back opens a repository", () => {

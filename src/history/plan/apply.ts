@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { codeOf } from "../../core/errors.ts";
 import { type Change, type Entry, type FileEntry, fileEntry, isSame, nameOf, parentOf } from "../entry.ts";
 import { draftName, Folder, type OpenFile, reasonOf, toSystem } from "../folder.ts";
+import type { Root } from "../graft.ts";
 import { pace } from "../pace.ts";
 import { hashStart } from "../store/contents.ts";
 import type { ContentStore } from "../store/store.ts";
@@ -12,7 +13,7 @@ import { CHANGED_SINCE } from "./unit.ts";
 const OWNER_ALL = 0o700;
 
 export interface Writing {
-  root: string;
+  root: Root;
   store: ContentStore;
   /** When each file is to say that it was last changed. */
   times: Map<Entry, number>;
@@ -39,7 +40,7 @@ export async function applyStages(stages: Stage[], writing: Writing): Promise<Ma
   return failed;
 }
 
-function rename(root: string, { from, to, entry }: Exclude<Stage, { edits: unknown }>): void {
+function rename(root: Root, { from, to, entry }: Exclude<Stage, { edits: unknown }>): void {
   using source = Folder.open(root, parentOf(from));
   using target = Folder.open(root, parentOf(to));
   const fold = (path: string) => path.normalize().toLowerCase();

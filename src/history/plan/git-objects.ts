@@ -36,7 +36,7 @@ export function namesLostObject({ path, before, after }: Change, objects: Object
   return missing.length > 0;
 }
 
-function idsIn(path: string, bytes: Buffer | undefined): string[] {
+export function idsIn(path: string, bytes: Buffer | undefined): string[] {
   if (nameOf(path) === "index") {
     return (readIndex(bytes) ?? []).flatMap(({ id, traits }) => (traits.startsWith(SUBMODULE_MODE) ? [] : id));
   }
@@ -47,7 +47,7 @@ function idsIn(path: string, bytes: Buffer | undefined): string[] {
   return [...(lines ?? [])].flatMap(([, first = "", second]) => (second ? [first, second] : first));
 }
 
-function isInPack(fd: number, id: Buffer): boolean {
+export function isInPack(fd: number, id: Buffer): boolean {
   const countUpTo = (byte: number) =>
     byte < 0 ? 0 : Buffer.concat([readAt(fd, FAN_OUT_AT + 4 * byte, 4)], 4).readUInt32BE();
   for (let [low, high] = [countUpTo(id.readUInt8() - 1), countUpTo(id.readUInt8())]; low < high; ) {

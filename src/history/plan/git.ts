@@ -173,7 +173,14 @@ function spareChanges(root: string, changes: Change[], isActive: boolean, draft:
   return net([...back, ...gone.filter(isSpare).map((path) => ({ path }))]);
 }
 
-function obstacleTo(root: string, going: Change[], draft: Draft, { store, force }: Context): string | undefined {
+function obstacleTo(
+  root: string,
+  going: Change[],
+  draft: Draft,
+  { store, force, sharedObstacle }: Context,
+): string | undefined {
+  const shared = root === ".git" ? sharedObstacle?.(going) : undefined;
+  if (shared) return shared;
   const edits = new Map(going.map(({ path, before }) => [path, before]));
   const lock = `${root}/index.lock`;
   if (!force && draft.at(lock) && !edits.has(lock)) return `git is at work in it, or has left ${lock} behind`;

@@ -21,6 +21,8 @@ export interface Context {
   /** The process, other than one that an undo replaces, that has this file open. */
   holderOf(entry: Entry | undefined): Holder | undefined;
   isGuarded(path: string): boolean;
+  /** If the workspace is a linked worktree: why its paths in `.git/` cannot be given their `before`. */
+  sharedObstacle?(going: Change[]): string | undefined;
   /** Whether what is at this path must be neither overwritten nor removed. */
   isSpared?(path: string): boolean;
 }

@@ -3,6 +3,7 @@ import { codeOf } from "../../core/errors.ts";
 import { readJsonFile, writeJsonFile } from "../../files/json-file.ts";
 import { type Change, type Entry, type FileEntry, identityOf, parentOf } from "../entry.ts";
 import { Folder, reasonOf } from "../folder.ts";
+import type { Root } from "../graft.ts";
 import { pace } from "../pace.ts";
 import type { Tree } from "../watch/tree.ts";
 import { PIECE_BYTES } from "./contents.ts";
@@ -38,7 +39,7 @@ interface Uncopied {
 }
 
 interface Where {
-  root: string;
+  root: Root;
   folder: string;
   store: ContentStore;
   maxFileBytes: number;
@@ -276,10 +277,10 @@ export class Copier {
 
 /** Keeps one folder open, for the files in it that come next. */
 class LastFolder implements Disposable {
-  readonly #root: string;
+  readonly #root: Root;
   #last?: { path: string; folder: Folder };
 
-  constructor(root: string) {
+  constructor(root: Root) {
     this.#root = root;
   }
 

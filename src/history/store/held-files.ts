@@ -1,6 +1,7 @@
 import { fstatSync, openSync, statSync, unlinkSync } from "node:fs";
 import { type Change, type FileEntry, fileEntry, identityOf, nameOf, parentOf } from "../entry.ts";
 import { draftName, Folder, OpenFile } from "../folder.ts";
+import type { Root } from "../graft.ts";
 import { isRemote } from "../watch/watcher.ts";
 import { freeBytesOn } from "./room.ts";
 import { isHostsDatabase } from "./source.ts";
@@ -19,7 +20,7 @@ interface Held {
  * deletes or replaces can still be copied then.
  */
 export class HeldFiles {
-  readonly #root: string;
+  readonly #root: Root;
   readonly #store: ContentStore;
   readonly #signal: AbortSignal;
   /** By `identityOf`. */
@@ -29,7 +30,7 @@ export class HeldFiles {
   readonly #rescues = new Set<Promise<void>>();
   #asked?: unknown;
 
-  constructor(root: string, store: ContentStore, signal: AbortSignal) {
+  constructor(root: Root, store: ContentStore, signal: AbortSignal) {
     this.#root = root;
     this.#store = store;
     this.#signal = signal;
@@ -88,7 +89,7 @@ export class HeldFiles {
   giveWay(): void {
     if (this.#held.size === 0) return;
     const deleted = [...this.#held].filter(([, { file }]) => fstatSync(file.fd).nlink === 0);
-    if (deleted.reduce((sum, [, { file }]) => sum + file.stats.size, 0) <= freeBytesOn(this.#root)) return;
+    if (deleted.reduce((sum, [, { file }]) => sum + file.stats.size, 0) <= freeBytesOn(this.#root.path)) return;
     for (const [key, { file }] of deleted) {
       this.#held.delete(key);
       file[Symbol.dispose]();

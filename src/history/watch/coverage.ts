@@ -17,7 +17,12 @@ const INSTALLED = new Set(["node_modules", "site-packages", ".venv", ".tox", ".n
 export type Covers = (path: string, stats: Stats) => boolean | "opaque";
 
 /** Tells which paths history follows, given that it follows their folder. */
-export async function coverage(workspace: string, stateDir: string, ignore: string[]): Promise<Covers> {
+export async function coverage(
+  workspace: string,
+  stateDir: string,
+  ignore: string[],
+  inRepository = (_path: string) => true,
+): Promise<Covers> {
   const isIgnored = await matcherOf(ignore.join("\n"));
   const state = pathWithin(workspace, stateDir);
   const isTracked = trackedFolders(workspace, INSTALLED);
@@ -32,7 +37,7 @@ export async function coverage(workspace: string, stateDir: string, ignore: stri
     const name = nameOf(path);
     if (path === state || draftOwner(name)) return false;
     // A pattern such as `logs/` is not meant to take a part out of a repository.
-    if (repositoryOf(path)) return true;
+    if (repositoryOf(path)) return inRepository(path);
     if (CACHES.has(name)) return false;
     if (!stats.isDirectory()) return !isIgnored(path);
     const isLeftOut = OTHER_REPOSITORIES.has(name) || isIgnored(`${path}/`);

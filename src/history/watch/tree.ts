@@ -17,6 +17,7 @@ import {
   parentOf,
 } from "../entry.ts";
 import { draftOwner, Folder } from "../folder.ts";
+import type { Root } from "../graft.ts";
 import { pace } from "../pace.ts";
 import type { Covers } from "./coverage.ts";
 import { type Hints, type Watcher, WHOLE } from "./watcher.ts";
@@ -46,7 +47,7 @@ export class Tree {
   readonly leftOut = new Set<string>();
   /** All that happened before this time has been taken in. */
   scannedAt = Date.now();
-  readonly #root: string;
+  readonly #root: Root;
   readonly #watcher: Watcher;
   readonly #listener: TreeListener;
   readonly #folders = new Map([["", new Set<string>()]]);
@@ -55,7 +56,7 @@ export class Tree {
   #covers: Covers = () => false;
   #closed = false;
 
-  constructor(root: string, covers: Promise<Covers>, watcher: Watcher, listener: TreeListener) {
+  constructor(root: Root, covers: Promise<Covers>, watcher: Watcher, listener: TreeListener) {
     this.#root = root;
     this.#watcher = watcher;
     this.#listener = listener;
@@ -136,6 +137,7 @@ export class Tree {
       using folder = Folder.open(this.#root, path);
       const whole = hinted.delete(WHOLE);
       if (whole) this.#watcher.watch(path, folder);
+      if (whole && path === ".git") this.#watchPackedRefs();
       // A disk that ignores case answers to names that it does not have, so there only its listing counts.
       const names = whole || [...hinted].some((name) => hasAlias(folder, name)) ? new Set(folder.names()) : undefined;
       for (const name of names ? new Set([...known, ...names]) : hinted) {
@@ -154,6 +156,14 @@ export class Tree {
       if (!path && codeOf(error) === "ENOENT") for (const name of known) this.#set(name, undefined, found);
     }
     return toList;
+  }
+
+  /** A worktree's lies in another folder than the rest of its `.git`. */
+  #watchPackedRefs(): void {
+    const real = this.#root.grafts.get(".git/packed-refs");
+    if (!real) return;
+    using folder = Folder.open("/", parentOf(real).slice(1));
+    this.#watcher.watch(real, folder, ".git");
   }
 
   /** Brings one path up to date. True if it is a folder that needs listing. */

@@ -53,13 +53,13 @@ export class Watcher {
     return this.#handles.size > 0;
   }
 
-  /** Call before listing the folder. On other systems than Linux, events come too late to be of use. */
-  watch(path: string, folder: Folder): void {
+  /** Call before listing the folder. On other systems than Linux, events come too late to be of use. `as` is where to look. */
+  watch(path: string, folder: Folder, as = path): void {
     const earlier = this.#handles.get(path);
-    const handle = process.platform === "linux" ? this.#start(path, folder, earlier !== undefined) : undefined;
+    const handle = process.platform === "linux" ? this.#start(as, folder, earlier !== undefined) : undefined;
     this.drop(path);
     if (handle) this.#handles.set(path, handle);
-    else this.#unwatched.add(path);
+    else this.#unwatched.add(as);
   }
 
   drop(path: string): void {
