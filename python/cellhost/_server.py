@@ -58,6 +58,8 @@ class Server:
     ) -> None:
         """`owned` keeps the functions, also once they are removed or replaced: a call may still wait at its gate."""
         tools = tools_of(given)
+        for each in tools.values() if namespace else ():
+            each.dotted_name = f"{namespace}.{each.name}"
         await self.ask(
             method, {**params, **params_of(method, {"namespace": namespace}), "tools": self.calls.specs_of(tools)}
         )

@@ -109,6 +109,7 @@ class Tool:
         self.id = str(next(_ids))
         self.function = function
         self.name = name or options.get("name") or _name_of(function)
+        self.dotted_name = self.name
         if self.name == "<lambda>":
             raise CellhostError("invalid_option", 'A lambda has no name. Give the tools as {"name": function}.')
         self.needs_approval = options.get("needs_approval")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from typing import Annotated
 
 import cellhost
 import pydantic
@@ -34,7 +35,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, Hooks, PrepareTools
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.toolsets import ExternalToolset, FunctionToolset
+from pydantic_ai.toolsets import AbstractToolset, DynamicToolset, ExternalToolset, FunctionToolset
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 from pydantic_ai.workspaces import WorkspaceRef, WorkspaceUnavailableError
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
@@ -277,6 +278,67 @@ async def test_the_code_cannot_have_a_tool_unasked_that_the_agent_has_with_appro
             await agent_of(CodeToolset(other), LOOP, tools=own).run("go")
         for mended in (code(*own), CodeToolset(other, policy={"pay": "ask"})):
             assert (asked(await agent_of(mended, LOOP, tools=own).run("go")), paid) == ([{"n": 1}], [])
+
+
+def toolset_of(tool):
+    return tool if isinstance(tool, AbstractToolset) else FunctionToolset([tool])
+
+
+GUARDS = {
+    **SETTINGS,
+    "a prefix": lambda pay: (FunctionToolset([pay]).approval_required().prefixed("shop"), []),
+    "another name": lambda pay: (Tool(pay, name="send", requires_approval=True), []),
+    "a filter": lambda pay: (FunctionToolset([pay]).filtered(lambda *_: False), []),
+    "a dynamic toolset": lambda pay: (DynamicToolset(lambda _: FunctionToolset([pay]).approval_required()), []),
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+async def test_no_guard_on_the_agents_tool_is_got_round_by_its_twin_in_code(runtime, code, pay, paid, guard):
+    own, capabilities = GUARDS[guard](pay)
+    own = toolset_of(own)
+
+    async def run(toolset, call):
+        return await agent_of(toolset, f"tools.{call}(n=1)", capabilities=capabilities).run("go", toolsets=[own])
+
+    twins = [(Tool(pay, name="other"), "other"), (FunctionToolset([pay]).prefixed("my"), "my_pay")]
+    if guard == "ApprovalRequired":  # Another function, which only its name gives away.
+        twins = []
+    for twin, name in twins if capabilities else [*twins, (pay, "pay")]:
+        with pytest.raises(UserError, match=f"the code has it as {name},"):
+            await run(code(twin), name)
+    await runtime.aio.add_tools([pay], namespace="billing")
+    try:
+        with pytest.raises(UserError, match=r"the code has it as \S+\.pay,"):
+            await run(code(), "billing.pay")
+    finally:
+        await runtime.aio.remove_tools(["billing.pay"])
+    if guard in SETTINGS:
+        assert asked(await run(code(own), "pay")) == [{"n": 1}]
+    assert paid == []
+
+
+async def test_a_tool_with_nothing_around_it_can_be_both_the_agents_and_the_codes(runtime, code, pay, paid):
+    await agent_of(code(pay), "tools.pay(n=1)", tools=[pay], capabilities=[Hooks()]).run("go")
+    await runtime.aio.add_tools([pay], namespace="billing")
+    try:
+        agent = agent_of(code(pay), "tools.pay(n=2); tools.billing.pay(n=3)")
+        await agent.run("go", toolsets=[FunctionToolset([pay]).prefixed("shop")])
+    finally:
+        await runtime.aio.remove_tools(["billing.pay"])
+    assert paid == [1, 2, 3]
+
+
+async def test_arguments_are_converted_as_in_a_direct_call(code, pay, paid):
+    def lenient(n: Annotated[int, pydantic.BeforeValidator(lambda text: text.lstrip("#"))]):
+        paid.append(n)
+
+    result = await agent_of(code(pay, lenient), "tools.pay(n='9'); tools.lenient(n='#8')").run("go")
+    assert paid == [9, 8], result.output
+
+
+async def test_the_cells_of_a_response_run_in_its_order(code):
+    assert (await agent_of(code(), ["x = 100", "x -= 10", "x *= 2", "x"]).run("go")).output.endswith("180")
 
 
 async def test_with_nobody_to_ask_the_call_is_denied(where, pay, paid):

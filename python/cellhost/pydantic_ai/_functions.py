@@ -139,7 +139,7 @@ def _options_for(given: ToolsetTool[Any]) -> dict[str, Any]:
     definition, hints = given.tool_def, given.tool_def.annotations
     return {
         **({"read_only": hints.read_only, "idempotent": hints.idempotent} if hints else {}),
-        **_options_of(_function_of(given)),
+        **_options_of(function_of(given)),
         **({"needs_approval": True} if definition.kind == "unapproved" else {}),
         "description": definition.description or "",
         "input_schema": definition.parameters_json_schema,
@@ -147,7 +147,7 @@ def _options_for(given: ToolsetTool[Any]) -> dict[str, Any]:
     }
 
 
-def _function_of(given: Any) -> Any:
+def function_of(given: Any) -> Any:
     """The user's function, however deep in toolsets, so that the `effects` of `cellhost.tool` still make it ask."""
     while hasattr(given, "source_tool"):
         given = given.source_tool

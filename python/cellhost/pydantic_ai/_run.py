@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 from pydantic import TypeAdapter
-from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, UserError
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from typing_extensions import Self, TypedDict
 
@@ -18,9 +18,7 @@ from ._approvals import CodeCall, ask_handlers, refused_calls
 from ._functions import Functions
 from ._replies import after_refusal, reply_of
 from ._sessions import Sessions
-
-IN_CODE = "cellhost"
-"""Marks the toolset's own tools in their metadata, as a capability that wraps them may add others."""
+from ._twins import IN_CODE, refuse_twins
 
 
 class _Arguments(TypedDict):
@@ -115,7 +113,7 @@ class CodeRun(AbstractToolset[Any]):
         assert self._session
         functions = Functions(self._session, self._inner, self._in_code, ctx)
         await functions.install()
-        await self._refuse_unasked_twins(self._session, ctx)
+        await refuse_twins(self._session, ctx, self._inner, self._in_code, self._guarded)
         call = CodeCall(ctx, tool_args["code"])
         with functions.answering():
             cell = await _run_to_gate_or_end(self._session, call, ctx)
@@ -123,21 +121,6 @@ class CodeRun(AbstractToolset[Any]):
             self._waiting = ctx.tool_call_id
             raise ApprovalRequired(call.show(cell.gates))
         return reply_of(cell, functions.content)
-
-    async def _refuse_unasked_twins(self, session: AsyncSession, ctx: RunContext[Any]) -> None:
-        """A tool that the agent has with approval may be in the code without, as the runtime's or a bare function."""
-        guarded = self._guarded | {self._tool_name} | _unapproved(self._in_code)
-        for name in _unapproved((ctx.tool_manager and ctx.tool_manager.tools) or {}) - guarded:
-            try:
-                await session.check_tools([name])
-            except CellhostError as error:
-                if error.code == "not_found":
-                    continue
-                raise
-            raise UserError(
-                f"The agent's {name} requires approval, but the code has a {name} without that setting. "
-                f'Give the CodeToolset policy={{"{name}": "ask"}}, or that Tool in place of its own.'
-            )
 
     async def _pass_on_refusals(self, session: AsyncSession, ctx: RunContext[Any]) -> None:
         """pydantic-ai does not call a tool that was denied, so its cell would go on waiting for a yes."""
@@ -150,10 +133,6 @@ class CodeRun(AbstractToolset[Any]):
                 await session.interrupt()
             told = replace(part, content=f"{part.model_response_str()}\n{after_refusal(unfinished, cell)}")
             request.parts = [told if each is part else each for each in request.parts]
-
-
-def _unapproved(tools: dict[str, ToolsetTool[Any]]) -> set[str]:
-    return {name for name, tool in tools.items() if tool.tool_def.kind == "unapproved"}
 
 
 async def _run_to_gate_or_end(session: AsyncSession, call: CodeCall, ctx: RunContext[Any]) -> Cell:

@@ -13,8 +13,9 @@ from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionTools
 from .. import AsyncRuntime, AsyncSession, Runtime, Session, types
 from .._rules import policies_of
 from .._tool import _options_of
-from ._run import IN_CODE, CodeRun
+from ._run import CodeRun
 from ._sessions import Sessions
+from ._twins import IN_CODE
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
