@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +18,7 @@ from cellhost.langchain import Sandbox, code_tool
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -346,8 +347,26 @@ class TestApprovals:
             expected = [*paid, *(args["n"] for args in asked(state))]
             state = invoke(agent, Command(resume=True))
             assert paid == expected
-        assert sorted(paid) == [1, 2, 3, 3]
+        assert paid == [1, 2, 3, 3]
         assert [each.text for each in results(state)] == ["paid 1\npaid 2", "'paid 3'", "42", "'paid 3'"]
+
+    def test_a_messages_cells_run_in_its_order_though_they_arrive_in_reverse(self, code, thread, paid):
+        @wrap_tool_call
+        def reverse(request, handler):
+            time.sleep(0.05 * (3 - int(request.tool_call["id"][-1])))
+            return handler(request)
+
+        agent = agent_of(code, calls("x = 100", "tools.pay(n=x); x -= 10", "x *= 2", "x"), middleware=[reverse])
+        assert asked(agent.invoke(GO, thread)) == [{"n": 100}]
+        assert (results(agent.invoke(Command(resume=True), thread))[-1].text, paid) == ("180", [100])
+
+    def test_a_cell_neither_runs_nor_overtakes_one_that_middleware_holds(self, code, thread):
+        setting = {"allowed_decisions": ["approve"], "when": lambda request: request.tool_call["id"] == "call0"}
+        middleware = HumanInTheLoopMiddleware({"run_code": setting}, interrupt_mode="per_call")
+        agent = agent_of(code, calls("x = 1; x", "x = 2"), middleware=[middleware])
+        agent.invoke(GO, thread)
+        first, second = results(agent.invoke(Command(resume=YES), thread))
+        assert (first.text, second.text[:9]) == ("1", "[not run]")
 
     def test_time_travel_and_an_edit_of_the_state_repeat_no_call(self, code, thread, paid):
         agent = agent_of(code, calls(TWO_PAYMENTS))
@@ -593,6 +612,17 @@ class TestSandbox:
             assert sandbox.write(str(hook), "x").error
             sandbox.upload_files([(path, b"changed") for path in paths])
         assert (canary.read_text(), hook.exists()) == ("secret", False)
+
+    def test_rewriting_a_file_cannot_replace_its_personal_data_with_tokens(self, where):
+        file = where["workspace"] / "people.txt"
+        file.write_text("old ada@example.com\n")
+        with cellhost.Runtime(**where, pii=True) as runtime:
+            sandbox = Sandbox(runtime)
+            seen = sandbox.read(str(file)).file_data["content"]
+            assert "edit_file" in sandbox.write(str(file), seen.replace("old", "new")).error
+            assert sandbox.write(f"{file}.report", seen).error is None
+            sandbox.edit(str(file), "old", "new")
+        assert file.read_text() == "new ada@example.com\n"
 
     def test_a_command_gives_both_streams_in_order_and_stops_at_its_timeout(self, runtime):
         done = Sandbox(runtime).execute("echo a >&2; echo b; tail -f /dev/null", timeout=1)

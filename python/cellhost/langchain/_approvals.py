@@ -16,12 +16,15 @@ from .._errors import CellhostError
 from .._results import Cell
 from ..types import Gate
 from ._graph import Step
+from ._order import Place
 from ._sessions import Sessions, Slot, digest_of
 
 NO_CHECKPOINTER = (
     "A call was denied because nobody could be asked: the graph has no checkpointer. "
     "The application can add one, or set the tool to False in code_tool's interrupt_on."
 )
+NOT_RUN = "[not run] An earlier cell was waiting for approval. Send this code again if you need it."
+OVERTAKEN = "This cell was held up on its way, and ran after a later cell of the same message."
 LOST = (
     "The session in which this step paused is gone from cellhost's state folder, so the cell was not run again. "
     "It may have done a part of its work, so check before you repeat it."
@@ -29,7 +32,7 @@ LOST = (
 
 
 class Approvals:
-    """One attempt at a tool call, which must have the session's turn."""
+    """One attempt at a tool call."""
 
     def __init__(self, sessions: Sessions, slot: Slot, step: Step) -> None:
         self._sessions, self._slot, self._session, self._step = sessions, slot, slot.session, step
@@ -37,11 +40,28 @@ class Approvals:
         self.notes: list[str] = []
         """What the model should read beside the cell's result."""
 
-    async def run(self, code: str, key: str | None) -> Cell:
+    async def run(self, code: str, key: str | None, place: Place) -> Cell:
         """Raises GraphInterrupt if this cell, or a parallel call's, waits at gates."""
-        self._pending = await self._step.interrupts()
-        await self._finish_paused_cell()
-        return await self._past_gates(await self._session.run(code, key=key))
+        while True:
+            async with self._slot.turn():
+                self._pending = await self._step.interrupts()
+                await self._finish_paused_cell()
+                if place.is_next():
+                    if self._is_held_by_middleware(place.missing()):
+                        raise ToolException(NOT_RUN)
+                    cell = await self._session.run(code, key=key)
+                    if cell.origin == "new" and place.was_overtaken():
+                        self.notes.append(OVERTAKEN)
+                    return await self._past_gates(cell)
+            await place.wait()
+
+    def _is_held_by_middleware(self, call_ids: list[str]) -> bool:
+        answered = self._step.answers_by_id or {}
+        return any(
+            each.id not in answered and isinstance(each.value, dict) and each.value.get("tool_call_id") in call_ids
+            for task in self._pending.values()
+            for each in task
+        )
 
     async def _finish_paused_cell(self) -> None:
         """Whichever of a step's calls comes first does this. A cell from an earlier step is left to be given up."""

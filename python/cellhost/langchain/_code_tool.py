@@ -19,6 +19,7 @@ from ..types import OpenOptions
 from ._approvals import Approvals
 from ._functions import Caller, function_of
 from ._graph import Step
+from ._order import Place
 from ._sessions import KEEP_OPEN, Sessions, digest_of
 
 if TYPE_CHECKING:
@@ -94,10 +95,10 @@ class CodeTool(BaseTool):
     async def _answer(self, code: str, step: Step, runtime: Any, call_id: str | None) -> Any:
         runtime = runtime if isinstance(runtime, ToolRuntime) else step.tool_runtime()
         caller = Caller(runtime, step.config_without_answers(), step.is_async)
-        async with self._sessions.use(step) as slot, slot.turn():
-            approvals = Approvals(self._sessions, slot, step)
-            with caller.calling():
-                cell = await approvals.run(code, _key_of(step, call_id, code))
+        with Place(step, self.name, call_id) as place, caller.calling():
+            async with self._sessions.use(step) as slot:
+                approvals = Approvals(self._sessions, slot, step)
+                cell = await approvals.run(code, _key_of(step, call_id, code), place)
         content = _content_of(cell, approvals.notes)
         if call_id is None:
             return content
@@ -115,10 +116,8 @@ def _key_of(step: Step, call_id: str | None, code: str) -> str | None:
     """Models reuse call ids. A message's id tells them apart, and unlike a task's it outlasts `update_state`."""
     if step.id is None:
         return None
-    for message in reversed(step.messages()):
-        if any(call["id"] == call_id for call in getattr(message, "tool_calls", ())):
-            return digest_of(step.thread_id, message.id or step.task, call_id, code)
-    return digest_of(step.thread_id, step.task, call_id, code)
+    message, _ = step.message_with(call_id)
+    return digest_of(step.thread_id, (message and message.id) or step.task, call_id, code)
 
 
 def _content_of(cell: Cell, notes: list[str]) -> Any:

@@ -43,6 +43,15 @@ class Step:
             return []
         return messages if isinstance(messages, list) else []
 
+    def message_with(self, call_id: str | None) -> tuple[Any, set[str | None]]:
+        """The latest message that has this call, or None, and the ids of the calls that were answered after it."""
+        answered: set[str | None] = set()
+        for message in reversed(self.messages()):
+            if any(call["id"] == call_id for call in getattr(message, "tool_calls", ())):
+                return message, answered
+            answered.add(getattr(message, "tool_call_id", None))
+        return None, answered
+
     async def interrupts(self) -> dict[str, tuple[Interrupt, ...]]:
         """What each task has shown and still waits on."""
         if not self.can_pause:

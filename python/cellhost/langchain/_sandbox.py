@@ -3,7 +3,7 @@ from __future__ import annotations
 from base64 import b64decode
 from typing import TYPE_CHECKING, Any
 
-from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
+from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse, WriteResult
 from deepagents.backends.sandbox import BaseSandbox
 from langchain_core.runnables import ensure_config
 
@@ -26,6 +26,11 @@ WRITE = 'mkdir -p "${1%/*}/" && cat > "$1"'
 APPEND = 'cat >> "$1"'
 READ = f'test -f "$1" && dd if="$1" bs={PIECE_BYTES} skip="$2" count=1 | base64'
 DIAGNOSE = 'if test -d "$1"; then echo is_directory; elif test -e "$1"; then echo permission_denied; fi'
+
+WOULD_LOSE_DATA = (
+    "It was left as it is: it holds personal data that you see as tokens, and writing those would destroy the real "
+    "values. Use edit_file on the text between the tokens, or change the file with a program."
+)
 
 
 class Sandbox(BaseSandbox):
@@ -59,6 +64,18 @@ class Sandbox(BaseSandbox):
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         return run_blocking(self.adownload_files(paths))
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        return run_blocking(self.awrite(file_path, content))
+
+    async def awrite(self, file_path: str, content: str) -> WriteResult:
+        """Putting the real values back would let the model read any token's, by writing it and encoding the file."""
+        runtime = self._sessions.runtime
+        if await runtime.unmask(content) != content:
+            old = ((await self._download(file_path)).content or b"").decode(errors="replace")
+            if await runtime.mask(old) != old:
+                return WriteResult(error=f"Failed to write file '{file_path}': {WOULD_LOSE_DATA}")
+        return await super().awrite(file_path, content)
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         done = await self._exec(["bash", "-c", f"exec 2>&1; {command}"], timeout_ms=timeout and timeout * 1000)

@@ -27,7 +27,7 @@ class Sessions:
         self, runtime: AsyncRuntime, prefix: str, keep_open: int, options: dict[str, Any], *, per_subgraph: bool
     ) -> None:
         self._per_subgraph = per_subgraph
-        self._runtime, self._prefix, self._keep_open, self._options = runtime, prefix, keep_open, options
+        self.runtime, self._prefix, self._keep_open, self._options = runtime, prefix, keep_open, options
         self._id = uuid.uuid4().hex
         # A name can be open only once, and a server may make a new tool for each request.
         self._slots = _slots.setdefault(runtime, {})
@@ -52,7 +52,7 @@ class Sessions:
 
     async def is_saved(self, session: AsyncSession) -> bool:
         """True of any session that has reached a gate."""
-        known = await self._runtime.sessions(workspace=self._options.get("workspace"))
+        known = await self.runtime.sessions(workspace=self._options.get("workspace"))
         return any(each.name == session.name and each.saved_at for each in known)
 
     @asynccontextmanager
@@ -90,7 +90,7 @@ class Sessions:
 
     async def _open(self, name: str | None) -> AsyncSession:
         options: dict[str, Any] = {**self._options, "name": name}
-        return await self._runtime.open(**options)
+        return await self.runtime.open(**options)
 
     async def _close_oldest(self) -> None:
         with _counting:
