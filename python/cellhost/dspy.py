@@ -29,7 +29,8 @@ Function = Callable[..., Any]
 
 _INSTRUCTIONS = """
 Call llm_query and llm_query_batched only as described below. The time that they take counts towards a cell's limit.
-The inputs are bound afresh for each cell, so keep a changed one under another name."""
+The inputs are bound afresh for each cell, so keep a changed one under another name.
+An input that is previewed as an object may be a dict, with aliases in place of the fields' names. Look at its keys."""
 
 
 class Interpreter:

@@ -8,6 +8,7 @@ import inspect
 import itertools
 import secrets
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -45,6 +46,7 @@ class Executor(PythonExecutor):
         # For each variable that can be edited, the program's digest and the code's stamp when they last agreed.
         self._agreed: dict[str, tuple[bytes, object]] = {}
         self._answers: list[Any] = []
+        self._lost_edits: list[str] = []
         self._is_running = False
 
     @property
@@ -84,7 +86,7 @@ class Executor(PythonExecutor):
         """Tools and managed agents stay in this program, and the code calls them by their names."""
         self._refuse_if_running()
         self.session.remove_tools(list(self._inputs))
-        self.session.add_tools({name: _as_tool(name, each, self._answers) for name, each in tools.items()})
+        self.session.add_tools({name: self._as_tool(name, each) for name, each in tools.items()})
         self._inputs = {name: _order_of(each) for name, each in tools.items()}
         run_blocking(refuse_stray_rules(self.session.aio, "policy", self._options.get("policy")))
         self._bind([])
@@ -94,6 +96,7 @@ class Executor(PythonExecutor):
         self._refuse_if_running()
         self.state["_print_outputs"] = ""
         self._answers.clear()
+        self._lost_edits.clear()
         self._is_running = True
         try:
             cell = self.session.run(code_action)
@@ -109,10 +112,14 @@ class Executor(PythonExecutor):
             )
         if cell.state in ("lost", "restored"):
             self.send_variables(self._variables)
-        left = self._take_edits()
+        lost = list(dict.fromkeys(self._lost_edits))
+        left = "".join(f"[notice] {each}\n" for each in [*lost, *self._take_edits()])
+        for each in lost:  # The step may be the last, and then no model reads it.
+            warnings.warn(each, stacklevel=2)
         if cell.status != "ok":
-            raise InterpreterError(str(cell).removeprefix(printed.removesuffix("\n")).lstrip("\n"))
-        logs = printed + _readable(cell, "stderr") + "".join(f"[notice] {each}\n" for each in [*cell.notices, *left])
+            failure = str(cell).removeprefix(printed.removesuffix("\n")).lstrip("\n")
+            raise InterpreterError(f"{failure}\n{left}" if left else failure)
+        logs = printed + _readable(cell, "stderr") + "".join(f"[notice] {each}\n" for each in cell.notices) + left
         output = self._answers[0] if self._answers else _last_value(cell)
         return CodeOutput(output=output, logs=logs, is_final_answer=bool(self._answers))
 
@@ -129,6 +136,41 @@ class Executor(PythonExecutor):
 
     def __exit__(self, *_: object) -> None:
         self.cleanup()
+
+    def _as_tool(self, name: str, source: Any) -> Callable[..., Any]:
+        @Relay(_unpack)
+        def call(**args: Any) -> Any:
+            if name != "final_answer":
+                return _pack(self._call_noting_edits(name, source, _unpack(args)))
+            result = source(**_unpack(args))
+            # It stays in the program, so a custom tool's answer need not be able to cross.
+            if not current_call().cancelled.is_set():
+                self._answers.append(result)
+            return None
+
+        # The `cellhost.tool` options of `forward`, such as effects, are found through this.
+        vars(call).update(__wrapped__=getattr(source, "forward", None))
+        schema = {
+            "type": "object",
+            "properties": {key: {"description": each["description"]} for key, each in source.inputs.items()},
+            "required": [key for key, each in source.inputs.items() if not each.get("nullable")],
+            # A managed agent also takes the keywords of `run`, and some tools take any.
+            "additionalProperties": True,
+        }
+        return tool(call, description=source.description, input_schema=schema)
+
+    def _call_noting_edits(self, name: str, source: Any, args: dict[str, Any]) -> Any:
+        """Sending an edit back would put tokens and plain values in the place of what the code's object holds."""
+        before = {key: _state_of(value) for key, value in args.items()}
+        try:
+            return source(**args)
+        finally:
+            self._lost_edits += [
+                f"{name} changed its argument {key}, and that change is lost, since a tool gets a copy. "
+                "Make the change in the code, or use what the tool returns."
+                for key, value in args.items()
+                if _state_of(value) != before[key]
+            ]
 
     def _refuse_if_running(self) -> None:
         if self._is_running:
@@ -175,29 +217,6 @@ class Executor(PythonExecutor):
             raise InterpreterError(f"The agent's tools and variables could not be bound.\n{cell}")
 
 
-def _as_tool(name: str, source: Any, answers: list[Any]) -> Callable[..., Any]:
-    @Relay(_unpack)
-    def call(**args: Any) -> Any:
-        result = source(**_unpack(args))
-        if name != "final_answer":
-            return _pack(result)
-        # It stays in the program, so a custom tool's answer need not be able to cross.
-        if not current_call().cancelled.is_set():
-            answers.append(result)
-        return None
-
-    # The `cellhost.tool` options of `forward`, such as effects, are found through this.
-    vars(call).update(__wrapped__=getattr(source, "forward", None))
-    schema = {
-        "type": "object",
-        "properties": {key: {"description": each["description"]} for key, each in source.inputs.items()},
-        "required": [key for key, each in source.inputs.items() if not each.get("nullable")],
-        # A managed agent also takes the keywords of `run`, and some tools take any.
-        "additionalProperties": True,
-    }
-    return tool(call, description=source.description, input_schema=schema)
-
-
 def _order_of(source: Any) -> list[str]:
     """Arguments by position go to `forward`, whose order need not be that of `inputs`."""
     forward = inspect.signature(source.forward).parameters if hasattr(source, "forward") else {}
@@ -218,6 +237,14 @@ def _last_value(cell: Cell) -> Any:
 
 def _digest(packed: Any) -> bytes:
     return digest_of(to_tagged(packed, "It", records=True))
+
+
+def _state_of(value: Any) -> bytes | None:
+    """None for what cannot be edited, and for what has been edited so that it cannot cross."""
+    try:
+        return None if isinstance(value, str | bytes | int | float) else _digest(_pack(value))
+    except (CellhostError, RecursionError):
+        return None
 
 
 def _fields_of(value: Any) -> Any:

@@ -164,6 +164,25 @@ def test_an_edit_that_cannot_reach_the_program_is_named_and_overwrites_nothing(r
     assert all(f"Edits to {name} last only for this run" in agent.model.read for name in ("rows", "log"))
 
 
+def test_a_tools_edit_to_its_argument_is_not_lost_in_silence(runtime):
+    @tool
+    def add(cart: list, skus: list) -> None:
+        """Fills a cart.
+
+        Args:
+            cart: The cart.
+            skus: The articles.
+        """
+        cart.extend(skus)
+
+    agent = agent_of(Executor(runtime), "add(cart, ['mug']); 1 / 0", "final_answer(add(cart, ['mug']))", tools=[add])
+    with pytest.warns(UserWarning, match="add changed its argument cart"):
+        agent.run("go", additional_args={"cart": ["tea"]})
+    failed, last = steps(agent)
+    for told in (str(failed.error), last.observations):
+        assert "add changed its argument cart" in told and "argument skus" not in told
+
+
 def test_a_rule_that_names_no_tool_is_refused(runtime):
     with pytest.raises(cellhost.CellhostError, match='no tool "prices"'):
         agent_of(Executor(runtime, policy={"prices": "ask"}), tools=[price]).run("Go.")
