@@ -339,6 +339,14 @@ def test_undo_and_redo_move_variables_and_files(notebook):
     assert (after.value, after.text("stderr")) == ("[1, 2]", "")
 
 
+def test_undo_takes_a_comment_and_counts_no_cell_that_could_not_run(notebook):
+    for code in ("count = 1", "count = 2", "# a note"):
+        notebook.run(code)
+    assert notebook.run("count = = 3").reply["ename"] == "SyntaxError"
+    notebook.run("# back\n%undo # oops")
+    assert notebook.run("count").value == "1"
+
+
 def test_undo_says_what_it_left(notebook):
     cell = notebook.start(f"write('draft.txt', 'the cell'); {PAY}")
     notebook.prompt()

@@ -9,6 +9,7 @@ import platform
 import re
 import signal
 import sys
+import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from .._session import AsyncSession
 from ..types import Approval, Gate
 from ._outputs import Content, Outputs
 from ._prompts import Prompts
-from ._undo import JUPYTER_FILES, NOTEBOOKS, describe, is_command, run_command
+from ._undo import JUPYTER_FILES, NOTEBOOKS, describe, is_command, run_command, syntax_error_in, without_comments
 
 # Streams are sent whole as they come. This bounds the last value, and the text among which displays can be placed.
 MAX_OUTPUT_BYTES = 2**20
@@ -126,7 +127,7 @@ class CellhostKernel(Kernel):
         self._execution = Execution(outputs, Prompts(ask if allow_stdin else None))
         try:
             # Front ends send empty code to learn the count, which must not become the cell that `%undo` takes back.
-            failure = await self._execute(code, self._execution) if code.strip() else None
+            failure = await self._execute(code, self._execution) if without_comments(code) else None
         except CellhostError as error:
             failure = _failure("CellhostError", await self._explain(error))
         finally:
@@ -166,6 +167,10 @@ class CellhostKernel(Kernel):
             self._told.update(undo.notices)
             outputs.write("stdout", describe(undo))
             return None
+
+        if error := syntax_error_in(code):
+            lines = "".join(traceback.format_exception_only(error)).splitlines()
+            return {**_failure(type(error).__name__, error.msg), "traceback": lines}
 
         stopping = asyncio.create_task(_stop_when(execution.interrupted, session))
         try:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -36,8 +38,27 @@ def is_command(code: str) -> bool:
     return re.search(r"^\s*get_ipython\(\)\.run_line_magic\('(undo|redo)'", python, re.MULTILINE) is not None
 
 
+def without_comments(code: str) -> str:
+    """Only for a command, or to see whether there is any code: it does not know strings."""
+    return re.sub(r"#[^\r\n]*", "", code).strip()
+
+
+def syntax_error_in(code: str) -> SyntaxError | None:
+    """A cell that cannot start must not become the one that `%undo` takes back. Magics are for the session to judge."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(TransformerManager().transform_cell(code), "<cell>")
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError):
+        pass
+    return None
+
+
 async def run_command(session: AsyncSession, code: str) -> Undo:
-    if "\n" in code.strip():
+    code = without_comments(code)
+    if "\n" in code:
         raise CellhostError("invalid_argument", "%undo or %redo must be alone in its cell. Nothing was run.")
     name, *words = code.split()
     line = "".join(f" {word}" for word in words)
