@@ -10,7 +10,7 @@ import { uninterrupted } from "./interrupts.ts";
 import { toJson } from "./json.ts";
 import { describeValue } from "./last-value.ts";
 import { lookUp, takeResultAssigned, watchResult } from "./namespace.ts";
-import { takeNotices } from "./notices.ts";
+import { takeFailures, takeNotices } from "./notices.ts";
 import { beginValues, endValues } from "./recorded.ts";
 import { afterAgentCell, beforeAgentCell } from "./rlm.ts";
 import { asWorkOf, disownEarlierWork, type Ending, type RunningCell, running } from "./running.ts";
@@ -83,6 +83,7 @@ export function reportCell(): void {
       ...ending,
       ...result,
       notices: [...takeNotices(), ...notices],
+      failed: takeFailures(),
       displays: cell.displays,
       variables: variables(names.slice(0, MAX_LISTED_VARIABLES)),
       moreVariables: Math.max(0, names.length - MAX_LISTED_VARIABLES),

@@ -31,8 +31,7 @@ export function isWithinReach(name: string, file: string, further: string[] = []
 /** A file from which Node will find a package that `install_packages` brought. */
 export function installedBase(packages: string, name: string, code: string): string {
   if (existsSync(join(packages, "node", "node_modules", name))) return join(packages, "node", "index.js");
-  const message = `Cannot find package '${name}'. Install it with: await install_packages([${JSON.stringify(name)}])`;
-  throw Object.assign(new Error(message), { code });
+  throw Object.assign(new Error(`Cannot find package '${name}'.`), { code });
 }
 
 /** The files that TypeScript's conventions let a relative specifier stand for. */

@@ -8,7 +8,7 @@ import type { Readable } from "node:stream";
 import { Buffer, clearTimeout, delay, never, nextTurn, process, setTimeout } from "./builtins.ts";
 import { signal, signalSession } from "./jobs/folder.ts";
 import { adoptJob, type Job, startJob } from "./jobs/job.ts";
-import { notify } from "./notices.ts";
+import { noteFailure } from "./notices.ts";
 import { running } from "./running.ts";
 import { type ShellResult, shellResult } from "./shell-result.ts";
 
@@ -16,7 +16,6 @@ import { type ShellResult, shellResult } from "./shell-result.ts";
 const KEPT_BYTES = 4 << 20;
 /** Once the shell has gone, what it started has this long to end before it becomes a job. */
 const LINGER_MS = 200;
-const INSTALLS = /\b(pip[\d.]*|npm|pnpm|yarn)\s+(install|i|add)\b/;
 
 export interface ShellOptions {
   cwd?: string | null;
@@ -80,9 +79,7 @@ export async function runShell(command: string, options: ShellOptions): Promise<
     const message = `The command timed out after ${timeout} s and was killed.${output && ` Its output so far:\n${output}`}`;
     throw Object.assign(new Error(message), { name: "TimeoutError", stdout, stderr });
   }
-  if (code && (INSTALLS.test(command) || /^npm .* EAI_AGAIN$/m.test(stdout + stderr))) {
-    notify('An installer has no network in the sandbox by default. Use await install_packages(["name"]).');
-  }
+  if (code) noteFailure(command, stdout.slice(-1000) + stderr.slice(-1000));
   return shellResult({ stdout, stderr, returncode: code ?? 128 + constants.signals[signalName] });
 }
 

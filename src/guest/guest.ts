@@ -38,6 +38,7 @@ interface Pending extends Listeners {
 /** The sandbox that a guest was started in, and what it got there. */
 export interface Confined extends Pick<Confinement, "python" | "grants"> {
   sandbox: Sandbox;
+  workspace: string;
   interpreter: Interpreter;
 }
 

@@ -122,7 +122,13 @@ async function spawnGuest(
       preload: context.preload(language),
       memoryMb: limits.memoryMb,
     };
-    const confined = { sandbox: context.sandbox, interpreter, python: confinement.python, grants: confinement.grants };
+    const confined = {
+      sandbox: context.sandbox,
+      workspace,
+      interpreter,
+      python: confinement.python,
+      grants: confinement.grants,
+    };
     return new Guest(new GuestProcess(job, options, fifos, release), hello, confined);
   } catch (error) {
     await release();

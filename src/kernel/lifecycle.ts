@@ -11,6 +11,7 @@ import { languageOf } from "../languages/index.ts";
 import { restoreFirst } from "../states/restore.ts";
 import { type Interpreter, States, type StatesOptions } from "../states/states.ts";
 import type { Stored } from "../states/store.ts";
+import type { HintAccess } from "./hints.ts";
 import type { LiveSession, LiveSessions } from "./live-sessions.ts";
 import { SessionOutput } from "./output/session-output.ts";
 
@@ -18,11 +19,7 @@ export interface KernelOptions extends StatesOptions {
   language: Language;
   launch: Launch;
   /** Absent if every guest gets the same sandbox. */
-  access?: {
-    /** Whether the session has been granted more than this guest's sandbox gives. */
-    isOutgrown(guest: Guest): boolean;
-    clear(): Promise<void>;
-  };
+  access?: HintAccess & { clear(): Promise<void> };
   limits: Limits;
   /** A named session competes with these others for a process. */
   named?: StatesOptions["named"] & { liveSessions: LiveSessions };

@@ -11,6 +11,7 @@ import { Clocks } from "./clocks.ts";
 import { type CommandRan, type CommandSpec, neverStarted, runCommand } from "./command.ts";
 import { type CellSpec, type Executed, execute, UNLOAD } from "./execute.ts";
 import { goTo } from "./go-to.ts";
+import { Hints } from "./hints.ts";
 import { neverRan, type Query, type Ran, type RewindableKernel, unloaded } from "./kernel.ts";
 import { type CellActivity, type KernelOptions, Lifecycle } from "./lifecycle.ts";
 import { NoRoom } from "./live-sessions.ts";
@@ -21,6 +22,7 @@ import { takeReport } from "./report.ts";
 export class LocalKernel implements RewindableKernel {
   readonly #options: KernelOptions;
   readonly #life: Lifecycle;
+  readonly #hints: Hints;
   #sent?: { toolNames?: string[][]; launches: number };
 
   static async open(options: KernelOptions): Promise<LocalKernel> {
@@ -38,6 +40,7 @@ export class LocalKernel implements RewindableKernel {
   private constructor(options: KernelOptions) {
     this.#options = options;
     this.#life = new Lifecycle(options);
+    this.#hints = new Hints(options.access);
   }
 
   get seed(): number {
@@ -143,12 +146,9 @@ export class LocalKernel implements RewindableKernel {
       attempt = await this.#attempt(guest, spec);
     }
 
-    const { variables, moreVariables, mapped, notices, ...report } = takeReport(
-      attempt,
-      spec,
-      this.#options.limits,
-      life.output,
-    );
+    const taken = takeReport(attempt, spec, this.#options.limits, life.output);
+    await this.#hints.addTo(taken, spec.code, guest);
+    const { variables, moreVariables, mapped, notices, failedCommands: _, ...report } = taken;
     if (spec.signal.reason === UNLOAD) {
       await life.states.save(guest).catch(life.states.checkpoints.report);
       await life.states.saveEarlier(guest);

@@ -16,6 +16,8 @@ export type Report = Pick<
   /** How many variables there are beyond those listed. */
   moreVariables?: number;
   mapped?: number[];
+  /** The last commands of `bash` that failed, which the cell may not have printed. */
+  failedCommands?: Record<"command" | "output", string>[];
 };
 
 /** As many maps as Linux lets a process have at once. */
@@ -66,7 +68,9 @@ function reportOf({ reply, stop }: Executed, cell: CellSpec, limits: Limits): Re
 }
 
 function parseReport(value: Json, maxBytes: number): Report {
-  const { repr, result, final, tagged, displays, error, notices, variables, moreVariables, mapped } = isObject(value)
+  const { repr, result, final, tagged, displays, error, notices, variables, moreVariables, mapped, failed } = isObject(
+    value,
+  )
     ? value
     : ({} as Record<string, Json>);
   const report: Report = {
@@ -79,6 +83,7 @@ function parseReport(value: Json, maxBytes: number): Report {
   if (final !== undefined) report.final = final;
   if (isObject(tagged)) report.tagged = { result: tagged.result, final: tagged.final };
   if (error) report.error = parseError(error, Math.max(maxBytes, 1024));
+  if (failed) report.failedCommands = records(failed, ["command", "output"], 2000).slice(-5);
   if (variables) report.variables = records(variables, ["name", "type"]);
   if (Number.isSafeInteger(moreVariables) && Number(moreVariables) > 0) report.moreVariables = Number(moreVariables);
   if (Array.isArray(mapped)) report.mapped = mapped.slice(0, MAX_MAPPED).filter(isInode);

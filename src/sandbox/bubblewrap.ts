@@ -37,7 +37,7 @@ async function wrap(bwrap: string, plan: Plan): Promise<Wrapping> {
   return { prefix, cachesAt: CACHES_AT, env: proxyEnvironment(BRIDGE_PORT), close: proxy.close };
 }
 
-function mounts({ read, write, links, pinned, unpinned = [], caches }: Plan): string[] {
+function mounts({ workspace, read, write, links, pinned, unpinned = [], caches }: Plan): string[] {
   const bound = [...read, ...write];
   const needed = links.filter((link) => !isWithin(link.path, [...bound, "/proc", "/dev"]));
   // /tmp is private and writable. The folders above a workspace in it are not, or a write there would seem to succeed.
@@ -46,7 +46,12 @@ function mounts({ read, write, links, pinned, unpinned = [], caches }: Plan): st
     ...["/tmp", ...scaffolding].flatMap((path) => ["--tmpfs", path]),
     ...[...new Map(needed.map((link) => [link.path, link.target]))].flatMap(([path, to]) => ["--symlink", to, path]),
     ...read.flatMap((path) => ["--ro-bind-try", path, path]),
-    ...[...write, ...holders(pinned, write)].flatMap((path) => ["--bind", path, path]),
+    // The workspace is held too, since the folder above it may be writable.
+    ...[...write, ...holders([...pinned, join(workspace, ".cellhost")], write)].flatMap((path) => [
+      "--bind",
+      path,
+      path,
+    ]),
     // Sorted, so that what lies inside is mounted later.
     ...[...pinned, ...unpinned]
       .sort()

@@ -21,7 +21,8 @@ export function guestEnvironment({ interpreter, workspace, tempDir, confined }: 
   const rest = confined?.path ?? (process.env.PATH ?? SYSTEM_PATH).split(delimiter);
   const first = isFoundAnyway(interpreter.executable, rest) ? [] : [dirname(interpreter.executable)];
   return {
-    PATH: [...new Set([...(confined?.shims ?? []), ...first, scripts, ...rest])].join(delimiter),
+    // An installed package takes the place of the environment's, so its programs must too.
+    PATH: [...new Set([...(confined?.shims ?? []), scripts, ...first, ...rest])].join(delimiter),
     HOME: confined ? tempDir : homedir(),
     TMPDIR: tempDir,
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",

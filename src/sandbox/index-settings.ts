@@ -8,6 +8,8 @@ export interface IndexSettings {
   /** The files that hold them, and the certificates and folders that they name. */
   read: string[];
   namesIndex: boolean;
+  /** The hosts, with any port, of the URLs in them. */
+  hosts: string[];
 }
 
 type Manager = "pip" | "uv" | "npm";
@@ -36,6 +38,7 @@ export function indexSettings(manager: Manager, writable: string[]): IndexSettin
   return {
     env: Object.fromEntries(variables),
     read: [...files, ...[...named, join(homedir(), ".netrc")].filter(usable)],
+    hosts: [...all.matchAll(/https?:\/\/(?:[^\s/@]*@)?([^\s/"']+)/g)].map((match) => String(match[1]).toLowerCase()),
     namesIndex: /^[^#;=\n]*index/im.test(all),
   };
 }

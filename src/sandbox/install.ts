@@ -1,8 +1,9 @@
 // Installs in two confined steps. The download has the network and the user's credentials, and cannot see the
 // workspace. The move into the workspace has neither.
+import { randomUUID } from "node:crypto";
 import { mkdir, realpath, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { packageFile } from "../files/package-files.ts";
 import { isChangeable } from "../files/paths.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
@@ -11,6 +12,7 @@ import { describeExit } from "../process/supervisor.ts";
 import { packagesOf, SYSTEM_PATH } from "./environment.ts";
 import { describePython, type Interpreter } from "./installation.ts";
 import { type Installer, nodeInstaller, pythonInstaller } from "./installers.ts";
+import type { Project } from "./project/read.ts";
 import type { ConfineRequest, Sandbox } from "./sandbox.ts";
 
 const MAX_OUTPUT_CHARS = 262_144;
@@ -23,6 +25,8 @@ export interface Installation {
   interpreter: Interpreter;
   workspace: string;
   names: string[];
+  /** The project that lists those names. */
+  project?: Project;
   signal: AbortSignal;
 }
 
@@ -33,57 +37,79 @@ interface Phase extends Partial<Pick<ConfineRequest, "read" | "network">> {
   env?: Record<string, string>;
 }
 
-/** Whether the session surely has all that is asked for. It uses no network. */
-export function isSatisfied(job: Installation): Promise<boolean> {
-  const { interpreter, workspace, names } = job;
-  return inScratch(async (folder) => {
-    const answer =
-      interpreter.language === "node"
-        ? await helperStep(
-            job,
-            safePython(job),
-            folder,
-            [],
-            ["has-node", workspace, packagesOf(interpreter, workspace), ...names],
-          )
-        : await helperStep(job, interpreter, folder, [], ["has-python", ...names]);
-    return answer.trim() === "yes";
-  });
+/** What an install came to. Each package has its version. */
+export interface Installed {
+  installed: string[];
+  /** The user's own packages in a project's `node_modules` that are not as the project asks. */
+  kept: string[];
 }
 
-/** Gives the packages that were added, each with its version. Throws with the installer's own words, having added none. */
-export function install(job: Installation): Promise<string[]> {
-  const { sandbox, interpreter, workspace, names } = job;
+/** Whether the session surely has all that is asked for. It uses no network. */
+export function isSatisfied(job: Installation): Promise<boolean> {
+  return inScratch(async (folder) => (await helper(job, "has", folder)).includes("yes"));
+}
+
+/** Throws with the installer's own words, having added nothing. Without `downloads` it only links a project's own code. */
+export function install(job: Installation, downloads = true): Promise<Installed> {
   return inScratch(async (folder) => {
     const [download, move] = [join(folder, "download"), join(folder, "move")];
     const stage = join(download, "stage");
     await Promise.all([mkdir(stage, { recursive: true }), mkdir(move)]);
-    const python = safePython(job);
-    const fetch = (runner: Interpreter, { name, argv, read, env }: Installer, ...more: string[]) => {
-      const step = { label: name, interpreter: runner, argv: [...argv, ...more, "--", ...names], read, env };
-      return run(job, { ...step, network: true }, download, stage);
-    };
-    const helper = async (runner: Interpreter, read: string[], ...args: string[]) => {
-      const output = await helperStep(job, runner, move, read, args);
-      return output.split("\n").filter((line) => /^[\w@][\w./-]*(==|@)\d[\w.!+-]*$/.test(line));
-    };
-    const target = packagesOf(interpreter, workspace);
-
-    if (interpreter.language === "node") {
-      await writeFile(join(stage, "package.json"), "{}");
-      await fetch(interpreter, nodeInstaller(interpreter, sandbox.writable));
-      return await helper(python, [stage], "add-node", stage, target);
-    }
-    // The session may have imported what it has, so those versions stay wherever the request allows.
-    const installer = pythonInstaller(python, interpreter.version, sandbox.writable);
-    const versions = join(download, "versions.txt");
-    await writeFile(versions, (await helper(interpreter, [], "list", ...names)).join("\n"));
-    await fetch(python, installer, "--constraint", "../versions.txt").catch((error) => {
-      if (!/constraint|conflict|unsatisfiable|no solution/i.test(String(error))) throw error;
-      return fetch(python, installer);
-    });
-    return await helper(interpreter, [stage], "add-python", stage, target);
+    const fetch: Fetch = (runner, { name, argv, read, env }, args) =>
+      run(
+        job,
+        { label: name, interpreter: runner, argv: [...argv, ...args], read, env, network: true },
+        download,
+        stage,
+      );
+    if (downloads && job.interpreter.language === "node") await downloadNode(job, stage, fetch);
+    else if (downloads) await downloadPython(job, download, fetch, () => helper(job, "list", move));
+    const lines = await helper(job, "add", move, stage);
+    const kept = lines.flatMap((line) => /^kept (\S+)$/.exec(line)?.[1] ?? []);
+    return { installed: lines.filter(isVersioned), kept: kept.filter(isVersioned) };
   });
+}
+
+type Fetch = (runner: Interpreter, installer: Installer, args: string[]) => Promise<unknown>;
+
+async function downloadNode({ interpreter, sandbox, names, project }: Installation, stage: string, fetch: Fetch) {
+  const installer = nodeInstaller(interpreter, sandbox.writable);
+  for (const [path, content] of Object.entries(project?.language === "node" ? project.files : { "package.json": {} })) {
+    await mkdir(dirname(join(stage, path)), { recursive: true });
+    await writeFile(join(stage, path), JSON.stringify(content));
+  }
+  // Shallow, so that each package carries its own dependencies and can be added to what is there already.
+  if (!project) return fetch(interpreter, installer, ["--install-strategy=shallow", "--", ...names]);
+  const whole = ["--install-strategy=hoisted", "--include=dev"];
+  // Other managers, and npm with a project's own settings, put up with peers that disagree.
+  return fetch(interpreter, installer, whole).catch((error) => {
+    if (!String(error).includes("ERESOLVE") && !String(error).includes("legacy-peer-deps")) throw error;
+    return fetch(interpreter, installer, [...whole, "--legacy-peer-deps"]);
+  });
+}
+
+async function downloadPython(job: Installation, folder: string, fetch: Fetch, list: () => Promise<string[]>) {
+  const { interpreter, sandbox, names, project } = job;
+  const python = safePython(job);
+  const installer = pythonInstaller(python, interpreter.version, sandbox.writable);
+  const requirements = project?.language === "python" ? project.requirements : undefined;
+  if (requirements) await writeFile(join(folder, "requirements.txt"), requirements.join("\n"));
+  const wanted = requirements ? ["--requirement", "../requirements.txt"] : ["--", ...names];
+  const within = async (versions: string[]) => {
+    await writeFile(join(folder, "versions.txt"), versions.join("\n"));
+    return fetch(python, installer, ["--constraint", "../versions.txt", ...wanted]);
+  };
+  if (project?.locked.length || requirements?.some((line) => line.includes("--hash=")))
+    return within(project?.locked ?? []);
+  // The session may have imported what it has, so those versions stay wherever the request allows.
+  return within((await list()).filter(isVersioned)).catch((error) => {
+    if (!/constraint|conflict|unsatisfiable|no solution/i.test(String(error))) throw error;
+    return fetch(python, installer, wanted);
+  });
+}
+
+function isVersioned(line: string): boolean {
+  return /^[\w@][\w./-]*(==|@)\d[\w.!+-]*$/.test(line);
 }
 
 async function inScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
@@ -91,9 +117,25 @@ async function inScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
   return work(folder).finally(() => removeScratch(folder));
 }
 
-function helperStep(job: Installation, runner: Interpreter, folder: string, read: string[], args: string[]) {
-  const argv = [runner.executable, "-B", packageFile("guests/python/installer/main.py"), ...args];
-  return run(job, { label: "Adding the packages", interpreter: runner, argv, read }, folder, folder);
+/** Runs a step of guests/python/installer/main.py, and gives its lines. */
+async function helper(
+  job: Installation,
+  step: "has" | "list" | "add",
+  folder: string,
+  stage?: string,
+): Promise<string[]> {
+  const { interpreter, workspace, names, project } = job;
+  const { language } = interpreter;
+  const runner = language === "node" ? safePython(job) : interpreter;
+  // The workspace's own code may have run in this folder, and left a link under any name that it could foresee.
+  const file = join(folder, `${randomUUID()}.json`);
+  await writeFile(
+    file,
+    JSON.stringify({ language, names, project, workspace, stage, target: packagesOf(interpreter, workspace) }),
+  );
+  const argv = [runner.executable, "-B", packageFile("guests/python/installer/main.py"), step, file];
+  const phase = { label: "Adding the packages", interpreter: runner, argv, read: stage ? [stage] : [] };
+  return (await run(job, phase, folder, folder)).split("\n");
 }
 
 /** The installation behind the session's Python if no cell can change it, else the supervisor's. */

@@ -54,8 +54,7 @@ export function nodeInstaller(node: Interpreter, writable: string[]): Installer 
     (path) => basename(path) === "npm-cli.js" && !isChangeable(path, writable),
   );
   if (!npm) throw new CellhostError("unavailable", "npm was not found. Install it outside the workspace.");
-  // Shallow, so that each package carries its own dependencies and can be added to what is there already.
-  const options = ["--install-strategy=shallow", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"];
+  const options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"];
   const argv = [node.base, npm, "install", ...options, "--cache=../cache", "--git=false", "--no-global", "--save"];
   return installer("npm", argv, [dirname(dirname(npm))], indexSettings("npm", writable));
 }

@@ -49,7 +49,7 @@ export interface Confinement {
   landlock?: string[];
   env: Record<string, string>;
   /** Absent without a sandbox. */
-  grants?: Grants;
+  grants?: Grants & { network: boolean | string[] };
   release(): void;
 }
 
@@ -126,7 +126,7 @@ export async function createSandbox(
     return {
       ...wrapping,
       python: plan.python,
-      grants: granted,
+      grants: { ...granted, network: plan.network },
       env: { ...base, ...offline, ...builds, ...(caches && cacheEnvironment(kept)), ...env, ...given },
       release,
     };

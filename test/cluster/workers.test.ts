@@ -81,7 +81,8 @@ test("the worker's sandbox, limits, toolbox and workspaces stand, whatever the c
   expect(hog.error?.message).toContain("200");
   expect((await session.run('greet("ann")')).repr).toBe("'hi ann'");
   expect(await runtime.instructions()).toContain("greet");
-  expect((await session.run('install_packages(["rich"])')).error?.message).toContain("not available");
+  for (const code of ['install_packages(["rich"])', "request_access(network=True)", "open_port(8000)"])
+    expect((await session.run(code)).error?.message).toContain("not available");
   const others = [users, join(users, "link")].map((workspace) =>
     runtime.open({ workspace }).catch((error) => error.message),
   );

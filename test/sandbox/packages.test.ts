@@ -1,4 +1,5 @@
 import { execFile, execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import {
   existsSync,
   mkdirSync,
@@ -15,7 +16,7 @@ import { promisify } from "node:util";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { describePython } from "../../src/sandbox/installation.ts";
 import { pythonInstaller } from "../../src/sandbox/installers.ts";
-import { dataPython, scratch } from "../support/machine.ts";
+import { dataPython, root, scratch } from "../support/machine.ts";
 import { openSession } from "../support/session.ts";
 import { BACKENDS, lacking, put, serve } from "./support.ts";
 
@@ -79,7 +80,7 @@ async function npmRegistry() {
   const registry = await serve(({ url = "", headers }, response) => {
     const name = url.slice(1);
     if (headers.authorization !== `Bearer ${PASSWORD}`) return response.writeHead(401).end();
-    if (name.endsWith(".tgz")) return response.end(readFileSync(join(folder, name)));
+    if (name.endsWith(".tgz")) return response.end(readFileSync(join(folder, name.replace(/\/-\/.*/, ".tgz"))));
     if (!manifests[name]) return response.writeHead(404).end();
     const version = {
       name,
@@ -259,6 +260,91 @@ test("an install outlasts the cell's time limit, and one that is interrupted lea
   await vi.waitFor(() => expect(String(readdirSync(packages))).not.toContain(".new"), { timeout: 30_000 });
   const modules = readdirSync(packages, { recursive: true }).filter((path) => /many\/m\d+\.py$/.test(String(path)));
   expect([0, 600]).toContain(modules.length);
+});
+
+test.for([
+  ["uv", "bubblewrap"],
+  ["pip", "landlock"],
+] as const)(
+  "%s under %s installs a project at its locked versions, and its own code is imported from where it is",
+  async ([installer, backend], context) => {
+    context.skip(...lacking(backend));
+    const { options, asked } = await pythonIndex(installer);
+    const write = (path, text) => put(join(options.workspace, path), text);
+    write(
+      "pyproject.toml",
+      `[project]\nname = "shop"\nversion = "3.1"\ndependencies = ["till", "far @ git+https://example.test/far"]\nscripts.shop = "shop:main"\n[dependency-groups]\ndev = ["top"]`,
+    );
+    write("uv.lock", '[[package]]\nname = "tiny"\nversion = "1.0"\nsource = { registry = "https://pypi.org/simple" }');
+    write("src/shop/__init__.py", "import till, tiny\ndef main(): print(tiny.VERSION)");
+    write(
+      "libs/till/pyproject.toml",
+      '[tool.poetry]\nname = "till"\ndependencies = { python = "^3.10", tiny = "^1.0" }',
+    );
+    write("libs/till/till.py", "");
+    const approve = vi.fn(() => true);
+    const session = await openSession("python", { ...options, approve, sandbox: { backend } });
+    const cell = await session.run(`
+result = install_packages(from_file="pyproject.toml")
+import importlib.metadata, shop
+install_packages(from_file="pyproject.toml"), bash("shop").stdout, importlib.metadata.version("shop")`);
+    expect(cell.repr, cell.error?.message).toBe("({'installed': []}, '1.0\\n', '3.1')");
+    expect(cell.result).toEqual({ installed: ["tiny==1.0", "top==1.0"] });
+    expect(cell.notices.join()).toContain("not installed: far @");
+    expect(approve.mock.calls.map(([gate]) => gate.args)).toMatchObject([
+      { names: ["tiny>=1.0,==1.*", "top"], locked: "tiny==1.0" },
+    ]);
+    expect(asked.join()).not.toMatch(/till|shop|far/);
+  },
+);
+
+test("a project's file cannot choose an index, lead out of the workspace, or change after it was shown", async () => {
+  const { folder, options, asked } = await pythonIndex("uv");
+  const file = join(options.workspace, "requirements.txt");
+  const approve = vi.fn(() => Boolean(put(file, "top")));
+  const session = await openSession("python", { ...options, approve });
+  symlinkSync(put(join(folder, "secret.txt"), "canary"), join(options.workspace, "link.txt"));
+  for (const [text, refusal] of [
+    ["--extra-index-url http://127.0.0.1:9/simple\ntiny", "only the user's own settings"],
+    ["-r link.txt", "not a file in the workspace"],
+    ["tiny", "has changed since it was shown"],
+  ]) {
+    put(file, text);
+    expect((await session.run('install_packages(from_file="requirements.txt")')).error?.message).toContain(refusal);
+  }
+  expect([approve.mock.calls.length, asked]).toEqual([1, []]);
+});
+
+test("npm installs a project's tree from the user's registry alone, links its workspaces, and runs no script", async () => {
+  const [options, elsewhere] = [await npmRegistry(), await serve()];
+  const write = (path, value) => put(join(options.workspace, path), JSON.stringify(value));
+  const dependencies = { "@shop/till": "^9", far: `${elsewhere.url}/far.tgz` };
+  write("package.json", { name: "shop", workspaces: ["libs/*"], dependencies, scripts: { prepare: "touch ran" } });
+  write("libs/till/package.json", { name: "@shop/till", version: "1.0.0", dependencies: { top: "1" } });
+  put(join(options.workspace, "libs/till/index.js"), 'exports.n = require("top").n');
+  const top = { version: "1.0.0", dependencies: { tiny: "1", far: dependencies.far } };
+  const digest = createHash("sha512")
+    .update(readFileSync(join(options.workspace, "../tiny.tgz")))
+    .digest("base64");
+  const tiny = { version: "1.0.0", resolved: `${elsewhere.url}/tiny/-/tiny-1.0.0.tgz`, integrity: `sha512-${digest}` };
+  write("package-lock.json", { lockfileVersion: 3, packages: { "node_modules/top": top, "node_modules/tiny": tiny } });
+  // An earlier install's package is replaced.
+  write("node_modules/tiny/package.json", { version: "0.1.0" });
+  const ledger = readFileSync(join(root, "test/fixtures/formats/node-modules-ledger-1.json"), "utf8");
+  put(join(options.workspace, "node_modules/.cellhost.json"), ledger);
+  const approve = vi.fn(() => true);
+  const session = await openSession("javascript", { ...options, approve });
+  const install = 'result = await install_packages({ from_file: "package.json" })';
+  const cell = await session.run(install);
+  expect(cell.result, cell.error?.message).toEqual({ installed: ["tiny@1.0.0", "top@1.0.0"] });
+  expect((await session.run(`${install}; (await bash("node -p 'require(\\"@shop/till\\").n'")).stdout`)).repr).toBe(
+    "'42\\n'",
+  );
+  expect(approve.mock.calls.map(([gate]) => gate.args)).toMatchObject([
+    { names: ["top@1"], locked: "top@1.0.0, tiny@1.0.0" },
+  ]);
+  expect([elsewhere.asked, readdirSync(options.workspace, { recursive: false }).includes("ran")]).toEqual([[], false]);
+  expect(existsSync(join(options.workspace, "node_modules/top/ran"))).toBe(false);
 });
 
 test("nothing is downloaded unless a person agrees", async () => {

@@ -6,6 +6,7 @@ import { Buffer } from "../builtins.ts";
 import { notify } from "../notices.ts";
 import { writeAll } from "../output.ts";
 import { callersCell } from "../running.ts";
+import { drawPdf } from "./pdf-pages.ts";
 
 const MAX_CELL_CHARACTERS = 64 * 2 ** 20;
 const TOO_MUCH = "A cell can display up to 64 MB. Write the rest to files.";
@@ -16,13 +17,14 @@ const IMAGES = {
   "image/webp": /^RIFF.{4}WEBP/s,
 };
 const IMAGE_PATH = /^[^\n\0<]{1,1000}\.(png|jpe?g|gif|webp|svg)$/i;
+const PDF_PATH = /^[^\n\0<]{1,1000}\.pdf$/i;
 const STDOUT = fstatSync(1).ino;
 
 let marks = 0;
 
-/** Shows an image, an image file, an MCP image, SVG, HTML or `{ mimeType, data }`. Any other value is printed. */
+/** Shows an image, an image file or a PDF, an MCP image, SVG, HTML or `{ mimeType, data }`. Any other value is printed. */
 export function display(...values: unknown[]): void {
-  for (const value of values.flatMap(blocksOf)) {
+  for (const value of values.flatMap(pagesOf).flatMap(blocksOf)) {
     const shown = toDisplay(value);
     if (!shown) {
       writeAll(1, `${typeof value === "string" ? value : inspect(value)}\n`);
@@ -36,6 +38,11 @@ export function display(...values: unknown[]): void {
     // The host takes the mark out of stdout, so it must not go anywhere else.
     if (fstatSync(1).ino === STDOUT) writeAll(1, `\x1b_cellhost-display:${marks}\x1b\\`);
   }
+}
+
+function pagesOf(value: unknown): unknown[] {
+  const pages = typeof value === "string" && PDF_PATH.test(value) ? drawPdf(value) : [];
+  return pages.length > 0 ? pages : [value];
 }
 
 /** An MCP result or list of blocks that holds an image is shown block by block. */

@@ -19,9 +19,9 @@ export function installGiven({ functions, packages }: Hello): void {
     give(name, Object.defineProperty(ask, "name", { value: name }));
   }
   async function install_packages(...args: unknown[]): Promise<unknown> {
-    const request = nameArguments("install_packages", ["names"], args);
+    const request = nameArguments("install_packages", ["names", "from_file"], args);
     const installed = await callHost("install_packages", request);
-    linkPackages(packages, request.names);
+    if (request.names) linkPackages(packages, request.names);
     return installed;
   }
   const own = {

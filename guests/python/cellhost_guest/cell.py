@@ -95,6 +95,8 @@ def run(step: int, code: str, announce: Callable[[], None]) -> Frame:
         report["notices"].append(f"A figure could not be drawn: {error}")
     report["displays"] = displays.take()
     report["notices"] += notices.take()
+    if failed := notices.take_failures():
+        report["failed"] = failed
     names = variables.names()
     report["variables"] = variables.describe(names[:MAX_VARIABLES])
     report["moreVariables"] = max(0, len(names) - MAX_VARIABLES)

@@ -11,6 +11,7 @@ from importlib import import_module, machinery
 from importlib.machinery import BuiltinImporter, FileFinder, ModuleSpec, PathFinder
 from types import ModuleType
 
+from . import notices
 from .calls import Tools
 
 TYPE_CHECKING = False
@@ -47,6 +48,23 @@ def refresh() -> None:
     """Lets the next import see what was edited or installed a moment ago."""
     sys.path_importer_cache.pop(_packages, None)
     unchanged.clear()
+    if os.access(listing := f"{_packages}/cellhost-projects.txt", os.F_OK):
+        with suppress(OSError, ValueError), open(listing) as file:
+            for line in file.read().splitlines():
+                _add_project(os.path.normpath(os.path.join(workspace, line)))
+
+
+def _add_project(root: str) -> None:
+    """Puts the code of a project that `install_packages` has read ahead of any installed copy of it."""
+    if not isinstance(sys.path_importer_cache.get(root), _WorkspaceFinder):
+        sys.path_importer_cache.pop(root, None)
+    if root in sys.path:
+        return
+    sys.path.insert(sys.path.index(_packages), root)
+    for name in os.listdir(root):
+        file = getattr(sys.modules.get(name.removesuffix(".py")), "__file__", None)
+        if file and "-packages" in file:
+            notices.add(f"`{name}` was already imported from {file}. Cells get the project's own after a reset.")
 
 
 def after_install() -> None:

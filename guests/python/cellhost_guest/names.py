@@ -85,12 +85,15 @@ def set_global_tools(tools: dict[str, Any] | None) -> None:
         given[name] = calls.GlobalTool(name, tool["path"], tool["parameters"])
 
 
-def install_packages(*more: str, names: list[str] | str | None = None) -> Any:
+def install_packages(*more: str, names: list[str] | str | None = None, from_file: os.PathLike[str] | str = "") -> Any:
     """Installs packages from PyPI for this workspace, after a person has agreed."""
     asked = [*more, names] if names else more
     flat = [name for entry in asked for name in ([entry] if isinstance(entry, str) else entry)]
+    args: dict[str, object] = {"names": flat} if flat or not from_file else {}
+    if from_file:
+        args["from_file"] = os.path.abspath(from_file)
     try:
-        return calls.call(["install_packages"], {"names": flat}, is_global=True)
+        return calls.call(["install_packages"], args, is_global=True)
     finally:
         imports.after_install()
 

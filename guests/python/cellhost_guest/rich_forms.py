@@ -35,6 +35,7 @@ SIGNATURES = {
     "image/svg+xml": rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].{0,2000}?)?<svg[\s>]",
 }
 _IMAGE_PATH = re.compile(r"[^\n\0]{1,1000}\.(png|jpe?g|gif|webp|svg)", re.IGNORECASE)
+_PDF_PATH = re.compile(r"[^\n\0]{1,1000}\.pdf", re.IGNORECASE)
 _EMPTY_REPR = re.compile(r"<[\w.<>]+( object)?( at 0x[0-9a-f]+)?>")
 
 _displaying: set[int] = set()
@@ -50,6 +51,10 @@ class Form(NamedTuple):
 def displayed(value: Any) -> list[Form]:
     """What `display` makes of a value."""
     if isinstance(value, str | os.PathLike):
+        if _PDF_PATH.fullmatch(path := os.fsdecode(value)):
+            from .pdf_pages import draw
+
+            return [Form("image/png", page) for page in draw(path)] or [Form(text=path)]
         return [_image_file(os.fsdecode(value)) or Form(text=value if isinstance(value, str) else repr(value))]
     if figure := figures.behind(value):
         image = figures.draw(figure)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, TextIO
 
-from . import hints, jobs, notices
+from . import jobs, notices
 from .interrupts import interrupts
 from .job_keeper import exit_code, is_alive, signal_session
 
@@ -77,8 +77,8 @@ def run_shell(
         error = TimeoutError(f"The command timed out after {timeout} s and was killed.{so_far}")
         vars(error).update(stdout=stdout, stderr=stderr)
         raise error
-    if shell.returncode and hints.INSTALLS.search(command):
-        notices.add(hints.NO_NETWORK)
+    if shell.returncode:
+        notices.add_failure(command, stdout[-1000:] + stderr[-1000:])
     return ShellResult(stdout=stdout, stderr=stderr, returncode=exit_code(shell.returncode))
 
 

@@ -53,10 +53,11 @@ def link_or_copy(source: str, copy: str) -> None:
         shutil.copy2(source, copy)
 
 
-def add_python(stage: Path, target: Path) -> Iterator[str]:
+def add_python(stage: Path, target: Path, own: list[str]) -> Iterator[str]:
+    """`own` names the workspace's projects, which an index's package must not stand in for."""
     present, ours = by_name(sys.path), by_name([str(target)])
     for name, new in by_name([str(stage)]).items():
-        if name in present and present[name].version == new.version:
+        if name in own or (name in present and present[name].version == new.version):
             continue
         if name in ours:
             for file in list(files_of(ours[name])):

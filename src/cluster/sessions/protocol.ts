@@ -115,7 +115,11 @@ export interface SessionMethods {
   mark(name: string): Promise<void>;
   log(spec: LogAppend): Promise<void>;
   /** Does one part of a call of `install_packages`, whose gate and record are the caller's. */
-  install(spec: { part: "check" | "skipsApproval" | "invoke"; args: JsonObject; callId: string }): Promise<unknown>;
+  install(spec: {
+    part: "check" | "settle" | "skipsApproval" | "invoke";
+    args: JsonObject;
+    callId: string;
+  }): Promise<unknown>;
   /** The caller has the result of this step, so a checkpoint may hold it. */
   received(step: number): void;
   interrupt(): void;

@@ -124,12 +124,13 @@ function cellLogOf(kernel: RemoteKernel): CellLog {
 function installersOf(kernel: RemoteKernel): Tool[] {
   const { installer } = kernel.opened ?? {};
   if (!installer) return [];
-  const ask = (part: "check" | "skipsApproval" | "invoke", args: JsonObject, callId = "") =>
+  const ask = (part: "check" | "settle" | "skipsApproval" | "invoke", args: JsonObject, callId = "") =>
     kernel.outOfTurn((worker) => worker.request("install", { part, args, callId }));
   return [
     {
       ...installer,
       check: (args) => ask("check", args as JsonObject) as Promise<string | undefined>,
+      settle: (args) => ask("settle", args) as ReturnType<NonNullable<Tool["settle"]>>,
       skipsApproval: async (args, callId) => (await ask("skipsApproval", args, callId)) === true,
       invoke: (args, { callId }) => ask("invoke", args, callId) as Promise<Outcome>,
     },

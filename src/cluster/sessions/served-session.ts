@@ -178,9 +178,12 @@ export class ServedSession implements SessionMethods {
     const [tool, signal] = [this.#installer, this.#cell?.stop.signal];
     if (!tool || !signal)
       throw new CellhostError("unavailable", "This worker does not install packages (cluster.installs).");
-    const problem = await tool.check?.(args);
+    // The rest of a project's arguments is for its gate, and is made anew from the file.
+    const isSettled = part !== "check" && args.from_file !== undefined;
+    const problem = await tool.check?.(isSettled ? { from_file: args.from_file ?? null } : args);
     if (part === "check") return problem;
     if (problem) throw new CellhostError("invalid_argument", problem);
+    if (part === "settle") return tool.settle?.(args);
     return part === "skipsApproval"
       ? tool.skipsApproval?.(args, callId)
       : tool.invoke(args, { signal, callId, raw: false });

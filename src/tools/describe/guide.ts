@@ -27,7 +27,7 @@ const WORDS = {
     caught: "raises",
     job: "job = bash(cmd, background=True)",
     access: 'read=[], write=[], network=[], reason=""',
-    install: "Installs from PyPI after approval. Use it in place of pip.",
+    install: 'Installs from PyPI after approval, in place of pip. For a project: from_file="pyproject.toml".',
   },
   javascript: {
     cells:
@@ -39,7 +39,8 @@ const WORDS = {
     caught: "throws",
     job: "const job = await bash(cmd, { background: true })",
     access: "{ read: [], write: [], network: [], reason }",
-    install: "Installs from npm after approval. Use it in place of npm, and import in a later cell.",
+    install:
+      'Installs from npm after approval, in place of npm. Import in a later cell. For a project: { from_file: "package.json" }.',
   },
 };
 
@@ -105,7 +106,7 @@ function functionSection(
           `${WORDS[family].job}: Outlasts the cell, with job.output(), ${wait}job.wait(seconds) and ${wait}job.stop(). jobs() lists them.`,
         ]
       : []),
-    "display(x): Shows a plot, a table, or the PNG or JPEG at a path.",
+    "display(x): Shows a plot, a table, or the PNG, JPEG or PDF at a path.",
     `${wait}read_output(id, offset, limit): Pages through output that was cut.`,
     "SHOW_VARS(): Lists the variables.",
     `${wait}help(name): Explains any function or tool.`,

@@ -86,7 +86,11 @@ def _system(command: str) -> None:
     if install := _PIP_INSTALL.match(command):
         rest = command[install.end() :]
         end = found.start() if (found := _AFTER_PACKAGES.search(rest)) else len(rest)
-        print(names.install_packages(*_packages(shlex.split(rest[:end]))))
+        packages, files = _requests(shlex.split(rest[:end]))
+        for file in files:
+            print(names.install_packages(from_file=file))
+        if packages or not files:
+            print(names.install_packages(*packages))
         for following in re.split(r"&&|;", rest[end:].partition(" #")[0], maxsplit=1)[1:]:
             _system(following.strip())
     elif code := _merged(command, echo=True).returncode:
@@ -99,16 +103,18 @@ def _merged(command: str, echo: bool) -> ShellResult:
     return result
 
 
-def _packages(words: list[str]) -> list[str]:
-    packages = []
+def _requests(words: list[str]) -> tuple[list[str], list[str]]:
+    """The packages that pip's arguments name, and the files that list more."""
+    packages, files = [], []
     rest = iter(words)
     for word in rest:
         if word in ("-r", "--requirement"):
-            with open(next(rest, ""), encoding="utf-8-sig") as file:
-                lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in file)
-                packages += filter(None, lines)
+            files.append(next(rest, ""))
         elif not _NEEDLESS_OPTION.fullmatch(word):
             packages.append(word)
     for option in (package for package in packages if package.startswith("-")):
-        raise UsageError(f"Packages are installed by name with install_packages, which has no option {option}.")
-    return packages
+        project = ' Use install_packages(from_file="pyproject.toml").' if option in ("-e", "--editable") else ""
+        raise UsageError(
+            f"Packages are installed by name with install_packages, which has no option {option}.{project}"
+        )
+    return packages, files
