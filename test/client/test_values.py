@@ -90,6 +90,7 @@ def test_arrays_cross_whole(both, source):
         "pd.DataFrame([[1, 'a'], [2, 'b']], columns=['x', 'x'], index=[5, 5]).astype(object)",
         "pd.DataFrame({'c': pd.Categorical(['b', None], ['b', 'a'], ordered=True), 'cut': pd.cut([1, 5], 2)})",
         "pd.DataFrame({k: pd.array([1, None], k) for k in ('Int8', 'Float64', 'boolean', 'int64[pyarrow]')})",
+        "pd.Series([decimal.Decimal('1.10'), None], dtype=pd.ArrowDtype(pa.decimal128(7, 2))).to_frame()",
         "pd.DataFrame({'s': pd.array(['a', None], 'string'), 'o': [decimal.Decimal('1.10'), (1, b'x')]})",
         "pd.DataFrame({'t': pd.date_range('2026-10-25', periods=4, freq='h', tz='Europe/Paris', unit='ns')})",
         "pd.DataFrame({'d': pd.to_timedelta([1, None], 's')}, pd.date_range('2027', periods=2, freq='W', tz='UTC'))",
@@ -102,7 +103,7 @@ def test_arrays_cross_whole(both, source):
 )
 def test_frames_cross_whole(both, source):
     check = "pd.testing.assert_frame_equal(got, made, check_exact=True, check_index_type=True)"
-    cross(both, f"import decimal, pandas as pd\nmade = {source}", check)
+    cross(both, f"import decimal, pandas as pd, pyarrow as pa\nmade = {source}", check)
 
 
 def test_series_scalars_and_polars_cross(both):

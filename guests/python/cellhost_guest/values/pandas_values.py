@@ -70,6 +70,9 @@ def _extension(array: Any) -> tuple[str, object]:
         return "zoned", [array.tz_convert(None).to_numpy(), pandas.Timestamp("2000", tz=dtype.tz).to_pydatetime()]
     if isinstance(dtype, pandas.ArrowDtype) and dtype.name == "string[pyarrow]":
         return "arrowStrings", array.to_numpy(object, na_value=None).tolist()
+    if isinstance(dtype, pandas.ArrowDtype) and dtype.name.startswith("decimal"):
+        kind = dtype.pyarrow_dtype
+        return "arrowDecimals", [kind.bit_width, kind.precision, kind.scale, array.__arrow_array__().to_pylist()]
     try:
         pandas.api.types.pandas_dtype(str(dtype))
     except (TypeError, NotImplementedError):
@@ -117,6 +120,12 @@ def _array(parts: list[Any]) -> object:
     return numpy.array(listed(parts[1]), object) if is_unknown else pandas.array(listed(parts[1]), dtype=parts[0])
 
 
+def _arrow_decimals(parts: list[Any]) -> object:
+    bits, precision, scale, items = listed(parts)
+    kind = getattr(__import__("pyarrow"), f"decimal{int(bits)}")(precision, scale)
+    return pandas.array(listed(items), pandas.ArrowDtype(kind))
+
+
 def _zoned(utc: Any, sample: Any) -> object:
     return utc if sample is None else utc.tz_localize("UTC").tz_convert(sample.tzinfo)
 
@@ -133,6 +142,7 @@ MAKERS: dict[str, Callable[[Any], object]] = {
     "zoned": lambda parts: _zoned(pandas.array(parts[0]), parts[1]),
     "masked": _masked,
     "arrowStrings": lambda items: pandas.array(listed(items), pandas.ArrowDtype(__import__("pyarrow").string())),
+    "arrowDecimals": _arrow_decimals,
     "array": _array,
     "Timestamp": lambda parts: _zoned(pandas.Timestamp(parts[1]), parts[2]),
     "Timedelta": pandas.Timedelta,
