@@ -43,7 +43,11 @@ export function bind(tool: PlacedTool, language: Language, prefix?: string): Too
 
   function verdict(args: JsonObject, problems: string[]): string | undefined {
     if (problems.length === 0) return undefined;
-    return withSignature(misnamed(args) ?? `was given invalid arguments: ${problems.slice(0, 5).join("; ")}.`);
+    const listed = problems.slice(0, 5).join("; ");
+    // The schema saw a Decimal or a date as a string, which is not what the cell passed.
+    const hasTags = tool.tagged && JSON.stringify(untagged(args)) !== JSON.stringify(args);
+    const told = hasTags ? listed.replace(/ \(got an? \w+\)/g, "") : listed;
+    return withSignature(misnamed(args) ?? `was given invalid arguments: ${told}.`);
   }
 
   function check(args: Json, callId = "", context?: unknown) {

@@ -335,6 +335,8 @@ async def test_arguments_are_converted_as_in_a_direct_call(code, pay, paid):
 
     result = await agent_of(code(pay, lenient), "tools.pay(n='9'); tools.lenient(n='#8')").run("go")
     assert paid == [9, 8], result.output
+    result = await agent_of(code(pay), "import decimal; tools.pay(n=decimal.Decimal('1.5'))").run("go")
+    assert "must be integer." in result.output
 
 
 async def test_the_cells_of_a_response_run_in_its_order(code):

@@ -126,7 +126,8 @@ def _relay(name: str, given: ToolsetTool[Any]) -> Callable[..., Awaitable[Any]]:
         return found
 
     # A tool that has only a JSON Schema, as one from MCP, has a validator that takes anything.
-    validates = getattr(given.args_validator, "title", "any") != "any"
+    # Later releases wrap a typed function's validator, which hides its title.
+    validates = getattr(given.args_validator, "title", None if function_of(given) else "any") != "any"
 
     @Relay(lambda args: functions().convert(name, args), validates)
     async def relay(**args: Any) -> Any:
