@@ -228,10 +228,12 @@ test("a built-in that a module or a package patches goes back in an undo, or is 
   const { run, value, undo, reopen } = await openProject({
     "node_modules/seeds/index.js": "exports.seed = (n) => { Math.random = () => ++n }",
     "lib.mjs": `const key = Symbol.for("rows"); globalThis[key] ??= []
-      export const add = (row) => globalThis[key].push(row), seed = (n) => { Math.random = () => ++n }, draw = () => Math.random()`,
+      export const add = (row) => globalThis[key].push(row), seed = (n) => { Math.random = () => ++n }, draw = () => Math.random()
+      export const mute = () => { process.stdout.muted = true }`,
   });
-  await run(`import { add, seed, draw } from "./lib.mjs"; seed(10); add(1)`);
-  expect(await undo("draw(); add(2)")).toBe("");
+  await run(`import { add, seed, draw, mute } from "./lib.mjs"; seed(10); add(1)`);
+  expect(await undo("draw(); add(2); mute()")).toBe("");
+  expect(await value(`Object.hasOwn(process.stdout, "muted")`)).toBe(false);
   await run(`import seeds from "seeds"`);
   await undo("seeds.seed(20)");
   expect(await value("[draw(), add(3)]")).toEqual([11, 2]);
@@ -243,14 +245,15 @@ test("a built-in that a module or a package patches goes back in an undo, or is 
 test("state that a restart loses is named, and no built-in stands in for a lost variable", async () => {
   const { run, value, undo, reopen } = await openProject({
     "node_modules/lru/index.js": "exports.Cache = class e { #n; get() { return this.#n } }",
+    "sets.mjs": "export const sets = [new WeakSet()]",
     "db.mjs": "export const db = new (class { #rows = [] })()",
     "inner.mjs": "const all = new WeakMap(); export const inner = (of) => all.get(of) ?? all.set(of, {}).get(of)",
   });
   await run(`import { inner } from "./inner.mjs"; await import("./db.mjs"); const keyed = [{}], plain = {}; inner(keyed[0]).n = 1
-    const fetch = new (require("lru").Cache)(), read = Promise.resolve(), use = () => fetch`);
+    const [first] = (await import("./sets.mjs")).sets, fetch = new (require("lru").Cache)(), read = Promise.resolve(), use = () => fetch`);
   const notices = await reopen();
   expect(notices).toContain("an instance of lru's Cache,");
-  expect(notices).toMatch(/lost their inner state.*`db` in db.mjs/);
+  expect(notices).toMatch(/lost their inner state(?=.*`db` in db.mjs)(?=.*`first`)/);
   expect(notices).toContain("held for them: `keyed`.");
   await reopen();
   await undo("function read() {}");

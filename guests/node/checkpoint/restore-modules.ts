@@ -111,7 +111,7 @@ export class RestoredModules implements Homes {
     const lost: LeftOut[] = [];
     const list = (): string[] => [];
     const [edited, earlier, unloaded, dropped, afresh] = [list(), list(), list(), list(), list()];
-    const different = new Set<object>();
+    const [different, hidden] = [new Set<object>(), new Set<object>()];
     for (const saved of this.#saved) {
       const { path, state } = saved;
       const module = this.#same(saved);
@@ -131,7 +131,17 @@ export class RestoredModules implements Homes {
           else if (!isTaken) dropped.push(inModule(name, path));
         }
       }
-      if (saved.role !== "script") afresh.push(...saved.unreadable.map((name) => inModule(name, path)));
+      if (saved.role !== "script") {
+        const fresh = this.#fresh(saved);
+        for (const name of saved.unreadable) {
+          const accessor = fresh?.variables.get(name);
+          if (accessor) hidden.add(accessor);
+          else afresh.push(inModule(name, path));
+        }
+        for (const { variable, value, contents } of saved.unreadable.length > 0 ? (fresh?.made.values() ?? []) : []) {
+          if (!contents && saved.unreadable.includes(variable)) hidden.add(value);
+        }
+      }
       if (!module) continue;
       const isRight = (name: string) => {
         const accessor = module.variables.get(name);
@@ -152,7 +162,10 @@ export class RestoredModules implements Homes {
       ["These files have changed, so what came from them has the new code, or is a copy of the old data", edited],
       ["What had changed in these is dropped, and they are as the edited code makes them", dropped],
       ["These came out otherwise when their modules were loaded again", holdersOf(different)],
-      ["These have lost their inner state, which cannot be saved, and are as their modules first make them", afresh],
+      [
+        "These have lost their inner state, which cannot be saved, and are as their modules first make them",
+        [...holdersOf(hidden), ...afresh],
+      ],
       ["These had been loaded more than once, and what came from an earlier copy now uses the latest", earlier],
       ["These have not run again, and will repeat all that their top level does when they are next imported", unloaded],
       ["Loading these again ran their programs a second time", did("program")],

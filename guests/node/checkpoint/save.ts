@@ -6,7 +6,7 @@ import { randomState } from "../random.ts";
 import { openDescriptors, retiredNumbers } from "../state/descriptors.ts";
 import { holdersOf } from "../state/holders.ts";
 import { describeOpenFiles, sentences } from "../state/naming.ts";
-import { patches, withUnsure } from "../state/patches.ts";
+import { withUnsure } from "../state/patches.ts";
 import { describeStarted } from "../state/started.ts";
 import type { Surroundings } from "../state/stirring.ts";
 import { changedInToolbox } from "../state/toolbox-baseline.ts";
@@ -65,7 +65,7 @@ export function save(
 }
 
 /** What ends with this interpreter, and belongs to no variable. */
-function leftBehind({ started, requests }: Surroundings, encoder: Encoder): Pick<Root, "retired" | "notices"> {
+function leftBehind({ started, requests, patches }: Surroundings, encoder: Encoder): Pick<Root, "retired" | "notices"> {
   const descriptors = openDescriptors();
   const notices = sentences([
     [
@@ -80,7 +80,7 @@ function leftBehind({ started, requests }: Surroundings, encoder: Encoder): Pick
     ["These open files are closed, and must be opened again", describeOpenFiles(descriptors)],
     [
       "These changes to built-ins are gone, or as a module first makes them",
-      withUnsure(patches()).map(({ label }) => `\`${label}\``),
+      withUnsure(patches).map(({ label }) => `\`${label}\``),
     ],
   ]);
   return { retired: [...retiredNumbers(), ...descriptors.map(({ fd }) => fd)], notices };

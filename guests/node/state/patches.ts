@@ -1,6 +1,7 @@
 // What has changed in Node's own objects, such as `console.log` or `Array.prototype`. While only cells have run, those that
 // they name or load are watched. Once any other code is loaded, all the globals are.
 
+import { webcrypto } from "node:crypto";
 import { types } from "node:util";
 import { Buffer, process } from "../builtins.ts";
 import { describeFunction } from "../checkpoint/describe-function.ts";
@@ -20,6 +21,9 @@ export type Polyfill = Patch & { packages: string[]; cell?: PastCell };
 /** Those that came while nothing but a package ran, and those that other code may have made. */
 export const polyfills = { sure: [] as Polyfill[], unsure: [] as Polyfill[] };
 
+/** Reading the other getters among the globals would load more of Node. */
+const BEHIND_GETTERS = new Map<string, object>(Object.entries({ process, Buffer, crypto: webcrypto, performance }));
+
 const watched = new Map<object, { name: string; originals: Map<Key, PropertyDescriptor | undefined> }>();
 const globals = new Set(nodeGlobals);
 const knownPackages = new Set<string>();
@@ -31,7 +35,7 @@ let seen: Patch[] = [];
 export function watchBuiltins(names: string[], assigned: string[]): void {
   for (const name of names) {
     if (!globals.has(name) || lookUp(name)) continue;
-    watch(name === "process" ? process : ownValue(globalThis, name), name);
+    watchGlobal(name);
     if (assigned.includes(name)) watch(globalThis, "globalThis");
   }
 }
@@ -58,7 +62,7 @@ export function patches(onlyPackagesRan = false): Patch[] {
   const packages = packagesAskedFor().filter((name) => !knownPackages.has(name) && knownPackages.add(name));
   const found: Patch[] = [];
   for (const [holder, { name, originals }] of watched) {
-    for (const key of keysOf(holder)) if (!originals.has(key)) originals.set(key, undefined);
+    for (const key of keysOf(holder, name)) if (!originals.has(key)) originals.set(key, undefined);
     for (const [key, original] of originals) {
       const property = Object.getOwnPropertyDescriptor(holder, key);
       if (property?.get === original?.get && Object.is(property?.value, original?.value)) continue;
@@ -99,26 +103,30 @@ export function setPatches(wanted: Patch[]): void {
 
 function watchAll(): void {
   watchesAll = true;
-  watch(process, "process");
   watch(globalThis, "globalThis");
-  for (const name of nodeGlobals) watch(ownValue(globalThis, name), name);
-  watch(Buffer, "Buffer");
+  for (const name of nodeGlobals) watchGlobal(name);
+}
+
+function watchGlobal(name: string): void {
+  watch(BEHIND_GETTERS.get(name) ?? ownValue(globalThis, name), name);
+  if (name === "process")
+    for (const stream of ["stdout", "stderr"] as const) watch(process[stream], `process.${stream}`);
 }
 
 function watch(holder: unknown, name: string): void {
   if (!isObject(holder) || watched.has(holder) || types.isProxy(holder)) return;
   // Or a patch would be given the address of what it replaces, and pass for Node's own.
   addressOf(holder);
-  const properties = keysOf(holder).map((key) => [key, Object.getOwnPropertyDescriptor(holder, key)] as const);
+  const properties = keysOf(holder, name).map((key) => [key, Object.getOwnPropertyDescriptor(holder, key)] as const);
   watched.set(holder, { name, originals: new Map(properties) });
   if (typeof holder === "function") watch(ownValue(holder, "prototype"), `${name}.prototype`);
 }
 
 /** Node keeps its own books under underscores. */
-function keysOf(holder: object): Key[] {
+function keysOf(holder: object, name: string): Key[] {
   const keys = Reflect.ownKeys(holder);
   if (holder === globalThis) return keys.filter(isNoVariable);
-  return holder === process ? keys.filter((key) => typeof key === "string" && key[0] !== "_") : keys;
+  return name.startsWith("process") ? keys.filter((key) => typeof key === "string" && key[0] !== "_") : keys;
 }
 
 /** Variables are enumerable, and what the guest gives to cells has getters. */

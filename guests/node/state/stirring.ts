@@ -3,11 +3,13 @@ import { AsyncResource, createHook, executionAsyncResource } from "node:async_ho
 import { types } from "node:util";
 import { send } from "../channel.ts";
 import { type EnvironmentChanges, environmentChanges } from "../checkpoint/environment.ts";
+import { type Patch, patches } from "./patches.ts";
 import { acting, requestsUnderWay, type Started } from "./started.ts";
 
 /** What a snapshot and a checkpoint both need, and is read once for the two. */
 export interface Surroundings {
   env: EnvironmentChanges;
+  patches: Patch[];
   /** What is still at work. */
   started: Started[];
   requests: number;
@@ -25,7 +27,7 @@ const watch = createHook({
 /** Tells the host if the state that `take` notes may not last, and else watches for any callback. */
 export function takingState<Taken>(take: (around: Surroundings) => Taken): Taken {
   watch.disable();
-  const around = { env: environmentChanges(), started: acting(), requests: requestsUnderWay() };
+  const around = { env: environmentChanges(), started: acting(), requests: requestsUnderWay(), patches: patches() };
   const taken = take(around);
   if (around.started.length + around.requests > 0) tell();
   else watch.enable();

@@ -7,7 +7,7 @@ import { type Bindings, bindings } from "../namespace.ts";
 import { type RandomState, randomState } from "../random.ts";
 import { bytesOf, INNER, INNER_LENGTH, isSame, KIND, LENGTH, note, PROTOTYPE } from "../state/contents.ts";
 import { capturesOf, classifier, isObject } from "../state/graph.ts";
-import { type Patch, patches, valueIn, withUnsure } from "../state/patches.ts";
+import { valueIn, withUnsure } from "../state/patches.ts";
 import type { Surroundings } from "../state/stirring.ts";
 import { workingFolder } from "../working-folder.ts";
 import { workspaceModules } from "../workspace-modules.ts";
@@ -17,7 +17,6 @@ export interface Snapshot extends Surroundings {
   lastCell?: PastCell;
   bindings: Bindings;
   chunks: Chunk[];
-  patches: Patch[];
   loaders: Loaders;
   files: OpenFile[];
   cwd: string;
@@ -90,11 +89,11 @@ function tryToTake(around: Surroundings, fits: (bytes: number) => boolean): Snap
 }
 
 function take(around: Surroundings, fits: (bytes: number) => boolean): Snapshot | undefined {
-  const [variables, patched] = [bindings(), patches()];
+  const variables = bindings();
   const chunks = noteAll(
     [
       ...[...variables.values()].map(({ value }) => value),
-      ...withUnsure(patched).map(valueIn),
+      ...withUnsure(around.patches).map(valueIn),
       ...[...workspaceModules.values()].flatMap((module) => [...module.variables.values()]),
       ...toolboxFunctions.values(),
     ],
@@ -105,7 +104,6 @@ function take(around: Surroundings, fits: (bytes: number) => boolean): Snapshot 
     lastCell: history.last,
     bindings: variables,
     chunks,
-    patches: patched,
     loaders: noteLoaders(),
     cwd: workingFolder,
     random: randomState(),
