@@ -10,6 +10,7 @@ import {
   UnreadableResult,
 } from "../core/tool-options.ts";
 import { type Id, type Incoming, LinkLost, type Peer, RpcError } from "../rpc/peer.ts";
+import { isRounded, ROUNDED } from "./handlers.ts";
 import type { ClientRequests, ClientTool, Notifications } from "./protocol.ts";
 import type { LineTransport } from "./stdio.ts";
 
@@ -57,6 +58,7 @@ export function clientTools(
       const fields = isObject(result) ? Object.keys(result) : result == null ? [] : ["other"];
       if (fields.length > 0 && !fields.includes("value") && typeof result.json !== "string")
         throw new UnreadableResult("The client's reply is neither { value } nor { json }.");
+      if (isRounded(result?.value as Json)) throw new UnreadableResult(`${ROUNDED} Reply with { json }.`);
       return typeof result?.json === "string" ? new JsonText(result.json) : result?.value;
     };
     return [

@@ -82,6 +82,7 @@ export function fileHandlers(
     "files.write"({ session, path, data, more }) {
       checkRoom();
       const { files } = sessions.get(session);
+      if (!more) return files.write(path, bytesOf(data)).then(() => ({}));
       // Reads count up from 1, and writes from far above them.
       const [stream, body] = [2 ** 40 + ++lastWrite, new PassThrough().on("error", () => {})];
       const done = files.write(path, body);

@@ -1,5 +1,5 @@
 import { findProblem, protocolSchema, type Rule } from "../config/schema.ts";
-import { isObject } from "../core/json.ts";
+import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { packageVersion } from "../files/package-files.ts";
 import { CODES, type Incoming, RpcError } from "../rpc/peer.ts";
 import { PROTOCOL, type Requests } from "./protocol.ts";
@@ -39,4 +39,19 @@ export function checkParams(method: string, params: unknown): void {
   const rule = schema.properties.requests?.properties?.[method]?.properties?.params as Rule;
   const problem = findProblem(params, rule, schema);
   if (problem) throw new RpcError(CODES.params, `${method}: ${problem.message}`, "invalid_option");
+  const { context, value, encoding } = isObject(params) ? params : ({} as JsonObject);
+  if (isRounded(context) || (!encoding && isRounded(value)))
+    throw new RpcError(CODES.params, `${method}: ${ROUNDED} Send it as a string.`, "invalid_option");
+}
+
+export const ROUNDED = "An integer of more than 53 bits would be rounded.";
+
+/** Whether it holds what looks like a 64-bit integer, which parsing has rounded. */
+export function isRounded(value: Json | undefined): boolean {
+  for (const todo = [value]; todo.length > 0; ) {
+    const each = todo.pop();
+    if (typeof each === "number" && Math.abs(each) >= 2 ** 53 && Math.abs(each) <= 2 ** 64) return true;
+    if (each && typeof each === "object") for (const inner of Object.values(each)) todo.push(inner);
+  }
+  return false;
 }

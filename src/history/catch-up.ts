@@ -194,7 +194,10 @@ export class CatchUp {
       const isForeign = !pending || (isOwn(pending) && progress !== "cutShort" && !isTouched(change.path));
       return { ...change, by: isForeign ? "other" : pending.by, call: isForeign ? log.call : pending.call };
     };
-    const isReal = changes.some(differs);
+    const timeOf = (entry?: Entry) => entry?.kind === "file" && entry.mtimeMs;
+    const isReal = changes.some(
+      (it) => differs(it) || (!repositoryOf(it.path) && timeOf(it.before) !== timeOf(it.after)),
+    );
     const done = await rewrite(index, isReal ? [net([...pruned, ...changes])] : [], {
       ...options(),
       onBehalf: { log, as },
@@ -261,7 +264,12 @@ export class CatchUp {
     const live = this.#liveDatabases();
     for (const root of live) if (foreign.has(root) && this.#putBack.has(root)) busy.add(root);
     // A row that someone adds in the same instant as the cell cannot be told from its own, so only a tool's are worth a swap.
-    const canSwap = (key: string) => foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database");
+    // And what the cell wrote of a file that it has taken in this time must stay with the rest of that work.
+    const hasTakenIn =
+      this.#fresh().length > 0 &&
+      due.some((it) => it.rule === "reverted" && it.entry && !repositoryOf(it.path) && !now.has(it.path));
+    const canSwap = (key: string) =>
+      foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database" || (hasTakenIn && !unitOf(key)));
     const wanted = new Map<string, Pending>();
     const passedOver = new Map<string, Entry | undefined>();
     const isSuperseded = progress === "cutShort" ? () => false : this.#superseded(due, isTouched);

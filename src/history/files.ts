@@ -5,15 +5,18 @@ import { promisify } from "node:util";
 import { crc32 } from "node:zlib";
 import { CellhostError, type CellhostErrorCode, codeOf } from "../core/errors.ts";
 import type { FileData, FileInfo, Files } from "../core/files.ts";
+import { Queue } from "../core/queue.ts";
 import { follow } from "../files/paths.ts";
 import { makeScratch, removeScratch } from "../files/scratch.ts";
-import { byPath, childOf, nameOf, parentOf } from "./entry.ts";
+import { byPath, childOf, isUnder, nameOf, parentOf } from "./entry.ts";
 import { draftOwner, Folder, OpenFile, openFile, reasonOf } from "./folder.ts";
 import { pathWithin } from "./watch/coverage.ts";
 import type { WorkspaceHistory } from "./workspace-history.ts";
 
 const MAX_READ_BYTES = 2 ** 31 - 1;
 const PIECE_BYTES = 1 << 18;
+
+type Source = AsyncIterable<string | Uint8Array> | (string | Uint8Array)[];
 
 /** With `history`, a cell that is running does not take these changes for its own. */
 export function workspaceFiles(workspace: string, stateDir: string, history?: WorkspaceHistory): Files {
@@ -34,6 +37,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
 
   async function* pieces(given: string): AsyncGenerator<Uint8Array> {
     try {
+      await queue.run(() => {});
       using file = openFile(workspace, locate(given, true) || ".");
       yield* wholePieces(file);
     } catch (error) {
@@ -41,37 +45,59 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
     }
   }
 
+  /** `inTurn` puts the file in its place, unless a later call has had the path. */
+  async function write(path: string, source: Source, inTurn: (work: () => Promise<void>) => Promise<void>) {
+    using folder = Folder.open(workspace, parentOf(path), true);
+    const there = folder.stat(nameOf(path));
+    if (there?.isSymbolicLink()) throw new Error("it is a link. Remove it first");
+    if (there?.isDirectory()) throw new Error("it is a folder");
+    async function fill({ fd }: OpenFile, pieces: Source): Promise<void> {
+      if (there?.isFile()) fchmodSync(fd, there.mode & 0o777);
+      for await (const piece of pieces) await promisify(writeFile)(fd, piece);
+    }
+    // A cell that lists the folder must not find a part, so the file is made where no cell sees it.
+    const scratch = makeScratch(join(stateDir, "tmp"));
+    try {
+      using draft = new OpenFile(openSync(join(scratch, "draft"), "wx+"));
+      await fill(draft, source);
+      const copy = (file: OpenFile) => fill(file, piecesOf(draft.fd));
+      await inTurn(() =>
+        asHost(path, () => renameSync(join(scratch, "draft"), folder.at(nameOf(path)))).catch((error) => {
+          if (codeOf(error) !== "EXDEV") throw error;
+          return folder.writeFile(nameOf(path), copy, (rename) => asHost(path, rename));
+        }),
+      );
+    } finally {
+      await removeScratch(scratch);
+    }
+  }
+
+  // Calls take effect in their order. A stream may take for ever, so it holds nothing up, and a later call overtakes it.
+  const queue = new Queue();
+  const streams = new Set<{ path: string }>();
+  function overtaking(path: string): () => void {
+    const earlier = [...streams].filter((each) => isUnder(each.path, path));
+    return () => {
+      for (const each of earlier) streams.delete(each);
+    };
+  }
+
   return {
     write: (given, data) =>
       explaining("write", given, async () => {
         const path = locate(given);
         if (!path || given.endsWith("/")) throw new Error("it names a folder");
-        const source = sourceOf(data);
-        using folder = Folder.open(workspace, parentOf(path), true);
-        const there = folder.stat(nameOf(path));
-        if (there?.isSymbolicLink()) throw new Error("it is a link. Remove it first");
-        if (there?.isDirectory()) throw new Error("it is a folder");
-        const fill =
-          (pieces: typeof source) =>
-          async ({ fd }: { fd: number }) => {
-            if (there?.isFile()) fchmodSync(fd, there.mode & 0o777);
-            for await (const piece of pieces) await promisify(writeFile)(fd, piece);
-          };
-        // A cell that lists the folder must not find a part, so the file is made where no cell sees it.
-        const scratch = makeScratch(join(stateDir, "tmp"));
-        try {
-          using draft = new OpenFile(openSync(join(scratch, "draft"), "wx+"));
-          await fill(source)(draft);
-          await asHost(path, () => renameSync(join(scratch, "draft"), folder.at(nameOf(path)))).catch((error) => {
-            if (codeOf(error) !== "EXDEV") throw error;
-            return folder.writeFile(nameOf(path), fill(piecesOf(draft.fd)), (rename) => asHost(path, rename));
-          });
-        } finally {
-          await removeScratch(scratch);
-        }
+        const [source, overtake, stream] = [sourceOf(data), overtaking(path), { path }];
+        if (Array.isArray(source)) return queue.run(() => write(path, source, (work) => work().then(overtake)));
+        streams.add(stream);
+        const inTurn = (work: () => Promise<void>) =>
+          queue.run(() => (streams.has(stream) ? work().then(overtake) : undefined));
+        await queue.run(() => {});
+        await write(path, source, inTurn).finally(() => streams.delete(stream));
       }),
     read: (given) =>
       explaining("read", given, async () => {
+        await queue.run(() => {});
         using file = openFile(workspace, locate(given, true) || ".");
         if (file.stats.size > MAX_READ_BYTES)
           throw new CellhostError("too_large", `${given} is over 2 GiB. Stream it.`);
@@ -84,6 +110,7 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
     stream: (given) => Readable.from(pieces(given), { objectMode: false }),
     list: (given = "") =>
       explaining("list", given, async () => {
+        await queue.run(() => {});
         const path = locate(given, true);
         using folder = Folder.open(workspace, path);
         const names = folder.names().filter((name) => !draftOwner(name));
@@ -94,8 +121,11 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
         const path = locate(given);
         if (!path) throw new Error("it is the workspace itself");
         if (pathWithin(resolve(workspace, path), follow(stateDir).real)) throw new Error("it holds the state folder");
-        using folder = Folder.open(workspace, parentOf(path));
-        await asHost(path, () => folder.remove(nameOf(path)));
+        const overtake = overtaking(path);
+        await queue.run(async () => {
+          using folder = Folder.open(workspace, parentOf(path));
+          await asHost(path, () => folder.remove(nameOf(path))).then(overtake);
+        });
       }),
   };
 }
@@ -129,7 +159,7 @@ async function* piecesOf(fd: number, end = Number.POSITIVE_INFINITY): AsyncGener
   }
 }
 
-function sourceOf(data: FileData): AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array> {
+function sourceOf(data: FileData): Source {
   if (typeof data === "string" || data instanceof Uint8Array) return [data];
   if (typeof data === "object" && data !== null && Symbol.asyncIterator in data) return data;
   throw new Error("the data must be a string, a Uint8Array or a stream");

@@ -84,7 +84,11 @@ export class ResumeReport {
       ),
       ...say("These are now otherwise than the earlier attempt left them", remade, kept),
       ...say("Before the resume, in git", tips),
-      ...say("These changed while the cell ran again, and had not in its earlier attempt", pathsOf(fresh), kept),
+      ...say(
+        "These were made, changed or removed while the cell ran again, and had not been in its earlier attempt",
+        pathsOf(fresh),
+        kept,
+      ),
       ...say("These were not as the cell first found them, so it may have changed them twice", repeated),
       ...leftNotices(left, "These were not put back before the cell ran again"),
       ...leftNotices(this.left, "These could not return to what they were before the resume").map((it) => it + kept),

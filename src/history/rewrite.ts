@@ -30,7 +30,7 @@ import { CHANGED_SINCE, type Context, inUse } from "./plan/unit.ts";
 import { premisesOf } from "./plan/units.ts";
 import { hashStart } from "./store/contents.ts";
 import type { LedgerEntry } from "./store/ledger.ts";
-import { withSource } from "./store/source.ts";
+import { mayBeDatabase, withSource } from "./store/source.ts";
 import type { ContentStore } from "./store/store.ts";
 import type { HostWork } from "./watch/authors.ts";
 import { CACHES } from "./watch/coverage.ts";
@@ -106,7 +106,13 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
     if (round > 2 * RETRIES && hasFailed)
       throw new CellhostError("cannot_undo", "The files keep changing. Try again when they have stopped.");
     if (!hasFailed && !isStale)
-      return carryOut(index, store, { ...plan, displaced, premises: [...premises, ...objects] }, holdersOf, options);
+      return carryOut(
+        index,
+        store,
+        { ...plan, displaced, premises: [...premises, ...objects], retimed: retimed(steps, plan, tree.entries) },
+        holdersOf,
+        options,
+      );
   }
 }
 
@@ -127,7 +133,7 @@ export async function rollBack(index: WorkspaceIndex, changes: Change[], options
 async function carryOut(
   index: WorkspaceIndex,
   store: ContentStore,
-  plan: Plan & Rewritten & { premises: Change[] },
+  plan: Plan & Rewritten & { premises: Change[]; retimed: Change[] },
   holdersOf: HoldersOf,
   { entry, confirm, onBehalf, own, evenIfOpen }: RewriteOptions,
 ): Promise<Rewritten> {
@@ -136,7 +142,9 @@ async function carryOut(
   const note = (changes: Change[]) =>
     entry && index.ledger.write({ ...entry, at, changes: [...changes, ...plan.premises] });
   confirm?.(plan);
-  if (plan.stages.length === 0) return plan;
+  // A resumed cell must find its files as they were, and may go by their times.
+  const isExact = entry?.kind === "resume";
+  if (plan.stages.length === 0 && !(isExact && plan.retimed.length > 0)) return plan;
   try {
     note(plan.changes);
   } catch (error) {
@@ -146,10 +154,12 @@ async function carryOut(
     );
   }
 
-  const stages = [...plan.stages, { edits: renamedSources(plan) }];
+  const stages = [...plan.stages, { edits: isExact ? plan.retimed : renamedSources(plan) }];
   const edits = stages.flatMap((stage) => ("edits" in stage ? stage.edits : []));
   const planned = new Map(plan.changes.map(({ path, after }) => [path, after]));
-  const times = await timesOf(edits, tree.entries, store);
+  const times = isExact
+    ? new Map(edits.flatMap(({ after }) => (after?.kind === "file" ? [[after, after.mtimeMs] as const] : [])))
+    : await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
     const database = plan.units.find((unit) => !unit.name.endsWith("/") && unit.needs(path));
     if (database) return database.inPlace ?? false;
@@ -232,6 +242,23 @@ function renamedSources({ stages, changes }: Plan): Change[] {
     ({ before, after }) => digestOf(after) && after && !written.has(after) && (before || alone.has(after)),
   );
   return renamed.filter(differs).map(({ path, after }) => ({ path, before: after, after }));
+}
+
+/** The files that have the contents that they should, and another time. These edits only set that. */
+function retimed(steps: Change[][], { changes }: Plan, entries: ReadonlyMap<string, Entry>): Change[] {
+  const planned = new Set(changes.map(({ path }) => path));
+  return steps.flat().flatMap(({ path, before }) => {
+    const now = entries.get(path);
+    const isOwnTime = planned.has(path) || repositoryOf(path) || now?.kind !== "file" || before?.kind !== "file";
+    return isOwnTime ||
+      now.mtimeMs === before.mtimeMs ||
+      !now.digest ||
+      !isSame(now, before) ||
+      mayBeDatabase(now.size) ||
+      mainOf(path) !== path
+      ? []
+      : { path, before: now, after: { ...now, mtimeMs: before.mtimeMs } };
+  });
 }
 
 /** A process that had a file open when it was deleted or replaced goes on writing to that one, and not to what comes back. */

@@ -72,6 +72,7 @@ export class CellQueue {
       return known.execution;
     }
     const execution = this.#submit(options, (it) => this.#begin(it, source, options, recording));
+    if (key !== undefined && this.#turn) void this.#giveStored(execution, digestOf(key), source.code).catch(() => {});
     if (key !== undefined && !known && execution.state !== "done") {
       this.#byKey.set(key, { execution, code: source.code });
       execution.onDone = () => this.#byKey.delete(key);
@@ -211,6 +212,15 @@ export class CellQueue {
     if (!options.guardRetries) return;
     const { status, calls } = await execution.result;
     if (status === "aborted" && calls.some(({ changing }) => changing)) guard.interrupted(run.lastCell());
+  }
+
+  /** A result that is stored need not wait for another cell, and its caller must not be told that it never ran. */
+  async #giveStored(execution: OpenExecution, key: string, code: string): Promise<void> {
+    const stored = await this.#parts.keys.get(key);
+    const isOpen = [this.#current, this.#parts.resumption?.cell].some((each) => each?.source.key === key);
+    if (!stored?.cell || stored.code !== digestOf(code) || isOpen || execution.state !== "queued") return;
+    execution.origin = "stored";
+    execution.finish(stored.cell);
   }
 
   /** Goes on in place if the cell still has its guest, and otherwise from the record. */

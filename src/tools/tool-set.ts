@@ -91,7 +91,7 @@ export class ToolSet {
     const [before, names] = [this.#added, entries.map(([name]) => name)];
     const added = new Map([...before, ...entries]);
     const { loose, namespaces } = grouped(this.#all(added));
-    refuseTwins([...(this.parent ? this.parent.#added.keys() : []), ...added.keys()]);
+    refuseTwins([...(this.parent ? this.parent.#added.keys() : []), ...names.filter((name) => !before.has(name))]);
     refuseTwins(
       [...this.configured.specs, ...this.configured.sources, ...loose, ...namespaces].map(({ name }) => name),
     );

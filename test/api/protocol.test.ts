@@ -147,6 +147,13 @@ test("text that is not UTF-8 is refused, as is a tool's reply of another shape",
   expect((await run("tools.look()")).calls).toMatchObject([{ outcome: "outcome_unknown" }]);
 });
 
+test("a 64-bit integer is refused where it would be rounded", async () => {
+  const answers = { "tool.call": () => ({ value: { id: 2 ** 60 } }) };
+  const { call, run } = await openServed({ answers, init: { tools: { look: { readOnly: true } } } });
+  await expect(call("session.set", { name: "id", value: [2 ** 60] })).rejects.toThrow("more than 53 bits");
+  expect((await run("tools.look()")).error.message).toContain("Reply with { json }");
+});
+
 test("a tool's reply that is no JSON ends its call, wherever its id stands", async () => {
   const answers = {
     "tool.call": () => {

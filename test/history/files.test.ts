@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { Readable } from "node:stream";
+import { PassThrough, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { byHand, ok, project, put, treeOf } from "./support.ts";
@@ -126,4 +126,16 @@ test("a cell finds no part of a file that is being written", async () => {
   }
   await session.files.write("inbox/b", pieces());
   expect(read("inbox/b")).toBe("half['a']");
+});
+
+test("calls that overlap take effect in their order", async () => {
+  const { session, workspace } = await project();
+  const slow = new PassThrough();
+  const { files } = session;
+  const streamed = files.write("a", slow);
+  const calls = [files.write("a", "x".repeat(5e6)), files.write("a", "new"), files.write("b", "1"), files.remove("b")];
+  expect(Buffer.from(await files.read("a")).toString()).toBe("new");
+  slow.end("old");
+  await Promise.all([streamed, ...calls]);
+  expect(treeOf(workspace)).toEqual({ a: "file 644 new" });
 });

@@ -236,7 +236,7 @@ test("what a resume had to say is in the result, though the cell stopped at a fu
   const first = await resume();
   expect([first.status, first.notices.join()]).toEqual(["suspended", expect.stringContaining("dist/new")]);
   await first.session.close();
-  expect((await resume()).notices.join()).toContain("had not in its earlier attempt: dist/new");
+  expect((await resume()).notices.join()).toContain("had not been in its earlier attempt: dist/new");
 });
 
 test("a file that is saved just before the answer is the person's, and comes back if the cell then removes it", async () => {
@@ -306,7 +306,7 @@ b.close()`);
   here.run(`for db in a.db b.db; do sqlite3 $db "insert into t values ('mine')"; done`);
   const { session, notices } = await here.resume();
   expect(notices.join("\n")).not.toContain("came out otherwise");
-  expect(notices.join("\n")).toMatch(/had not in its earlier attempt: b\.db\. .*--before 2/);
+  expect(notices.join("\n")).toMatch(/had not been in its earlier attempt: b\.db\. .*--before 2/);
   await session.restore("b.db", { before: 2 });
   expect(here.run("for db in a.db b.db; do sqlite3 $db 'select x from t'; done")).toBe("mine\nmine");
 });

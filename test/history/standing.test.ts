@@ -100,6 +100,12 @@ test("a file that is saved and then removed between cells comes back as it was s
 test.for([
   ["edits", "bash('sed -i s/mine/cell/ i*/[!a]')", "inbox/b:cell", "while the cell ran again: inbox/b."],
   ["takes in", "bash('mkdir done; mv i*/[!a] done')", "done/b:mine\ninbox/a:old", "while the cell ran again: inbox/b."],
+  [
+    "logs",
+    "bash('mkdir done; cat i*/* > all; mv i*/[!a] done')",
+    "all:mine\nall:old\ndone/b:mine\ninbox/a:old",
+    "inbox/b.",
+  ],
   ["only removes", "bash('rm i*/[!a]')", "inbox/a:old\ninbox/b:mine", "as the pause left them: inbox/b."],
 ])(
   "a file from the pause that the resumed cell finds unnamed and %s is there once, and is named",
@@ -164,4 +170,19 @@ test("an undo names the process that still writes to the database which the cell
   await sh(session, "rm a.db*");
   const reason = expect.stringContaining(`(process ${server.pid}) still has the deleted file open`);
   expect((await session.undo()).left).toEqual([{ path: "a.db", reason }]);
+});
+
+test("files keep their times through a resume, and deleted or renamed ones through an undo", async () => {
+  const { suspend, resume, run } = workspaceWith(
+    "mkdir in; for n in 1 2 3; do echo $n > in/$n; touch -d 200$n-01-01 in/$n; done",
+  );
+  const listing = () => run("ls -lR --time-style=+%s | grep ^-");
+  const before = listing();
+  await suspend("bash('rm in/$(ls -t in | tail -1); mv in/2 old; echo built > out'); tools.deploy(show='true')");
+  const atGate = listing();
+  const { session } = await resume();
+  expect(run("ls in; date -r old +%Y")).toBe("3\n2002");
+  expect(listing()).toBe(atGate);
+  await session.undo();
+  expect(listing()).toBe(before);
 });

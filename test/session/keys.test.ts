@@ -118,3 +118,12 @@ test("a keyed cell's variables outlast a kill that comes straight after its resu
   const session = await (await openRuntime({ workspace, stateDir })).open({ name: "work" });
   expect(await session.get("due")).toBe(70);
 });
+
+test("a stored result does not wait for another cell", async () => {
+  const session = await (await openRuntime()).open();
+  await session.run("6 * 7", { key: "k" });
+  const busy = session.start("import time; time.sleep(50)");
+  await vi.waitUntil(() => busy.state === "running");
+  expect([(await session.run("6 * 7", { key: "k" })).repr, busy.state]).toEqual(["42", "running"]);
+  await busy.interrupt();
+});

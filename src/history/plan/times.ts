@@ -1,5 +1,6 @@
 // Build tools go by times. A source that comes back must look new, or what was built from the other version passes for
-// fresh. A product that comes back must look as old as it is, or it passes for fresh itself.
+// fresh. A product that comes back must look as old as it is, or it passes for fresh itself. So must a file that was only
+// away, unless make reads it, as people and scripts go by times too.
 import { type Change, childOf, type Entry, type FileEntry, foldersAbove, repositoryOf } from "../entry.ts";
 import type { ContentStore } from "../store/store.ts";
 import { matcherOf } from "../watch/coverage.ts";
@@ -21,8 +22,9 @@ export async function timesOf(edits: Change[], entries: ReadonlyMap<string, Entr
   let staying: [string, FileEntry][] | undefined;
 
   /** A file that git ignores is a product, unless another has been made since and may be made from it. */
-  async function isProduct({ path, before }: Change, after: FileEntry): Promise<boolean> {
+  async function keepsTime({ path, before }: Change, after: FileEntry): Promise<boolean> {
     const role = await roleOf(path);
+    if (!entries.has(path) && role !== "prerequisite") return true;
     if (role === "target" || COMPILED.test(store.read(after, 4)?.toString("hex") ?? "")) return true;
     if (role !== "ignored" || before?.kind !== "file") return role === "ignored";
     staying ??= [...entries]
@@ -40,7 +42,7 @@ export async function timesOf(edits: Change[], entries: ReadonlyMap<string, Entr
   for (const edit of edits) {
     const { path, after } = edit;
     if (after?.kind !== "file") continue;
-    if (after.mtimeMs > 0 && (repositoryOf(path) || (await isProduct(edit, after)))) times.set(after, after.mtimeMs);
+    if (after.mtimeMs > 0 && (repositoryOf(path) || (await keepsTime(edit, after)))) times.set(after, after.mtimeMs);
     else sources.push(after);
   }
   const order = [...new Set(sources.map(({ mtimeMs }) => mtimeMs))].sort((a, b) => a - b);
@@ -74,8 +76,8 @@ function sidesOf(makefile: string): string[] {
     const words = rules.flatMap((rule) => expand(expand(rule[side] ?? "")).split(/\s+/));
     const names = words.filter((name) => name && name !== "%" && !name.includes("$"));
     // A target such as `test` or `docs` often has the name of a folder of sources, and does not stand for those.
-    return names
-      .flatMap((name) => [`/${name.replace(/(^|\/)%/, "$1**/*").replace("%", "*")}`, `!/${name}/`])
-      .join("\n");
+    const patterns = names.flatMap((name) => [`/${name.replace(/(^|\/)%/, "$1**/*").replace("%", "*")}`, `!/${name}/`]);
+    const wildcards = side === 2 ? (makefile.match(/(?<=wildcard[^)\n]*)\*\.\w+/g) ?? []) : [];
+    return [...patterns, ...wildcards].join("\n");
   });
 }
