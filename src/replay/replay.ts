@@ -19,6 +19,7 @@ import type { Replay, ReplayOptions } from "../runtime/public.ts";
 import type { Services } from "../runtime/services.ts";
 import type { SessionSandbox } from "../runtime/session-sandbox.ts";
 import { openWorkspace, type WorkspaceHost } from "../runtime/workspace-host.ts";
+import { WorkspaceHosts } from "../runtime/workspace-hosts.ts";
 import type { OpenSession } from "../session/session.ts";
 import { grantAgain, grantsIn } from "./access.ts";
 import { replayCell } from "./cell.ts";
@@ -58,7 +59,7 @@ export async function replay(services: Services, source: string, options: Replay
     );
     workspaceHost = own;
     session = await openSession(
-      { ...services, workspaceHost: async () => own },
+      { ...services, workspaceHosts: new WorkspaceHosts(async () => own) },
       {
         language,
         seed,

@@ -5,6 +5,7 @@ import { exportCassette } from "../../src/runs/cassette.ts";
 import { toNotebook } from "../../src/runs/notebook.ts";
 import { readRun } from "../../src/runs/read.ts";
 import { cli, scratch } from "../support/machine.ts";
+import { openRuntime } from "../support/session.ts";
 import { ok, project, put, treeOf } from "./support.ts";
 
 function cellhost({ workspace, stateDir }: { workspace: string; stateDir: string }, args: string[], input?: string) {
@@ -90,4 +91,13 @@ test("a replay, a cassette and a notebook follow undos", async () => {
   await expect(runtime.replay(later.runId)).rejects.toThrow(/no finished cell/);
   await ok(later, "rows");
   await expect(runtime.replay(later.runId)).rejects.toThrow(/cells of an earlier run/);
+});
+
+test("a replay follows an undo in a runtime that keeps no history itself", async () => {
+  const { session, runtime, workspace, stateDir } = await project();
+  await ok(session, "write('a', '1')");
+  await session.undo();
+  await runtime.close();
+  const plain = await openRuntime({ workspace, stateDir, history: false });
+  expect(await plain.replay(session.runId)).toMatchObject({ matched: true });
 });
