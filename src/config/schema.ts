@@ -77,7 +77,7 @@ export function findProblem(value: unknown, given: Rule, schema: Schema, path: P
     if (problem) return problem;
   }
   const missing = required.find((key) => (value as Record<string, unknown>)[key] === undefined);
-  return missing ? { path, message: `${nameOf(path)} needs "${missing}".` } : undefined;
+  return missing ? { path, message: `${nameOf(path)} ${path.length > 0 ? "needs" : "need"} "${missing}".` } : undefined;
 }
 
 export function nameOf(path: Path): string {

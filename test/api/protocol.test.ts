@@ -1,5 +1,6 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { openRuntime, openSession } from "../support/session.ts";
 import { openServed, schema, startServer } from "./support.ts";
@@ -145,6 +146,18 @@ test("text that is not UTF-8 is refused, as is a tool's reply of another shape",
   expect((await run("tools.look()")).error.message).toContain('neither "result" nor "error"');
   expect(unclaimed).toMatchObject([{ id: "a", error: { code: -32700 } }]);
   expect((await run("tools.look()")).calls).toMatchObject([{ outcome: "outcome_unknown" }]);
+});
+
+test("a client that is behind when it closes stdin still gets its last answer", async () => {
+  const { child, run, workspace } = await openServed();
+  child.stdout.pause();
+  const cell = run("result = 'x' * 500_000; write('done', '')");
+  await vi.waitUntil(() => existsSync(join(workspace, "done")), 30_000);
+  await delay(200);
+  child.stdin.end();
+  await delay(2500);
+  child.stdout.resume();
+  expect((await cell).result).toHaveLength(500_000);
 });
 
 test("a 64-bit integer is refused where it would be rounded", async () => {

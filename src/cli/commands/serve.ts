@@ -4,8 +4,9 @@ import { type CommonFlags, loadOptions, runningCommand } from "../common.ts";
 import { interruption } from "../print-cell.ts";
 
 const PARENT_POLL_MS = 250;
+const EXIT_MS = 2000;
 /** How long a client that is still there gets to read the last answers. */
-const FLUSH_MS = 2000;
+const FLUSH_MS = 60_000;
 
 export default function serve(): Command {
   return runningCommand(
@@ -30,6 +31,12 @@ async function run(flags: CommonFlags): Promise<void> {
   await serve(link, async ({ config, workspace = flags.workspace }) =>
     config ? loadOptions({ ...flags, workspace }) : { workspace, stateDir: flags.stateDir },
   );
-  setTimeout(() => process.exit(), FLUSH_MS).unref();
+  const deadline = performance.now() + FLUSH_MS;
+  setInterval(() => {
+    if (!process.stdout.writable || process.stdout.writableLength === 0 || process.ppid !== ppid) process.exit();
+    if (performance.now() < deadline) return;
+    console.error("cellhost: The client has not read its last answers, which are lost.");
+    process.exit(1);
+  }, EXIT_MS).unref();
   process.stdin.destroy();
 }
