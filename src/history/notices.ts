@@ -50,7 +50,9 @@ export function rewindNotices(rewind: Rewind): string[] {
   const moved = kind === "undo" && only !== "variables" ? [...back, ...forward] : [];
   const cutOff = moved.filter((step) => step.open ?? step.cutOff);
   const [early, partial] = [moved.filter((step) => step.early), moved.filter((step) => step.partial)];
-  const isWhole = [files.left, files.merged, lacking, uncovered, cutOff, early, partial].every(
+  // What a Python guest says of libraries in general names nothing that failed to go back.
+  const missing = lacking.filter((notice) => !notice.includes(" set inside libraries, apart from "));
+  const isWhole = [files.left, files.merged, missing, uncovered, cutOff, early, partial].every(
     (each) => each.length === 0,
   );
 

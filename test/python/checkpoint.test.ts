@@ -7,7 +7,7 @@ import { sessionFolder } from "../../src/session/named.ts";
 import { CheckpointStore } from "../../src/states/store.ts";
 import { put } from "../history/support.ts";
 import { dataPython, root } from "../support/machine.ts";
-import { namedSession, pythons } from "./support.ts";
+import { barePython, namedSession, pythons } from "./support.ts";
 
 // A case's docstring is its title. Its last cell runs after a restart, and its marker lists the variables that are lost.
 const folder = join(import.meta.dirname, "cases");
@@ -54,6 +54,26 @@ test("the notice says what each lost variable is or holds", async () => {
   const notices = (await session.run("1")).notices.join("\n");
   expect(notices).toMatch(/lazy\W+it is a generator/);
   expect(notices).toMatch(/client\W+it holds a lock/);
+});
+
+test("what comes back with a difference is named, and nothing else is", async () => {
+  const session = await namedSession({ python: barePython });
+  await session.run(`import re
+class Model:
+    def __getstate__(self): return (self.size,)
+    def __setstate__(self, state): self.size, self.history = state[0], []
+used, fresh = Model(), Model()
+used.size, used.history, fresh.size, fresh.history = 1, [1], 1, []
+rows = [{}, {}]; seen = {"ids": [id(row) for row in rows]}; large = 2**46
+frozen, fine = [frozenset([7, 15])], {7, 15}
+match = re.match("", "")`);
+  await session.restart();
+  expect((await session.run("1")).notices.slice(1)).toEqual([
+    expect.stringContaining("`match` (it is an object of type Match, which cannot be pickled)."),
+    "These attributes did not come back as they were: `Model.history`, in `used`.",
+    "These are or hold a set that now iterates in another order: `frozen`.",
+    "These hold the `id()` of an object that now has another: `seen`.",
+  ]);
 });
 
 test("a small state needs no parts, and a change to a large array rewrites only the part that it falls in", async () => {

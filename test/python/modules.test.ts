@@ -39,6 +39,27 @@ test("what an import reads anew is named, unless a variable holds a part of it, 
   }
 });
 
+test("a module chooses as it first did or is named, and what a cell cleared of its logger stays so", async () => {
+  const session = await namedSession({ python: barePython });
+  put(session.workspace, {
+    "store.py": `import logging, os
+class Real: pass
+class Fake: pass
+Client, FAST = Fake if os.getenv("DRY") else Real, False
+log = logging.getLogger("store"); log.setLevel(10); log.addHandler(logging.StreamHandler())
+with open(__file__) as f: pass`,
+    "use.py": "import store\nif store.FAST:\n  def score(): return 1\nelse:\n  def score(): return 2",
+  });
+  await session.run(`import os; os.environ["DRY"] = "1"; import store; del os.environ["DRY"]
+store.FAST = True; import use; store.log.setLevel(0); store.log.handlers.clear()`);
+  await session.restart();
+  const { repr, notices } = await session.run("store.Client, os.getenv('DRY'), store.log.level, store.log.handlers");
+  expect([repr, notices.slice(1)]).toEqual([
+    "(<class 'store.Fake'>, None, 0, [])",
+    ["These got another value when their module was imported again: `use.score`."],
+  ]);
+});
+
 test("an import's writes do not happen again, and what it did to a database or the environment is not silent", async () => {
   const session = await namedSession();
   put(session.workspace, {
@@ -205,6 +226,24 @@ def step(): next(lazy)`,
     expect(undo.notices).toContain("These cannot go back, and may have changed: `lazy`.");
     const check = "go.set(); worker.join(); int(frame.a[0]), seen, pandas.get_option('display.precision')";
     expect((await ok(session, check)).repr).toBe("(1, ['thread'], 2)");
+  });
+
+  test("puts back what pickling hooks leave out, ties to vars() and the order of sets", async () => {
+    const { session, undo } = await afterCells(
+      `import argparse, pandas
+class Model:
+    def __getstate__(self): return {"size": self.size}
+    def __setstate__(self, state): self.size, self.history = state["size"], []
+a, b, frame, other = Model(), Model(), pandas.DataFrame({"a": [1]}), pandas.DataFrame({"z": [1]})
+a.size, b.size, a.history, b.history, frame.name, other.name = 1, 1, [1], [1], "jan", "feb"
+options = vars(arguments := argparse.Namespace(rate=1))
+numbers, frozen = {7, 15}, frozenset([7, 15]); orders = [*numbers, *frozen]`,
+      "a.size = 2; b.history.append(2); frame['b'] = 1; arguments.rate = 9; numbers.add(1)",
+    );
+    expect(undo.notices[0]).toContain("back as they were");
+    const check = `options["rate"] += 1
+a.history, b.history, list(frame), frame.name, other.name, arguments.rate, orders == [*numbers, *frozen]`;
+    expect((await ok(session, check)).repr).toBe("([1], [1], ['a'], 'jan', 'feb', 2, True)");
   });
 
   test("takes back what was registered with an ABC, and names a list of subclasses that has grown", async () => {

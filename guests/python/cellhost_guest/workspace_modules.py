@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 STAMP_STEP_NS = 2 * 10**9
 MAX_NAMED = 10
 
+# During a restore, what cells had changed in the environment when each module was first imported.
+environments: dict[str, dict[str, str | None]] = {}
 _loaded: dict[str, _Edition] = {}
 _reloaded: list[str] = []
 _import = builtins.__import__
@@ -42,6 +44,19 @@ class _Edition:
             self.source = file.read()
         self.imported: dict[str, _Edition] = {}
         self.is_running = True
+        self.environment = checkpoint.process.environment()
+
+    def run(self, name: str) -> None:
+        code = compile(self.source, self.path, "exec", dont_inherit=True)
+        present = self.environment
+        self.environment = environments.pop(name, present)
+        if self.environment == present:
+            return exec(code, vars(self.module))
+        checkpoint.process.set_environment(self.environment)
+        try:
+            exec(code, vars(self.module))
+        finally:
+            checkpoint.process.set_environment(present)
 
     def note_baseline(self, name: str) -> None:
         checkpoint.preload()
@@ -77,7 +92,7 @@ class Loader(SourceFileLoader):
         earlier = _loaded.get(self.name)
         edition = _loaded[self.name] = _Edition(module, self.path)
         try:
-            exec(compile(edition.source, self.path, "exec", dont_inherit=True), vars(module))
+            edition.run(self.name)
             if earlier and not earlier.is_running:
                 earlier.baseline.release()
             edition.note_baseline(self.name)

@@ -45,6 +45,8 @@ text = frame.to_csv() + grouped.to_csv()
 np.random.seed(3)
 generator = np.random.default_rng(1)
 generator.random()
+table_of_records = __import__("numpy").zeros(2, dtype=[("a", "i4")])
+record = table_of_records[1]
 
 # %% restart: mapped of_mapped
 assert repr(assorted) == shown and assorted[0].flags.f_contiguous
@@ -64,3 +66,5 @@ assert (list(frame["n"]), list(renamed["N"]), list(series)) == ([1, 2, 30], [10,
 assert renamed["S"].isna()[2] and list(labels) == [1, 2, 3]
 assert np.random.rand() == np.random.RandomState(3).rand()
 assert generator.random() == np.random.default_rng(1).random(2)[1]
+record["a"] = 3
+assert table_of_records.tolist() == [(0,), (3,)]

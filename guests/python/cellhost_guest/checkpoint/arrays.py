@@ -1,5 +1,6 @@
 """numpy arrays that share memory still share it after a restore, and pandas still knows to copy before it writes."""
 
+import operator
 import pickle
 from collections.abc import Callable
 from importlib import import_module
@@ -25,6 +26,18 @@ def reduce_array(array: Any, shared: Callable[[Any, Any], tuple[object, int] | N
     else:
         return _reduce_owner(array)
     return _reduction(array, memory, offset, array.strides)
+
+
+def reduce_record(record: Any) -> Reduction:
+    """One element of a structured array is a view of it."""
+    numpy = import_module("numpy")
+    if not isinstance(record.base, numpy.ndarray):
+        return NotImplemented
+    root, _ = _owners(record.base, numpy.ndarray)
+    if root.dtype.hasobject:
+        raise Unsaveable("a view of an array of objects that has fields or reordered axes")
+    view = (numpy.ndarray, root, address(record) - address(root), (), (), record.dtype, record.flags.writeable)
+    return operator.getitem, (Step(make_array, view), ())
 
 
 def _reduce_owner(array: Any) -> Reduction:
@@ -109,6 +122,7 @@ def track_index(index: Any, tracker: Any) -> object:
 # By the name of any class in a value's MRO.
 RULES = {
     "numpy.ndarray": reduce_array,
+    "numpy.void": reduce_record,
     "pandas.core.internals.blocks.Block": reduce_block,
     "pandas.core.internals.managers.SingleBlockManager": lambda one: (type(one), (one.blocks[0], one.axes[0])),
     "pandas.core.indexes.base.Index": reduce_index,

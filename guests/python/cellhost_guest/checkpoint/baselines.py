@@ -1,11 +1,12 @@
 """What each of the workspace's modules held when its import ended. A checkpoint has only what differs from that."""
 
 import hashlib
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import slots
-from .fingerprints import Fingerprint, Reader
+from .fingerprints import Fingerprint, Reader, choice_of
 from .reduction import undisturbed
 from .refusals import refusal
 
@@ -41,6 +42,7 @@ class Baseline:
         self.owners: dict[Address, dict[str, Slot]] = {}
         # The labels whose state cannot be read, such as a connection's.
         self.unread: set[str] = set()
+        self._choices: dict[str, list[bytes]] = {}
         self._numbers: dict[tuple[str, str], int] = {}
         with undisturbed():
             self._read(module)
@@ -71,6 +73,11 @@ class Baseline:
                     hashes.setdefault(label, hashlib.sha256()).update(digest)
         return {label: each.digest()[:6] for label, each in hashes.items()}
 
+    @cached_property
+    def choices(self) -> dict[str, bytes]:
+        """By label, which classes and functions the import put in the slots that have no digest."""
+        return {label: hashlib.sha256(b" ".join(found)).digest()[:6] for label, found in self._choices.items()}
+
     def _read(self, module: ModuleType) -> None:
         reader = self.reader()
         pending = [self._place(module, self.name)]
@@ -82,6 +89,8 @@ class Baseline:
                 label = slots.label_of(owner, address.label, key)
                 found = read_slot(reader, owner, value, label)
                 held[key] = Slot(value, found.digest)
+                if found.digest is None:
+                    self._choices.setdefault(label, []).append(choice_of(value))
                 pinned = [inner for each in found.pinned for inner in slots.code_in(each) or [each]]
                 if found.digest is None and found.ids:
                     pinned.append(value)
@@ -92,7 +101,7 @@ class Baseline:
                     place = self._place(each, label)
                     if slots.has_slots(each):
                         pending.append(place)
-                    elif not slots.is_code(type(each)) and refusal(type(each)) != "a lock":
+                    elif not slots.is_code(type(each)) and not _is_idle(each):
                         self.unread.add(label)
         self.claim()
 
@@ -106,6 +115,12 @@ class Baseline:
 
 def read_slot(reader: Reader, owner: object, value: object, label: str) -> Fingerprint:
     return Fingerprint(None, [], slots.code_in(value)) if slots.is_fixed(owner, value) else reader.read(value, label)
+
+
+def _is_idle(value: Any) -> bool:
+    """Whether a handle has nothing to lose: a lock, or the file that a `with` block has closed."""
+    kind = type(value)
+    return refusal(kind) == "a lock" or (kind.__module__ == "_io" and getattr(value, "closed", False))
 
 
 def _is_named(value: object) -> bool:

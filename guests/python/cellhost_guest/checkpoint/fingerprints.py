@@ -2,16 +2,16 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
-from . import slots
+from . import sets, slots
 from .instances import Layout
 from .reducer import Reducer
 from .reduction import ATOMS, PROTOCOL, Reduction, type_name
-from .references import is_installed
+from .references import is_installed, is_installed_file
 from .refusals import refusal
 
 Key = TypeVar("Key", bound=Hashable)
@@ -38,10 +38,19 @@ class Reader:
     """Reads several values, and each object once: where a later value holds one, only the tie counts.
 
     `is_known` says by its id that an object is read elsewhere. Unless it `uses_hooks`, a reader passes over the
-    pickling hooks of the user's own classes, which may do anything.
+    pickling hooks of the user's own classes, which may do anything. It takes a set to have the order that
+    `orders` gives for its id, and passes over the `remade` attributes of classes.
     """
 
-    def __init__(self, is_known: Callable[[int], bool] = lambda _: False, uses_hooks: bool = False) -> None:
+    def __init__(
+        self,
+        is_known: Callable[[int], bool] = lambda _: False,
+        uses_hooks: bool = False,
+        orders: dict[int, tuple] | None = None,
+        remade: Collection[tuple[int, str]] = (),
+    ) -> None:
+        self._orders = dict(orders or {})
+        self._remade = remade
         self._uses_hooks = uses_hooks
         self._is_known = is_known
         self._reducer = Reducer()
@@ -49,6 +58,7 @@ class Reader:
         self._layouts: dict[int, Layout | None] = {}
         # Each object stays alive, so that its id stays its own.
         self._seen: dict[int, tuple[object, list[int], str, int]] = {}
+        self._kept: list[object] = []
 
     def read(self, value: object, label: str) -> Fingerprint:
         """`label` stands for this value in the digests of later ones that it is tied to."""
@@ -67,7 +77,7 @@ class Reader:
                 ids.append(id(each))
                 return " ".join(map(_name_of, members))
             if role == _VALUE:
-                return None
+                return members_of(each)
             if role == _PINNED:
                 pinned.append(each)
                 return _name_of(each)
@@ -75,7 +85,15 @@ class Reader:
             if self._is_known(key):
                 return "known"
             _, first, where, place = seen.setdefault(key, (each, ids, label, len(ids)))
-            return None if first is ids else f"{where} {place}"
+            return members_of(each) if first is ids else f"{where} {place}"
+
+        def members_of(each: object) -> tuple | None:
+            if not self._uses_hooks or type(each) not in (set, frozenset):
+                return None
+            if id(each) not in self._orders:
+                self._orders[id(each)] = sets.in_order(each)
+                self._kept.append(each)
+            return type(each).__name__, self._orders[id(each)]
 
         digest = _Digest()
         pickler = _Pickler(digest, refer, self._reduce)
@@ -94,7 +112,29 @@ class Reader:
             is_raw = not self._uses_hooks and not is_installed(kind.__module__) and layout.is_readable()
             self._layouts[id(kind)] = layout if is_raw else None
         layout = self._layouts[id(kind)]
-        return layout.reduce(value) if layout else self._reducer.override(value)
+        noted = self._reducer.dropped = {}
+        reduction = layout.reduce(value) if layout else self._reducer.override(value)
+        if not noted:
+            return reduction
+        # Without hooks, what a library leaves out may be its own machinery, which is at work all the time.
+        dropped = [
+            (key[1], item)
+            for key, (_, _, (item,)) in sorted(noted.items())
+            if key not in self._remade and key[1] != "__dict__" and (self._uses_hooks or type(item) in ATOMS)
+        ]
+        if not dropped or type(reduction) is not tuple:
+            return reduction
+        return *reduction[:2], (reduction[2:3], dropped), *reduction[3:]
+
+
+def are_alike(first: object, second: object) -> bool:
+    if type(first) is type(second) and type(first) in ATOMS and first == second:
+        return True
+    return is_same(*(Reader(uses_hooks=True).read(each, "") for each in (first, second)))
+
+
+def is_same(old: Fingerprint, new: Fingerprint) -> bool:
+    return new.digest is not None and old.digest == new.digest and [*map(id, old.pinned)] == [*map(id, new.pinned)]
 
 
 def tied(ids: dict[Key, list[int]], start: Iterable[int]) -> set[Key]:
@@ -121,11 +161,27 @@ def _role_of(kind: type) -> int:
     return _VALUE if type_name(kind).startswith(_IMMUTABLE) else _OBJECT
 
 
+def choice_of(value: object) -> bytes:
+    """Tells a class or function from another that an import might have put in its place."""
+    names = []
+    for each in slots.code_in(value):
+        # A library's function is the same after an upgrade has moved it.
+        is_library = type(each) is FunctionType and is_installed_file(each.__code__.co_filename)
+        bases = each.__bases__ if isinstance(each, type) and slots.has_slots(each) else ()
+        names += (_name_of(each).partition(":")[0] if is_library else _name_of(each), *map(_name_of, bases))
+    return " ".join([type(value).__name__, *names]).encode(errors="replace")
+
+
 def _name_of(value: Any) -> str:
     """The same in every process."""
     kind = type(value)
     if kind is FunctionType:
-        return f"{value.__module__}.{value.__qualname__}:{value.__code__.co_firstlineno}"
+        code = value.__code__
+        name = f"{value.__module__}.{value.__qualname__}:{code.co_firstlineno}"
+        if code.co_name != "<lambda>":
+            return name
+        constants = [each for each in code.co_consts if type(each) in ATOMS]
+        return f"{name} {code.co_code.hex()} {code.co_names} {constants}"  # One line may have several.
     if issubclass(kind, (type, ModuleType)):
         return vars(value).get("__name__", "?") if issubclass(kind, ModuleType) else type_name(value)
     return f"{kind.__name__} {value._name_}" if issubclass(kind, Enum) else kind.__name__

@@ -1,7 +1,7 @@
 """The set-up of `logging`: each logger's level, filters and handlers. A log file is opened again, for appending."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 from . import process
 from .functions import set_attributes
 from .reduction import Reduction, Step
+from .references import is_installed
 
 _LEVELS = {50: "CRITICAL", 40: "ERROR", 30: "WARNING", 20: "INFO", 10: "DEBUG", 0: "NOTSET"}
+_BLANK = (0, True, False, [], [])
 
 
 def capture() -> dict[str, Callable[[], object]]:
@@ -18,14 +20,31 @@ def capture() -> dict[str, Callable[[], object]]:
     logging = sys.modules["logging"]
     shared = (logging.root.manager.disable, dict(logging._levelToName), logging._warnings_showwarning is not None)
     calls: dict[str, Callable[[], object]] = {"the levels of logging": partial(put_levels, *shared)}
-    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
-        if not isinstance(logger, logging.Logger):
-            continue
-        handlers = [handler for handler in logger.handlers if not _comes_with_import(handler, logger)]
-        state = (logger.level, logger.propagate, logger.disabled, logger.filters, handlers)
-        if state != (logging.NOTSET, True, False, [], []):
+    for logger, state in _states():
+        if state != _BLANK:
             calls[f"the logger {logger.name}"] = partial(put_logger, logger, *state)
     return calls
+
+
+def capture_blank() -> dict[str, Callable[[], object]]:
+    """A cell may have cleared what an import had set up, and a restore runs that import again."""
+    names = {logger.name for logger, state in _states() if state == _BLANK} if "logging" in sys.modules else ()
+    return {"the loggers with no settings": partial(clear_loggers, sorted(names))} if names else {}
+
+
+def clear_loggers(names: list[str]) -> None:
+    import_module("logging")
+    for logger, state in _states():
+        if state != _BLANK and logger.name in names:
+            put_logger(logger, 0, True, False, [], [])
+
+
+def _states() -> Iterator[tuple[Any, tuple]]:
+    logging = sys.modules["logging"]
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        if isinstance(logger, logging.Logger):
+            handlers = [handler for handler in logger.handlers if not _comes_with_import(handler, logger)]
+            yield logger, (logger.level, logger.propagate, logger.disabled, logger.filters, handlers)
 
 
 def usual(label: str) -> Callable[[], object] | None:
@@ -37,7 +56,7 @@ def usual(label: str) -> Callable[[], object] | None:
 
 def _comes_with_import(handler: object, logger: Any) -> bool:
     kind = type(handler)
-    is_its_own = kind.__module__ != "__main__" and kind.__module__.partition(".")[0] == logger.name.partition(".")[0]
+    is_its_own = is_installed(kind.__module__) and kind.__module__.partition(".")[0] == logger.name.partition(".")[0]
     return is_its_own or kind is sys.modules["logging"].NullHandler
 
 

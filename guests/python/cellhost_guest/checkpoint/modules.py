@@ -5,14 +5,15 @@ own. So a variable never depends on an import for its data.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 from functools import partial
 from importlib import import_module
 from types import CellType, FunctionType
 from typing import Any
 
-from ..workspace_modules import current_editions
+from ..workspace_modules import current_editions, environments
 from . import baselines, functions, slots
 from .baselines import Address, Baseline
 from .fingerprints import tied
@@ -78,6 +79,8 @@ class Changes:
             name: {
                 "source": edition.baseline.source,
                 "digests": edition.baseline.digests(),
+                "choices": edition.baseline.choices,
+                "environment": edition.environment,
                 "unread": sorted(edition.baseline.unread | _caches(edition.baseline)),
                 "is_needed": name in needed | holders,
             }
@@ -162,6 +165,16 @@ def put_slots(source: bytes, values: list[tuple[Any, str, tuple]], has_changed: 
         raise Unloadable(f"{_file_of(name)} has changed since")
 
 
+@contextmanager
+def first_environments(manifest: dict[str, dict[str, Any]]) -> Iterator[None]:
+    """Meanwhile each module is imported with the environment that it first found, so that it chooses the same."""
+    environments.update((name, saved["environment"]) for name, saved in manifest.items() if "environment" in saved)
+    try:
+        yield
+    finally:
+        environments.clear()
+
+
 def import_needed(manifest: dict[str, dict[str, Any]]) -> None:
     for name, saved in manifest.items():
         try:
@@ -174,22 +187,27 @@ def import_needed(manifest: dict[str, dict[str, Any]]) -> None:
 def check(manifest: dict[str, dict[str, Any]], saved_labels: Iterable[str]) -> list[str]:
     """Names what the new imports have made otherwise than the session had it."""
     edited, different, unread = [], [], []
+    kept = set(saved_labels)
     for name, edition in current_editions().items():
         if not (saved := manifest.get(name)):
             continue
         if saved["source"] != edition.baseline.source:
             edited.append(_file_of(name))
             continue
-        digests = edition.baseline.digests()
-        different += (label for label, digest in saved["digests"].items() if digests.get(label) != digest)
+        different += (label for label in _differing(saved["digests"], edition.baseline.digests()) if label not in kept)
+        # Even a slot that was put back may hold the function of such a name, or a variable may.
+        different += _differing(saved.get("choices", edition.baseline.choices), edition.baseline.choices)
         unread += saved["unread"]
-    kept = set(saved_labels)
     sentences = {
         "Imported again after an edit: {}. Data that variables took from them is now a copy.": edited,
-        "These got another value when their module was imported again: {}.": [it for it in different if it not in kept],
+        "These got another value when their module was imported again: {}.": different,
         "These were made again by their module's import, without what they held or had done: {}.": unread,
     }
     return [sentence.format(listed(names)) for sentence, names in sentences.items() if names]
+
+
+def _differing(then: dict[str, bytes], now: dict[str, bytes]) -> list[str]:
+    return [label for label in then | now if then.get(label) != now.get(label)]
 
 
 def listed(names: Iterable[str]) -> str:

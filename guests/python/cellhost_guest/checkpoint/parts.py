@@ -34,25 +34,26 @@ class Stream:
 
     def __init__(self) -> None:
         self.pieces: list[memoryview] = []
-        self._frames = bytearray()
-        self._cut: list[bytearray] = []
+        self._pending = bytearray()
+        # The pieces that are no large buffers.
+        self.frames: list[bytearray] = []
 
     def write(self, data: bytes | bytearray | pickle.PickleBuffer) -> None:
         view = pickle.PickleBuffer(data).raw()
         if len(view) < LARGE_WRITE_BYTES:
-            self._frames += view
+            self._pending += view
         else:
             self.cut()
             self.pieces.append(view)
 
     def has(self, opcode: bytes) -> bool:
         """Large buffers are not searched."""
-        return any(opcode in frames for frames in self._cut)
+        return any(opcode in frames for frames in self.frames)
 
     def cut(self) -> None:
-        self._cut.append(self._frames)
-        self.pieces.append(memoryview(self._frames))
-        self._frames = bytearray()
+        self.frames.append(self._pending)
+        self.pieces.append(memoryview(self._pending))
+        self._pending = bytearray()
 
 
 def store(manifest: dict, stream: Stream, spool: str, known: set[str]) -> tuple[dict[str, object], list[str]]:

@@ -1,21 +1,24 @@
 """Pickles many values with one memo, so that aliases and cycles hold across them, and leaves out what fails."""
 
+import gc
 import math
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
-from . import parts
+from . import extras, parts
 from .reducer import Reducer
-from .reduction import PROTOCOL, Unsaveable, describe_error, undisturbed
+from .reduction import ATOMS, PROTOCOL, Unsaveable, describe_error, undisturbed
 from .refusals import refusal
 from .survey import survey
 
 # Before Python 3.12 only this limit keeps the C pickler from overflowing the stack, and a cell may have raised it.
 _RECURSION_LIMIT = 2000
 _NAN = pickle.dumps(math.nan, 2)[2:-1]
+_SETS = (pickle.EMPTY_SET + pickle.MEMOIZE, pickle.FROZENSET + pickle.MEMOIZE)
 
 
 class Pickled(NamedTuple):
@@ -40,7 +43,7 @@ def pickling() -> Iterator[None]:
 
 
 class _Failed(Exception):
-    def __init__(self, name: str, error: BaseException) -> None:
+    def __init__(self, name: Any, error: BaseException) -> None:
         self.name = name
         self.too_deep = isinstance(error, RecursionError)
         if self.too_deep:
@@ -48,7 +51,7 @@ class _Failed(Exception):
         elif isinstance(error, Unsaveable):
             self.reason = f"it holds {error}"
         else:
-            self.reason = f"it cannot be pickled ({describe_error(error)})"
+            self.reason = f"pickling it raised {describe_error(error)}"
 
 
 def pickle_what_can_be(records: dict[str, object], live: list[object], reducer: Reducer) -> Pickled:
@@ -58,15 +61,23 @@ def pickle_what_can_be(records: dict[str, object], live: list[object], reducer: 
     skipped = {name: f"it is {phrase}" for name, value in copied.items() if (phrase := refusal(type(value)))}
     anchors: dict[str, list[object]] | None = None
     flatten = False
+    # The records of extras that failed.
+    refused: set[tuple] = set()
     while True:
         remaining = {name: value for name, value in records.items() if name not in skipped}
         try:
-            pickled = _pickle(_Pickler, remaining, live, reducer, anchors or {}, flatten)
+            pickled = _pickle(_Pickler, remaining, live, reducer, anchors or {}, flatten, refused)
             if pickled.stream.has(_NAN):
-                pickled = _pickle(_NanPickler, remaining, live, reducer, anchors or {}, flatten)
+                del pickled  # Its memo would make the dict of each instance look shared.
+                pickled = _pickle(_NanPickler, remaining, live, reducer, anchors or {}, flatten, refused)
             return pickled._replace(skipped=skipped)
         except _Failed as failure:
             reducer.deferred = None
+            if type(failure.name) is tuple:
+                if failure.name in refused:
+                    raise
+                refused.add(failure.name)
+                continue
             if anchors is None:
                 unproven = list(remaining.items())[list(remaining).index(failure.name) :]
                 reasons, anchors = survey(dict(unproven), live, reducer)
@@ -84,6 +95,7 @@ def _pickle(
     reducer: Reducer,
     anchors: dict[str, list[object]],
     flatten: bool,
+    refused: set[tuple],
 ) -> Pickled:
     """Writes pickles of `(name, anchors, value)`. Those without a name fill the instances of the one before."""
     stream = parts.Stream()
@@ -94,10 +106,12 @@ def _pickle(
     stream.cut()
     pickler.memo = {id(value): (index, value) for index, value in enumerate(live)}  # pyright: ignore
     reducer.deferred = [] if flatten else None
+    reducer.dropped.clear()
     count = 0
     shortfalls = {}
-    for name, value in records.items():
-        reducer.shortfalls.clear()
+
+    def dump(name: Any, value: object) -> None:
+        nonlocal count
         try:
             pickler.dump((name, anchors.get(name) if flatten else None, value))
             count += 1
@@ -110,14 +124,55 @@ def _pickle(
         except (Exception, SystemExit) as error:
             raise _Failed(name, error) from None
         stream.cut()
+
+    for name, value in records.items():
+        reducer.shortfalls.clear()
+        dump(name, value)
         shortfalls |= {f"{part} of {name}": reason for part, reason in reducer.shortfalls.items()}
-    return Pickled(stream, count, shortfalls, {}, lambda: pickler.memo.copy().keys())  # pyright: ignore
+    for name, value in _extras(pickler, stream, reducer, refused):
+        dump(name, value)
+    return Pickled(stream, count, shortfalls, {}, lambda: map(id, pickler.saved()))
+
+
+def _extras(
+    pickler: "_Pickler", stream: parts.Stream, reducer: Reducer, refused: set[tuple]
+) -> Iterator[tuple[tuple, object]]:
+    """The records that follow the values. Each is to be written before the next is asked for, since it may add more."""
+    depth = 0
+    while dropped := reducer.dropped:
+        reducer.dropped, depth = {}, depth + 1
+        records = {}
+        for (kind, name), (policy, owners, items) in dropped.items():
+            records[extras.ATTRIBUTE, depth, kind, name] = (name, policy, tuple(owners), tuple(items))
+        doubtful = {key: it[3] for key, it in records.items() if not ATOMS.issuperset(map(type, it[3]))}
+        saved = pickler.saved() if doubtful else []
+        ids = set(map(id, saved)) if any(key[-1] == "__dict__" for key in records) else ()
+        deferred, reducer.deferred = reducer.deferred, None
+        unsaveable, _ = survey(doubtful, saved, reducer)
+        reducer.dropped, reducer.deferred = {}, deferred
+        for key, (name, policy, owners, items) in records.items():
+            if name == "__dict__":  # Its other holder may be nothing that is saved.
+                is_saved = [id(item) in ids for item in items]
+                yield key, (name, policy, tuple(compress(owners, is_saved)), tuple(compress(items, is_saved)))
+            else:
+                yield key, (name, policy, owners, None if key in unsaveable or key in refused else items)
+    if numbers := extras.possible_ids(stream.frames):
+        yield (extras.IDS,), tuple(numbers.intersection(map(id, pickler.saved())))
+    if (extras.SETS,) not in refused and (reducer.set_kinds or any(map(stream.has, _SETS))):
+        yield (extras.SETS,), tuple(extras.of_sets(pickler.saved(), (set, frozenset, *reducer.set_kinds)))
 
 
 class _Pickler(pickle.Pickler):
     def __init__(self, stream: parts.Stream, reducer: Reducer) -> None:
         super().__init__(stream, PROTOCOL)
         self.reducer_override = reducer.override  # pyright: ignore[reportAttributeAccessIssue]
+
+    def saved(self) -> list[object]:
+        """The objects in the memo. Newer Pythons show them to the collector, which is far quicker than a copy."""
+        found = gc.get_referents(self)
+        if any(each is sys.modules for each in found):
+            return found
+        return [each for _, each in self.memo.copy().values()]  # pyright: ignore[reportAttributeAccessIssue]
 
 
 class _NanPickler(_Pickler):

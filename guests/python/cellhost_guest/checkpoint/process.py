@@ -57,13 +57,12 @@ def capture() -> dict:
     """The changes since the guest started. The next one may have another workspace, interpreter and TMPDIR."""
     path = [entry for entry in sys.path if isinstance(entry, str)]
     first = next((index for index, entry in enumerate(path) if entry in _start_path), len(path))
-    names = {*os.environ, *_start_environment}
     return {
         "folder": portable(working_folder.path),
         "start_path": _start_path,
         "path": path,
         "path_before": path[:first],
-        "environment": {name: os.getenv(name) for name in names if os.getenv(name) != _start_environment.get(name)},
+        "environment": environment(),
         "arguments": list(map(str, sys.argv)),
         "recursion_limit": sys.getrecursionlimit(),
         "int_digits": sys.get_int_max_str_digits() if hasattr(sys, "get_int_max_str_digits") else None,
@@ -80,7 +79,7 @@ def apply(changes: dict) -> list[dict[str, str]]:
         before = changes["path_before"]
         after = [entry for entry in changes["path"][len(before) :] if entry not in changes["start_path"]]
         sys.path[:] = [*before, *_start_path, *after]
-    set_environment(changes)
+    set_environment(changes["environment"])
     time.tzset()
     sys.argv = list(changes.get("arguments", sys.argv))
     sys.setrecursionlimit(changes["recursion_limit"])
@@ -98,8 +97,13 @@ def apply(changes: dict) -> list[dict[str, str]]:
     return []
 
 
-def set_environment(changes: dict) -> None:
-    for name, value in ({name: _start_environment.get(name) for name in os.environ} | changes["environment"]).items():
+def environment() -> dict[str, str | None]:
+    names = {*os.environ, *_start_environment}
+    return {name: os.getenv(name) for name in names if os.getenv(name) != _start_environment.get(name)}
+
+
+def set_environment(changes: dict[str, str | None]) -> None:
+    for name, value in (dict.fromkeys(os.environ) | _start_environment | changes).items():
         if value is None:
             os.environ.pop(name, None)
         else:
@@ -108,7 +112,6 @@ def set_environment(changes: dict) -> None:
 
 def reset(changes: dict) -> None:
     """Like `apply`, in a guest that has made further changes since."""
-    os.environ.update(_start_environment)
     apply({**changes, "umask": _start_umask if changes["umask"] is None else changes["umask"]})
 
 

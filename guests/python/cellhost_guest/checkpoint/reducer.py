@@ -4,12 +4,14 @@ import copyreg
 import re
 import sys
 from collections.abc import Callable
+from enum import Enum
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .. import sources
 from . import arrays, classes, functions, libraries, logs, standard
 from .bytecode import reduce_code
+from .extras import Attributes, of_exception
 from .instances import Layout
 from .reduction import PROTOCOL, Reduction, Step, Unsaveable, same, type_name
 from .references import Exports, is_importable, is_installed, reduce_module
@@ -36,9 +38,13 @@ class Reducer:
         self.deferred: list[Step] | None = None
         # What the values reduced so far will come back without, and why.
         self.shortfalls: dict[str, str] = {}
+        # By class and name, the attributes that the reductions so far have left out: a policy, owners and values.
+        self.dropped: dict[tuple[int, str], tuple[str, list[object], list[object]]] = {}
+        # The user's subclasses of sets among the values.
+        self.set_kinds: list[type] = []
         self._exports = Exports()
         self._exports.index("types")
-        self._rules: dict[int, Rule | None] = {}
+        self._rules: dict[int, tuple[Rule | None, Attributes | None]] = {}
         self._classes: dict[int, Reduction] = {}
         self._class_dicts: dict[int, type] = {}
         self._exact: dict[str, Rule] = {
@@ -76,22 +82,40 @@ class Reducer:
         if kind is not object and (reference := self._by_reference(value)):
             return reference
         try:
-            rule = self._rules[id(kind)]
+            rule, attributes = self._rules[id(kind)]
         except KeyError:
             self._exports.index(kind.__module__)
-            rule = self._rules[id(kind)] = self._choose(kind)
+            rule, attributes = self._choose(kind), Attributes(kind)
+            rule, attributes = self._rules[id(kind)] = rule, attributes if attributes.has_any else None
         if id(value) in self._exports.names:
             return self._exports.reduce(value)
-        return NotImplemented if rule is None else rule(value)
+        if attributes is None:
+            return NotImplemented if rule is None else rule(value)
+        # Beyond the instance and this call, something holds its dict, as after `options = vars(arguments)`.
+        if attributes.dict_of and sys.getrefcount(attributes.dict_of(value)) > 2:
+            self._note(value, attributes, {"__dict__": attributes.dict_of(value)})
+        if attributes.is_exception:
+            self._note(value, attributes, of_exception(value))
+        reduction = NotImplemented if rule is None else rule(value)
+        if reduction is NotImplemented and attributes.may_drop:
+            reduction = _own_reduction(value)
+            if type(reduction) is tuple and not isinstance(value, Enum):
+                self._note(value, attributes, attributes.dropped(value, reduction))
+        return reduction
+
+    def _note(self, value: object, attributes: Attributes, dropped: dict[str, object]) -> None:
+        for name, item in dropped.items():
+            _, owners, items = self.dropped.setdefault((id(type(value)), name), (attributes.policy, [], []))
+            owners.append(value)
+            items.append(item)
 
     def reduce(self, value: Any) -> Reduction:
         """The reduction that the pickler would use. It is empty for what is saved by name."""
         reduction = self.override(value)
         if reduction is NotImplemented:
-            registered = copyreg.dispatch_table.get(type(value))
-            if not registered and (isinstance(value, type) or type(value) is FunctionType):
+            if type(value) not in copyreg.dispatch_table and (isinstance(value, type) or type(value) is FunctionType):
                 return ()
-            reduction = registered(value) if registered else value.__reduce_ex__(PROTOCOL)
+            reduction = _own_reduction(value)
         return () if isinstance(reduction, str) else reduction
 
     def _choose(self, kind: type) -> Rule | None:
@@ -114,6 +138,8 @@ class Reducer:
         left = is_installed(kind.__module__) and not layout.is_spoiled_by_pickle()
         if (left or not layout.is_known()) and libraries.PLAIN.isdisjoint(names):
             return None
+        if layout.base in (set, frozenset):
+            self.set_kinds.append(kind)
         if layout.base is not object:
             return layout.reduce
         careful = layout.misleads_pickle() or not layout.is_known()
@@ -164,3 +190,8 @@ class Reducer:
         if id(value) in self._exports.names:
             return self._exports.reduce(value)
         return self._by_reference(value) or NotImplemented
+
+
+def _own_reduction(value: Any) -> Reduction:
+    registered: Any = copyreg.dispatch_table.get(type(value))
+    return registered(value) if registered else value.__reduce_ex__(PROTOCOL)

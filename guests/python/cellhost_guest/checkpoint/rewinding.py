@@ -3,20 +3,21 @@
 import re
 import sys
 from _thread import get_ident
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from traceback import walk_stack
 from types import CodeType, FunctionType
 from typing import Any
 
 from .. import stirring, takeover, workspace_modules
 from ..variables import namespace
-from . import assignments, hierarchy, packages, process, settings, slots
-from .fingerprints import Fingerprint, Reader, tied
+from . import assignments, extras, hierarchy, packages, process, sets, settings, slots
+from .fingerprints import Fingerprint, Reader, are_alike, is_same, tied
 from .instances import Layout
 from .loading import make_calls
 from .modules import listed
 from .pickling import pickling
 from .reducer import Reducer
+from .reduction import live_objects
 from .snapshots import LOCKS, Snapshot, held, read_options, read_slots, trace_of
 
 _ANY_NAME = {"globals", "locals", "vars", "eval", "exec", "repl_get"}
@@ -51,6 +52,9 @@ class _Rewind:
         self._used: set[int] = set()
         # The ids of the copies that other copies hold.
         self._nested: set[int] = set()
+        # The ids of objects that are known to stay in their places.
+        self._unmoved: set[int] = set(snapshot.referred)
+        self._inexact: dict[str, list[str]] = {}
 
     def run(self) -> list[str]:
         snapshot = self._snapshot
@@ -63,12 +67,13 @@ class _Rewind:
         process.reset(snapshot.process)
         hierarchy.reset_registrations(snapshot.registrations)
         with pickling():
-            copies, reasons = snapshot.load()
-            self._put_slots({name: copy for name, copy in copies.items() if name not in reasons})
+            copies, self._differences = snapshot.load()
+            self._put_slots(copies)
         self._order_variables()
-        unsettled = self._put_options(copies, reasons, options)
+        unsettled = self._put_options(copies, options)
         sentences = {
             "These could not be kept and must be made again: {}.": self._lost,
+            **self._inexact,
             "These threads were at work then, and what they did to variables since is lost: {}.": worked,
             "These cannot go back, and may have changed: {}.": [*self._touched(), *self._stuck, *unsettled],
         }
@@ -85,7 +90,9 @@ class _Rewind:
 
     def _put_slots(self, copies: dict[str, Any]) -> None:
         changed = self._changed(copies)
-        copies = self._refill(copies, changed)
+        refilled = self._refill(copies, changed)
+        self._name_inexact(copies, changed, refilled)
+        copies = refilled
         for key, (owner, _, then) in self._snapshot.owners.items():
             for name in self._now[key].keys() - then.keys():
                 slots.put(owner, name)
@@ -103,6 +110,26 @@ class _Rewind:
                 self._stuck.append(label)
             if not value or name not in now or now[name] is not value[0]:
                 slots.put(owner, name, *value)
+
+    def _name_inexact(self, copies: dict[str, Any], changed: set[str], refilled: dict[str, Any]) -> None:
+        """What the copies lack matters where they are used, or where the undone cells may have changed that part."""
+        labels = {slot: label for _, label, _, slot, _ in self._places() if isinstance(slot, str) and slot in copies}
+        used = {slot for slot, label in labels.items() if self._words & {*_ANY_NAME, label.rpartition(".")[2]}}
+
+        def holders(among: Collection[str], objects: Collection[int], numbers: Collection[int] = ()) -> list[str]:
+            values = {slot: copies[slot] for slot in labels if slot in among}
+            return [labels[slot] for slot in extras.holders(values, live_objects(namespace), objects, numbers)]
+
+        found = self._differences
+        lacking = set().union(*found.lacking.values())
+        unmoved = self._unmoved | {id(refilled[slot]) for slot in changed}
+        unmoved.update(self._snapshot.ids[slot][0] for slot in labels.keys() - changed)
+        self._stuck += holders(used - changed, lacking)
+        self._inexact = {
+            "These lack an attribute that could not be copied: {}.": holders(changed, lacking),
+            extras.REORDERED: holders(changed, found.orders),
+            extras.STALE: holders(labels, (), found.ids - unmoved if changed else ()),
+        }
 
     def _survivor(self, record: str, label: str) -> tuple[object, ...]:
         """The value of a record that has no copy, if any slot still holds it."""
@@ -129,7 +156,8 @@ class _Rewind:
     def _changed(self, copies: dict[str, Any]) -> set[str]:
         """The records whose copies must take the place of the present values."""
         # They keep alive what the ids stand for.
-        before, after = self._readers = Reader(uses_hooks=True), Reader(uses_hooks=True)
+        orders, remade = self._differences.orders, self._differences.remade
+        before, after = self._readers = [Reader(uses_hooks=True, orders=orders, remade=remade) for _ in range(2)]
         old_ids, new_ids, changed = {}, {}, set()
         for _, label, name, slot, now in self._places():
             if not (isinstance(slot, str) and slot in copies):
@@ -138,10 +166,11 @@ class _Rewind:
             new = after.read(now[name], slot) if name in now else Fingerprint(None, [], [])
             old_ids[slot], new_ids[slot] = old.ids, new.ids
             self._stuck += (label for each in old.pinned if _is_locked(each))
-            if not _is_same(old, new) or id(now[name]) != self._snapshot.ids[slot][0]:
+            if not is_same(old, new) or id(now[name]) != self._snapshot.ids[slot][0]:
                 changed.add(slot)
         changed |= tied(old_ids, (each for slot in changed for each in old_ids[slot]))
         self._used.update(each for slot in changed for each in new_ids[slot])
+        self._unmoved.update(each for slot in new_ids.keys() - changed for each in new_ids[slot])
         for slot in changed:
             ids = old_ids[slot]
             self._nested.update(ids[1:] if ids and ids[0] == id(copies[slot]) else ids)
@@ -177,13 +206,13 @@ class _Rewind:
             return {}
         return {label: reset for label in labels if (reset := settings.usual(label))}
 
-    def _put_options(self, copies: dict[str, Any], reasons: dict[str, str], present: dict[str, Any]) -> list[str]:
+    def _put_options(self, copies: dict[str, Any], present: dict[str, Any]) -> list[str]:
         """Gives the labels of those that are still not as they were."""
         snapshot = self._snapshot
-        then = {label: copies[label] for label in snapshot.options if label in copies and label not in reasons}
+        then = {label: copies[label] for label in snapshot.options if label in copies}
 
         def differing(now: dict[str, Any]) -> list[str]:
-            return [label for label in then | now if not _is_same(_read(then.get(label)), _read(now.get(label)))]
+            return [label for label in then | now if not are_alike(then.get(label), now.get(label))]
 
         make_calls({label: then[label] for label in differing(present) if label in then})
         resets = self._resets(label for label in present if label not in snapshot.options)
@@ -233,7 +262,11 @@ class _Rewind:
 
 def _take_contents(value: Any, copy: Any) -> bool:
     kind = type(value)
-    if kind in (list, dict, set):
+    if kind is set:
+        value.clear()
+        value.update(copy)
+        return sets.Arranger().arrange(value, tuple(copy), copy.__sizeof__() - set.__basicsize__)
+    if kind in (list, dict):
         value.clear()
         value.extend(copy) if kind is list else value.update(copy)
         return True
@@ -257,14 +290,6 @@ def _is_package(module: str) -> bool:
 
 def _is_locked(value: object) -> bool:
     return type(value) in LOCKS and "unlocked" not in repr(value)
-
-
-def _read(value: object) -> Fingerprint:
-    return Reader(uses_hooks=True).read(value, "")
-
-
-def _is_same(old: Fingerprint, new: Fingerprint) -> bool:
-    return new.digest is not None and old.digest == new.digest and [*map(id, old.pinned)] == [*map(id, new.pinned)]
 
 
 def _package_of(value: Any) -> str:

@@ -3,7 +3,7 @@
 from types import ModuleType
 
 from .. import sources
-from . import assignments, hierarchy, modules, packages, parts, places, process, settings
+from . import assignments, hierarchy, logs, modules, packages, parts, places, process, settings
 from .pickling import pickle_what_can_be, pickling
 from .reducer import Reducer
 from .reduction import ATOMS, PYTHON, live_objects
@@ -25,6 +25,7 @@ def save(namespace: dict[str, object], spool: str, known: set[str]) -> dict[str,
     records = dict(sorted(variables.items(), key=lambda item: _rank(item[1])))
     reducer = Reducer(modules.reduce_placed)
     options, unread = settings.capture()
+    options = logs.capture_blank() | options
     with pickling():
         options = assignments.capture(variables, reducer.is_imported) | hierarchy.capture_registrations() | options
         in_modules = modules.Changes()
@@ -34,6 +35,7 @@ def save(namespace: dict[str, object], spool: str, known: set[str]) -> dict[str,
             pickled = pickle_what_can_be(records | calls, live_objects(namespace), reducer)
             if not in_modules.add_tied(pickled.ids):
                 break
+            del pickled  # Its memo would make the dict of each instance look shared.
     skipped = pickled.skipped
     manifest = {
         "python": PYTHON,

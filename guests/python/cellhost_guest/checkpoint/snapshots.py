@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import descriptors, registrations, sources, stirring, workspace_modules
 from ..variables import namespace
-from . import assignments, hierarchy, process, settings, slots
+from . import assignments, extras, hierarchy, process, settings, slots
 from .loading import load_all_that_can_be
 from .parts import MAX_PART_BYTES
 from .pickling import Pickled, pickle_what_can_be, pickling
@@ -48,7 +48,7 @@ class Snapshot:
         # By the id of an owner, what it has that cannot be put back.
         self.traces: dict[int, object] = {}
         self.pieces: list[bytes] = []
-        self._referred: dict[int, object] = {}
+        self.referred: dict[int, object] = {}
 
     def take(self, max_bytes: int) -> bool:
         """Says whether it is within `max_bytes`."""
@@ -66,11 +66,12 @@ class Snapshot:
                 pickled = pickle_what_can_be(wanted, live_objects(namespace), reducer)
                 refused.update(pickled.skipped)
                 count = len(records)
-                for key, value in list(self._referred.items()):
+                for key, value in list(self.referred.items()):
                     if key not in self.owners and slots.has_slots(value):
                         self._add(value, getattr(value, "__name__", "a closure"), records)
                 if len(records) == count:
                     break
+                del pickled  # Its memo would make the dict of each instance look shared.
         self.records, self.shortfalls = pickled.records, pickled.shortfalls
         self.ids = {name: (id(value), type(value)) for name, value in records.items()}
         if sum(map(len, pickled.stream.pieces)) > max_bytes:
@@ -78,11 +79,13 @@ class Snapshot:
         self._keep(pickled)
         return True
 
-    def load(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """Copies of the records' values, and the reason for each that did not load."""
-        _loading.update(self._referred)
+    def load(self) -> tuple[dict[str, Any], extras.Differences]:
+        """Copies of the records' values, less those that did not load."""
+        _loading.update(self.referred)
         try:
-            return load_all_that_can_be(self._open, self.records, namespace, set())
+            values, faults = load_all_that_can_be(self._open, self.records, namespace, set())
+            differences = extras.Differences(values, faults, None)
+            return {name: value for name, value in values.items() if id(value) not in faults}, differences
         finally:
             _loading.clear()
 
@@ -113,13 +116,13 @@ class Snapshot:
     def _refer(self, value: object) -> Reduction | None:
         kind = type(value)
         if id(value) in self.owners:
-            self._referred[id(value)] = value
+            self.referred[id(value)] = value
             return referred, (id(value),)
         if kind is threading.Condition:
             raise Unsaveable("something that threads wait on")
         if kind not in LOCKS and (not slots.is_code(kind) or (callable(value) and not slots.has_slots(value))):
             return None
-        self._referred.update((id(each), each) for each in slots.code_in(value) or [value])
+        self.referred.update((id(each), each) for each in slots.code_in(value) or [value])
         return referred, (id(value),)
 
     def _keep(self, pickled: Pickled) -> None:

@@ -4,12 +4,14 @@ import ast
 import gc
 import sys
 import weakref
+from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from types import MappingProxyType
 from typing import Any
 
 from .classes import mapping_behind
-from .reduction import Reduction, Unsaveable
+from .reduction import Reduction, Unloadable, Unsaveable, type_name
 from .references import is_importable
 
 
@@ -56,6 +58,44 @@ def _weak_reference(reference: weakref.ref) -> Reduction:
 
 def dead_reference() -> weakref.ref:
     return weakref.ref(set())
+
+
+class _Unwrapper:
+    def __add__(self, target: object) -> object:
+        return target
+
+
+def _weak_proxy(proxy: Any) -> Reduction:
+    """A proxy passes every question on, and its target shows only as the operand that it hands to an operator."""
+    if gc.get_referents(proxy):
+        raise Unsaveable("a weak reference with a callback")
+    try:
+        return weakref.proxy, (type(proxy).__radd__(proxy, _Unwrapper()),)
+    except ReferenceError:
+        return dead_proxy, ()
+
+
+def dead_proxy() -> object:
+    return weakref.proxy(set())
+
+
+def _dict_iterator(method: Callable, start: Callable) -> Callable[[Any], Reduction]:
+    """Pickle would make a list of what is left, which no longer follows the dict."""
+
+    def reduce(iterator: Any) -> Reduction:
+        left = iterator.__length_hint__()
+        mapping = mapping_behind(iterator) if left else None
+        return (resume_iterator, (start, method, mapping, len(mapping), left)) if mapping else NotImplemented
+
+    return reduce
+
+
+def resume_iterator(start: Callable, method: Callable, mapping: dict, length: int, left: int) -> object:
+    if len(mapping) != length:
+        raise Unloadable("it is an iterator over a dict that holds it")
+    iterator = start(method(mapping))
+    deque(islice(iterator, length - left), 0)
+    return iterator
 
 
 def _weak_mapping(mapping: Any) -> Reduction:
@@ -113,6 +153,8 @@ RULES: dict[str, Callable[[Any], Reduction]] = {
     "annotationlib.ForwardRef": _forward_reference,
     "weakref.ReferenceType": _weak_reference,
     "builtins.weakref": _weak_reference,
+    "weakref.ProxyType": _weak_proxy,
+    "weakref.CallableProxyType": _weak_proxy,
     "weakref.WeakKeyDictionary": _weak_mapping,
     "weakref.WeakValueDictionary": _weak_mapping,
     "builtins.sentinel": _sentinel,
@@ -122,4 +164,9 @@ RULES: dict[str, Callable[[Any], Reduction]] = {
     "builtins.dict_keys": _view(dict.keys),
     "builtins.dict_values": _view(dict.values),
     "builtins.dict_items": _view(dict.items),
+    **{
+        type_name(type(start(method({})))): _dict_iterator(method, start)
+        for method in (dict.keys, dict.values, dict.items)
+        for start in (iter, reversed)
+    },
 }

@@ -1,6 +1,7 @@
 """Finds which variables hold a value that cannot be saved. It visits each object once, however many share it."""
 
 import pickle
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
@@ -36,11 +37,11 @@ class Blame:
 
 
 def survey(
-    values: dict[str, object], live: list[object], reducer: Reducer
-) -> tuple[dict[str, str], dict[str, list[object]]]:
+    values: dict[Any, Any], live: list[object], reducer: Reducer
+) -> tuple[dict[Any, str], dict[Any, list[object]]]:
     """Gives the reason for each variable that cannot be saved, and for each the containers to pickle ahead of it."""
     blame = Blame()
-    seen = {id(value): value for value in live}
+    seen = dict(zip(map(id, live), live, strict=True))
     anchors = {name: _walk(value, seen, blame, reducer) for name, value in values.items()}
     faults = blame.spread()
     reasons = {
@@ -54,7 +55,9 @@ def survey(
 def _phrase_for(value: object, error: BaseException) -> str:
     if isinstance(error, Unsaveable):
         return str(error)
-    return f"an object of type {type(value).__qualname__}, which cannot be pickled ({describe_error(error)})"
+    phrase = f"an object of type {type(value).__qualname__}, which cannot be pickled"
+    says_no_more = isinstance(error, TypeError) and re.fullmatch(r"can(not|'t) pickle \S+ objects?", str(error))
+    return phrase if says_no_more else f"{phrase}: {describe_error(error)}"
 
 
 def _walk(root: object, seen: dict[int, object], blame: Blame, reducer: Reducer) -> list[object]:
