@@ -203,6 +203,40 @@ def test_two_approvals_in_one_cell_outlive_a_kill_at_each_and_no_call_is_repeate
         assert ledger.read_text().splitlines() == calls[:made]
 
 
+@pytest.mark.parametrize("how", ["back", "added", "own", "alone", "restart", "handler"])
+async def test_an_approved_tool_gets_its_own_metadata_back(runtime, session, how):
+    seen = {}
+
+    def refund(ctx: RunContext, n: int):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired({"amount": n * 40})
+        seen[n] = ctx.tool_call_metadata
+
+    def handle(_, requests):
+        return requests.build_results(approve_all=True, metadata=requests.metadata)
+
+    toolset = CodeToolset(runtime, [refund], **({"keep_open": 0} if how == "restart" else {"session": session}))
+    capabilities = [HandleDeferredToolCalls(handle)] if how == "handler" else []
+    agent = agent_of(toolset, "tools.refund.map([{'n': 1}, {'n': 2}])", capabilities=capabilities)
+    result = await agent.run("go")
+    while isinstance(result.output, DeferredToolRequests):
+        back = json.loads(json.dumps(result.output.metadata["call0"]))
+        given = {"added": {**back, "by": "ada"}, "own": {"amount": 30}, "alone": None}.get(how, back)
+        result = await answer(agent, result, metadata=given and {"call0": given})
+    for n in (1, 2):
+        own = {"amount": n * 40}
+        assert seen[n] == {"added": {**own, "by": "ada"}, "own": {"amount": 30}, "alone": None}.get(how, own)
+
+
+def test_a_toolset_function_is_not_taken_for_a_tool(runtime):
+    def hinted(ctx: RunContext) -> FunctionToolset:
+        return FunctionToolset()
+
+    for function in (hinted, lambda ctx: FunctionToolset()):
+        with pytest.raises(UserError, match="DynamicToolset"):
+            CodeToolset(runtime, [function])
+
+
 def insist(ctx, **_):
     if not ctx.tool_call_approved:
         raise ApprovalRequired({"why": "large"})
@@ -377,7 +411,9 @@ async def test_a_denial_reaches_the_cell_and_the_model_learns_what_was_done(runt
 
 async def test_a_cell_that_asks_again_after_a_denial_is_ended(gated, session, paid):
     agent = agent_of(gated, "for n in (1, 2):\n  try: tools.pay(n=n)\n  except ToolError: pass")
-    assert "It was ended there" in (await answer(agent, await agent.run("go"), False)).output
+    told = (await answer(agent, await agent.run("go"), False)).output
+    assert "approval of pay. It was ended there" in told
+    assert not any(untrue in told for untrue in ("[suspended]", "is waiting", "do not run")), told
     assert (session.unfinished, paid) == (None, [])
 
 

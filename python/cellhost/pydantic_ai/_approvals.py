@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, RunContext, ToolApproved, ToolFailed
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
-from pydantic_core import to_jsonable_python
 
 from .. import Cell, Gate
+from ._metadata import Metadata
 
 SHOWN = "cellhost"
 """Where a response's metadata has the gates that each of its calls last showed."""
@@ -19,8 +19,8 @@ SHOWN = "cellhost"
 class CodeCall:
     """One call of the code tool, which may span several runs and processes."""
 
-    def __init__(self, ctx: RunContext[Any], code: str) -> None:
-        self._ctx, self.code = ctx, code
+    def __init__(self, ctx: RunContext[Any], code: str, metadata: Metadata) -> None:
+        self._ctx, self.code, self.metadata = ctx, code, metadata
         self._response = _last_response(ctx)
         self._shown = _shown_in(self._response).get(ctx.tool_call_id, {})
         # Some models number their calls from 1 in every response.
@@ -34,7 +34,7 @@ class CodeCall:
             shown = {"gates": [gate.id for gate in gates], "code": self.code, "run": self._ctx.run_id}
             calls = {**_shown_in(response), self._ctx.tool_call_id: shown}
             response.metadata = {**(response.metadata or {}), SHOWN: calls}
-        return {"gates": [_described(gate) for gate in gates]}
+        return {"gates": [self.metadata.described(gate) for gate in gates]}
 
     def answers(self, cell: Cell) -> dict[str, bool]:
         """What this call's approval says of the gates that the cell now waits at."""
@@ -48,6 +48,9 @@ class CodeCall:
         else:
             given = dict.fromkeys(self._shown.get("gates", []), True)
         answers = {gate.id: given[gate.id] is True for gate in cell.gates if gate.id in given}
+        for gate in cell.gates:
+            if answers.get(gate.id):
+                self.metadata.grant(gate, metadata)
         if cell.gates and cell.origin != "new" and not answers:
             warnings.warn(
                 "The approval was not for any gate that the cell waits at, so it asks again. Resume with the latest "
@@ -65,20 +68,24 @@ class CodeCall:
         return bool(self._shown) and self._shown["run"] == self._ctx.run_id
 
 
-async def ask_handlers(ctx: RunContext[Any], gates: list[Gate]) -> dict[str, bool]:
+async def ask_handlers(ctx: RunContext[Any], gates: list[Gate], metadata: Metadata) -> dict[str, bool]:
     """Puts each gate to the agent's handlers of deferred calls, as a call of the inner tool."""
     if not gates or not ctx.tool_manager:
         return {}
-    shown = {gate.id: _described(gate) for gate in gates}
+    shown = {gate.id: metadata.described(gate) for gate in gates}
     requests = DeferredToolRequests(
         approvals=[ToolCallPart(each["tool"], each["args"], id) for id, each in shown.items()],
-        metadata={id: {"gates": [each]} for id, each in shown.items()},
+        metadata={id: {**each.get("metadata", {}), "gates": [each]} for id, each in shown.items()},
         validated_args={id: each["args"] for id, each in shown.items()},
     )
     results = await ctx.tool_manager.resolve_deferred_tool_calls(requests)
     answered = results.to_tool_call_results() if results else {}
     # A gate covers exactly the arguments that it showed, so a yes to others is a no to these.
-    return {id: isinstance(it, ToolApproved) and it.override_args is None for id, it in answered.items()}
+    answers = {id: isinstance(it, ToolApproved) and it.override_args is None for id, it in answered.items()}
+    for gate in gates:
+        if results and answers.get(gate.id):
+            metadata.grant(gate, results.metadata.get(gate.id))
+    return answers
 
 
 def refused_calls(ctx: RunContext[Any]) -> Iterator[tuple[ModelRequest, ToolReturnPart, str | None]]:
@@ -103,8 +110,3 @@ def _last_response(ctx: RunContext[Any]) -> ModelResponse | None:
 
 def _shown_in(response: ModelResponse | None) -> dict[str | None, dict[str, Any]]:
     return ((response and response.metadata) or {}).get(SHOWN, {})
-
-
-def _described(gate: Gate) -> dict[str, Any]:
-    args = to_jsonable_python(gate.args, bytes_mode="base64", serialize_unknown=True)
-    return {"id": gate.id, "tool": gate.tool, "args": args, "effects": gate.effects, "reason": gate.reason}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -22,6 +21,7 @@ from .._errors import NeedsApproval
 from .._tool import Relay, _options_of
 from .._values.plain import with_input_names
 from .._wire import to_tagged
+from ._metadata import Metadata
 
 # Runs may share a session, so a call finds its run, and with it the deps, through the context of its cell.
 _answering: ContextVar[Functions] = ContextVar("cellhost.pydantic_ai.functions")
@@ -40,6 +40,7 @@ class Functions:
     ) -> None:
         self.content: list[UserContent] = []
         """What tools have sent to the model beside their results."""
+        self.metadata = Metadata()
         self._session, self._tools, self._ctx = session, tools, ctx
         self._manager = ToolManager(toolset, root_capability=ctx.root_capability, ctx=ctx, tools=tools)
         is_serial = self._manager.get_parallel_execution_mode() == "sequential"
@@ -77,8 +78,7 @@ class Functions:
             async with self._turn:
                 result = await self._execute(name, args)
         except ApprovalRequired as asked:
-            details = f" {json.dumps(asked.metadata, default=str)}" if asked.metadata else ""
-            raise NeedsApproval(f"The tool needs approval for this call.{details}") from None
+            raise NeedsApproval(self.metadata.ask(name, args, asked.metadata)) from None
         except CallDeferred:
             raise Denial(f"{name} deferred its result, which a cell cannot wait for.") from None
         if isinstance(result, ToolReturn):
@@ -94,7 +94,7 @@ class Functions:
         validated = await self._manager.validate_tool_call(
             ToolCallPart(name, args, call.id),
             approved=call.approved,
-            metadata=ctx.tool_call_metadata if call.approved else None,
+            metadata=self.metadata.take(name, args) if call.approved else None,
             wrap_validation_errors=False,
         )
         # The runtime's policy can let a call past `needs_approval`, but has no say over pydantic-ai's setting.

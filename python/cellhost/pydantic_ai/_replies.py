@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import re
 import textwrap
 from base64 import b64decode
 from collections.abc import Sequence
@@ -46,7 +47,11 @@ def after_refusal(before: Unfinished, cell: Cell) -> str:
     lines = [textwrap.shorten(each, 200) for each in made[-MAX_LISTED_CALLS:]]
     if made:
         lines.insert(0, f"The cell had already made {len(made)} call(s), which stand. The latest:")
-    lines.append(cell.text)
     if cell.status == "suspended":
-        lines.append("It was ended there, and the calls at those gates were not made.")
+        asked = ", ".join(sorted({gate.tool for gate in cell.gates}))
+        # The host's section says that the cell waits and will go on.
+        lines += filter(None, [re.sub(r"(?s)(.*)\[suspended\]\n[^\n]*\n?", r"\1", cell.text, count=1).rstrip("\n")])
+        lines.append(f"The cell went on and asked for approval of {asked}. It was ended there, without those calls.")
+    else:
+        lines.append(cell.text)
     return "\n".join(lines)

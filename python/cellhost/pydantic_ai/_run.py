@@ -114,7 +114,7 @@ class CodeRun(AbstractToolset[Any]):
         functions = Functions(self._session, self._inner, self._in_code, ctx)
         await functions.install()
         await refuse_twins(self._session, ctx, self._inner, self._in_code, self._guarded)
-        call = CodeCall(ctx, tool_args["code"])
+        call = CodeCall(ctx, tool_args["code"], functions.metadata)
         with functions.answering():
             cell = await _run_to_gate_or_end(self._session, call, ctx)
         if cell.status == "suspended":
@@ -144,7 +144,9 @@ async def _run_to_gate_or_end(session: AsyncSession, call: CodeCall, ctx: RunCon
             raise ToolFailed(error.message) from error
         raise
     answers = call.answers(cell)
-    while cell.status == "suspended" and (answers := answers or await ask_handlers(ctx, call.unasked(cell.gates))):
+    while cell.status == "suspended" and (
+        answers := answers or await ask_handlers(ctx, call.unasked(cell.gates), call.metadata)
+    ):
         try:
             cell = await session.resume(answers=answers)
         except CellhostError as error:

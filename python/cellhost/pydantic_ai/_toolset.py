@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -96,8 +98,20 @@ class CodeToolset(AbstractToolset[AgentDepsT]):
     call_tool = get_tools
 
 
+def _makes_toolset(function: Any) -> bool:
+    """By its hints, or else by its one bare `ctx`, which as a tool's argument the model would have to make up."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return False
+    bare = [(each.name, each.annotation) for each in signature.parameters.values()] == [("ctx", signature.empty)]
+    return bare or re.search(r"Toolset\b", str(signature.return_annotation)) is not None
+
+
 def _as_tool(given: Callable[..., Any] | Tool[Any]) -> Tool[Any]:
     if isinstance(given, Tool):
         return given
+    if _makes_toolset(given):
+        raise UserError("A function that returns a toolset is not a tool. Give it as DynamicToolset(function).")
     options = _options_of(given)
     return Tool(given, name=options.get("name"), description=options.get("description"))
