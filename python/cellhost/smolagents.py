@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import itertools
 import secrets
+import sys
 import threading
 import warnings
 import weakref
@@ -47,7 +48,9 @@ class Executor(PythonExecutor):
         self._agreed: dict[str, tuple[bytes, object]] = {}
         self._answers: list[Any] = []
         self._lost_edits: list[str] = []
-        self._is_running = False
+        # For each tool, the places in its results where the program has had an object of its own.
+        self._held: dict[str, set[tuple[str, ...]]] = {}
+        self._has_called = self._is_running = False
 
     @property
     def session(self) -> Session:
@@ -64,7 +67,12 @@ class Executor(PythonExecutor):
     def send_variables(self, variables: dict[str, Any]) -> None:
         """Binds copies, whose edits reach the program's objects after each step. Raises if one cannot cross."""
         self._refuse_if_running()
-        earlier, shared, digests = _numbered(self._shared), {}, {}
+        self._send(variables, is_update=False)
+        self._variables = dict(variables)
+
+    def _send(self, variables: dict[str, Any], *, is_update: bool) -> None:
+        """An update leaves the other variables alone, and any name that the code has given to something else."""
+        earlier, shared, digests = _numbered(self._shared), dict(self._shared) if is_update else {}, {}
 
         def number_of(part: Any) -> int:
             number = earlier.setdefault(id(part), next(_numbers))
@@ -73,14 +81,14 @@ class Executor(PythonExecutor):
 
         for name, value in variables.items():
             encoded = to_tagged(_pack(value, number_of, _fields_of), name, records=True)
-            self.session.set(name, from_tagged(encoded, name))
+            self.session.set(f"__sent_{name}", from_tagged(encoded, name))
             if not isinstance(value, str | bytes | int | float | None):
                 digests[name] = digest_of(encoded)
         self.session.set("__numbers", list(shared))
         self.session.set("__read_only", _overlapping(shared))
-        self._variables, self._shared, self._agreed = dict(variables), shared, {}
-        self._bind(list(variables))
-        self._agreed = {name: (digest, self.session.get(f"__stamp_{name}")) for name, digest in digests.items()}
+        self._shared, self._agreed = shared, self._agreed if is_update else {}
+        self._bind(list(variables), is_update)
+        self._agreed |= {name: (digest, self.session.get(f"__stamp_{name}")) for name, digest in digests.items()}
 
     def send_tools(self, tools: dict[str, Any]) -> None:
         """Tools and managed agents stay in this program, and the code calls them by their names."""
@@ -97,7 +105,8 @@ class Executor(PythonExecutor):
         self.state["_print_outputs"] = ""
         self._answers.clear()
         self._lost_edits.clear()
-        self._is_running = True
+        unsent = self._send_changes()[1]
+        self._has_called, self._is_running = False, True
         try:
             cell = self.session.run(code_action)
         finally:
@@ -112,8 +121,15 @@ class Executor(PythonExecutor):
             )
         if cell.state in ("lost", "restored"):
             self.send_variables(self._variables)
-        lost = list(dict.fromkeys(self._lost_edits))
-        left = "".join(f"[notice] {each}\n" for each in [*lost, *self._take_edits()])
+        lost = list(dict.fromkeys([*self._lost_edits, *self._edited_results()]))
+        notices = [*lost, *unsent, *self._take_edits()]
+        if self._has_called:
+            sent, unsent = self._send_changes()
+            notices += [
+                f"{name} changed in the program during this step. The code sees that from now on." for name in sent
+            ]
+            notices += unsent
+        left = "".join(f"[notice] {each}\n" for each in dict.fromkeys(notices))
         for each in lost:  # The step may be the last, and then no model reads it.
             warnings.warn(each, stacklevel=2)
         if cell.status != "ok":
@@ -126,7 +142,7 @@ class Executor(PythonExecutor):
     def cleanup(self) -> None:
         """Closes the session. A later run opens another."""
         session, self._session, self._inputs, self._variables = self._session, None, {}, {}
-        self._shared, self._agreed = {}, {}
+        self._shared, self._agreed, self._held = {}, {}, {}
         if session:
             self._finalizer.detach()
             session.close()
@@ -141,7 +157,11 @@ class Executor(PythonExecutor):
         @Relay(_unpack)
         def call(**args: Any) -> Any:
             if name != "final_answer":
-                return _pack(self._call_noting_edits(name, source, _unpack(args)))
+                self._has_called = True
+                box = [self._call_noting_edits(name, source, _unpack(args))]
+                if held := _held_in(box):
+                    self._held.setdefault(name, set()).update(held)
+                return _pack(box[0])
             result = source(**_unpack(args))
             # It stays in the program, so a custom tool's answer need not be able to cross.
             if not current_call().cancelled.is_set():
@@ -176,12 +196,41 @@ class Executor(PythonExecutor):
         if self._is_running:
             raise CellhostError("unavailable", "This Executor is running a step. Give each agent its own.")
 
+    def _edited_results(self) -> list[str]:
+        if not self._has_called and not self._held:
+            return []
+        try:
+            self.session.set("__held", list(self._held))
+            edits = self.session.get("__edited_results", [[]])[0]
+        except CellhostError as error:
+            return [f"Edits to what tools returned could not be checked. {error.message}"]
+        return [
+            f"The code changed what {name} returned, and the program's own object has not changed, since the code "
+            "gets a copy. To change that, use a tool."
+            for name, path in edits
+            if any(path[:end] in self._held.get(name, ()) for end in range(len(path) + 1))
+        ]
+
+    def _own_digest(self, name: str) -> bytes:
+        numbers = _numbered(self._shared)
+        return _digest(_pack(self._variables[name], lambda part: numbers.get(id(part)), _fields_of))
+
+    def _send_changes(self) -> tuple[list[str], list[str]]:
+        """Gives the names that were sent, and notices. What the code has changed too is for `_take_edits` to report."""
+        changed, left = {}, []
+        for name, (own, theirs) in self._agreed.items():
+            try:
+                if self._own_digest(name) != own and self.session.get(f"__stamp_{name}", None) == theirs:
+                    changed[name] = self._variables[name]
+            except CellhostError as error:
+                left.append(f"The program has changed {name}, and the code still has the old value. {error.message}")
+        if changed:
+            self._send(changed, is_update=True)
+        return list(changed), left
+
     def _take_edits(self) -> list[str]:
         """Makes the code's edits in the program's objects, which the local executor shares. Says which it could not."""
-        numbers, edited, left = _numbered(self._shared), {}, []
-
-        def own_digest(name: str) -> bytes:
-            return _digest(_pack(self._variables[name], lambda part: numbers.get(id(part)), _fields_of))
+        edited, left = {}, []
 
         def is_settled(old: Any, new: Any) -> bool:
             if _digest(_pack(old, None, _fields_of)) == _digest(_pack(new, None, _fields_of)):
@@ -195,10 +244,10 @@ class Executor(PythonExecutor):
             try:
                 if (stamp := self.session.get(f"__stamp_{name}", theirs)) == theirs:
                     continue
-                if own_digest(name) == own:
+                if self._own_digest(name) == own:
                     edited[name] = (self.session.get(f"__input_{name}")[0], stamp)
                 else:
-                    left.append(f"{lasts}, since the program has changed it too.")
+                    left.append(f"{lasts}, since the program has changed it too, which the code does not see.")
             except CellhostError as error:
                 left.append(f"{lasts}. {error.message}")
         for packed, _ in edited.values():
@@ -206,11 +255,11 @@ class Executor(PythonExecutor):
                 _unpack(packed, dict(self._shared), is_settled)
             except (TypeError, ValueError) as error:
                 left.append(f"An edit to an argument lasts only for this run: {error}")
-        self._agreed |= {name: (own_digest(name), stamp) for name, (_, stamp) in edited.items()}
+        self._agreed |= {name: (self._own_digest(name), stamp) for name, (_, stamp) in edited.items()}
         return left
 
-    def _bind(self, variables: list[str]) -> None:
-        source = f"{_BIND}\n_bind({self._inputs!r}, {variables!r})"
+    def _bind(self, variables: list[str], is_update: bool = False) -> None:
+        source = f"{_BIND}\n_bind({self._inputs!r}, {variables!r}, {is_update})"
         # In a scope of its own, since a model's variable may have any name, `type` and `tools` included.
         cell = self.session.run(f"__import__('builtins').exec({source!r}, {{'__name__': 'smolagents_names'}})")
         if cell.status != "ok":
@@ -277,6 +326,29 @@ def _overlapping(shared: dict[int, Any]) -> list[int]:
     return list(found)
 
 
+def _held_in(box: list[Any]) -> set[tuple[str, ...]]:
+    """The places in the box's one value of objects that have more references than that value accounts for."""
+    box.append([])  # Nobody else holds this one, so it shows how many references the counting itself takes.
+    places: dict[int, list[tuple[str, ...]]] = {}
+    parts = {}
+    for path, part in _parts(box, lambda it: getattr(it, "__dict__", it) if is_record(it) else it):
+        places.setdefault(id(part), []).append(path[1:])
+        parts[id(part)] = part
+    part = None
+    extra = {key: sys.getrefcount(parts[key]) - len(places[key]) for key in parts if key != id(box)}
+    return {path for key, count in extra.items() if count > extra[id(box[1])] for path in places[key]}
+
+
+def _parts(value: Any, opened: Callable[[Any], Any] = lambda it: it, path: tuple[str, ...] = ()) -> Any:
+    """It and the objects within it, each with its place."""
+    yield path, value
+    inner = opened(value)
+    items = inner.items() if isinstance(inner, dict) else enumerate(inner) if isinstance(inner, list | tuple) else ()
+    for key, item in items:
+        if not isinstance(item, str | bytes | int | float | None):
+            yield from _parts(item, opened, (*path, str(key)))
+
+
 def _numbered(shared: dict[int, Any]) -> dict[int, int]:
     return {id(part): number for number, part in shared.items()}
 
@@ -300,8 +372,6 @@ def _collections() -> dict[str, Any]:
 
 def _contents(value: Any, pack: Callable[[Any], Any], is_numbered: bool) -> Any:
     """Images cross as their pixels, so that the program never parses an image file from the sandbox."""
-    import sys
-
     if type(value) in (list, tuple):
         return type(value)(map(pack, value))
     is_dict = bool(type(value) is dict)
@@ -388,10 +458,9 @@ def _refilled(old: Any, new: Any) -> Any:
     return old
 
 
-def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
+def _bind(inputs: dict[str, list[str]], variables: list[str], is_update: bool) -> None:
     """Runs in the sandbox. Arguments are taken as smolagents takes them: by position, by name or as one dict."""
     import builtins
-    import sys
     from collections.abc import Iterator, ValuesView
 
     class Computed(ValuesView):  # pyright: ignore[reportMissingTypeArgument]
@@ -424,6 +493,29 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
             return __import__("os").urandom(16)
         return digest.digest()
 
+    def state(part: Any) -> Any:
+        """Of the part itself. The objects within it have their own."""
+        if not isinstance(part, dict | list | tuple):
+            return [stamp(part)]
+        return [each for pair in part.items() for each in pair] if isinstance(part, dict) else list(part)
+
+    def differ(old: list[Any], new: list[Any]) -> bool:
+        return len(old) != len(new) or any(
+            a is not b and not (type(a) is type(b) and isinstance(a, str | bytes | int | float) and a == b)
+            for a, b in zip(old, new, strict=True)
+        )
+
+    def edited(_: None) -> list[Any]:
+        """Names each edit once, and goes on watching only the latest results of tools that return what is held."""
+        main, found, kept = vars(__import__("__main__")), set(), []
+        for name, parts in main.get("__results", []):
+            if name in main["__held"]:
+                now = [(path, part, state(part)) for path, part, _ in parts]
+                found |= {(name, new[0]) for new, old in zip(now, parts, strict=True) if differ(old[2], new[2])}
+                kept.append((name, now))
+        main["__results"] = kept[-100:]
+        return list(found)
+
     def bare(name: str, order: list[str]) -> Callable[..., Any]:
         def call(*positional: Any, **named: Any) -> Any:
             first = positional[0] if len(positional) == 1 and not named else None
@@ -432,7 +524,12 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
             if len(positional) > len(order) or named.keys() & order[: len(positional)]:
                 raise TypeError(f"The signature is {name}({', '.join(order)}).")
             result = vars(builtins)["tools"][name](_pack(dict(zip(order, positional, strict=False), **named)))
-            return vars(builtins)["FINAL"](None) if name == "final_answer" else _unpack(result)
+            if name == "final_answer":
+                return vars(builtins)["FINAL"](None)
+            if not isinstance(result := _unpack(result), str | bytes | int | float | None):
+                parts = [(path, part, state(part)) for path, part in _parts(result)]
+                vars(__import__("__main__")).setdefault("__results", []).append((name, parts))
+            return result
 
         call.__name__ = name
         return call
@@ -443,9 +540,14 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
         if type(part).__name__ == "ndarray":
             part.flags.writeable = True
     for name in variables:
-        names[name] = _unpack(names[name], shared)
-        names[f"__input_{name}"] = Computed(packed, names[name])
-        names[f"__stamp_{name}"] = Computed(stamp, names[name])
+        value = _unpack(names.pop(f"__sent_{name}"), shared)
+        if not is_update or names.get(name) is names[f"__input_{name}"].value:
+            names[name] = value
+        names[f"__input_{name}"] = Computed(packed, value)
+        names[f"__stamp_{name}"] = Computed(stamp, value)
+    if not is_update:
+        names["__results"] = []
+    names["__edited_results"] = Computed(edited, None)
     for number in names.pop("__read_only", ()):
         shared[number].flags.writeable = False
     names["__shared"] = {number: shared[number] for number in names.pop("__numbers", shared)}
@@ -453,6 +555,6 @@ def _bind(inputs: dict[str, list[str]], variables: list[str]) -> None:
 
 
 _SOURCES = map(
-    inspect.getsource, (_numbered, _pack, _collections, _contents, _unpack, _with_identity, _refilled, _bind)
+    inspect.getsource, (_parts, _numbered, _pack, _collections, _contents, _unpack, _with_identity, _refilled, _bind)
 )
-_BIND = "\n".join(["from __future__ import annotations", *_SOURCES])
+_BIND = "\n".join(["from __future__ import annotations", "import sys", *_SOURCES])

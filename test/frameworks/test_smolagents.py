@@ -183,6 +183,42 @@ def test_a_tools_edit_to_its_argument_is_not_lost_in_silence(runtime):
         assert "add changed its argument cart" in told and "argument skus" not in told
 
 
+def test_an_edit_to_a_result_is_named_only_if_the_program_holds_that_object(runtime):
+    order = {"paid": False}
+
+    def giving(name, function):
+        function.__name__, function.__doc__ = name, "Gives."
+        body = {"name": name, "description": "Gives.", "inputs": {}, "output_type": "any"}
+        return type(name, (Tool,), {**body, "forward": lambda self: function()})()
+
+    tools = {"own": lambda: order, "listed": lambda: [order], "fresh": lambda: [{"paid": False}] * 2}
+    with Executor(runtime) as executor:
+        executor.send_tools({name: giving(name, each) for name, each in tools.items()})
+        assert executor("kept = own(); listed().append(1); fresh()[0]['paid'] = True; fresh().pop()").logs == ""
+        for name, code in [("own", "own()"), ("own", "kept"), ("listed", "listed()[0]")]:
+            with pytest.warns(UserWarning, match=f"what {name} returned"):
+                assert f"changed what {name} returned" in executor(f"{code}['paid'] = True").logs
+        assert (executor("1").logs, order) == ("", {"paid": False})
+
+
+def test_the_programs_changes_to_an_argument_reach_the_next_step(runtime):
+    cart = []
+
+    @tool
+    def add_tea() -> None:
+        """Adds tea."""
+        cart.append("tea")
+
+    with Executor(runtime) as executor:
+        executor.send_variables({"cart": cart, "n": 1})
+        executor.send_tools({"add_tea": add_tea})
+        assert "cart changed in the program" in executor("alias = cart; n = 2; add_tea()").logs
+        assert executor("cart.append('mug'); alias, n").output == (["tea", "mug"], 2)
+        executor("cart = 'mine'")
+        cart.append("jug")
+        assert executor("alias, cart").output == (["tea", "mug", "jug"], "mine")
+
+
 def test_a_rule_that_names_no_tool_is_refused(runtime):
     with pytest.raises(cellhost.CellhostError, match='no tool "prices"'):
         agent_of(Executor(runtime, policy={"prices": "ask"}), tools=[price]).run("Go.")
