@@ -624,6 +624,14 @@ class TestSandbox:
             sandbox.edit(str(file), "old", "new")
         assert file.read_text() == "new ada@example.com\n"
 
+    def test_a_with_closes_its_sessions(self, runtime):
+        with Sandbox(runtime, name="held") as sandbox:
+            assert sandbox.execute("echo a").output == "a\n"
+            with pytest.raises(cellhost.CellhostError):
+                runtime.open(name="held")
+        with runtime.open(name="held") as session:
+            assert session.name == "held"
+
     def test_a_command_gives_both_streams_in_order_and_stops_at_its_timeout(self, runtime):
         done = Sandbox(runtime).execute("echo a >&2; echo b; tail -f /dev/null", timeout=1)
         assert (done.output, done.exit_code) == ("a\nb\n\n[The command ran out of time.]", 124)

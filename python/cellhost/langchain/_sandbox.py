@@ -15,7 +15,7 @@ from ._graph import Step
 from ._sessions import KEEP_OPEN, Sessions
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 # In base64 it still fits a command's output.
 PIECE_BYTES = 8 * 2**20
@@ -55,6 +55,18 @@ class Sandbox(BaseSandbox):
     def id(self) -> str:
         """The name of the current thread's session."""
         return self._sessions.name_for(Step(ensure_config()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        run_blocking(self._sessions.close())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._sessions.close()
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         return run_blocking(self.aexecute(command, timeout=timeout))

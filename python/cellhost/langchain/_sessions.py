@@ -75,6 +75,16 @@ class Sessions:
                 slot.wanted -= 1
             await self._close_oldest()
 
+    async def close(self) -> None:
+        """Those of its sessions that are idle. A later use opens one again."""
+        with _counting:
+            slots = list(self._slots.values())
+        for slot in slots:
+            if slot.owner == self._id:
+                async with slot.opening:
+                    if slot.owner == self._id and not slot.wanted:
+                        await slot.close()
+
     async def _enter(self, slot: Slot, name: str) -> None:
         if slot.owner != self._id:
             slot.refuse_own_tool()
