@@ -28,6 +28,8 @@ export interface AttemptStore {
 
 /** What a session's history is made of. */
 export interface HistoryParts {
+  /** Its name, or something unique to one that has none. */
+  session: string;
   kernel: RewindableKernel;
   index: WorkspaceIndex;
   timeline: Timeline;

@@ -7,6 +7,7 @@ import { holdMarked } from "./marks.ts";
 import { coverageNotices, IGNORED_REPEAT, labelOf, lossNotices, UNKNOWN_CHANGES } from "./notices.ts";
 import { reachOf, type Step } from "./steps.ts";
 import { hashOf } from "./store/contents.ts";
+import { forgetSetAside, returnStranded } from "./stranded.ts";
 import { byTurn } from "./turns.ts";
 import { CLOCK_SLACK_MS } from "./watch/change-log.ts";
 
@@ -50,6 +51,7 @@ export class CellHistory {
     } finally {
       all = await attempt.end(ran, waiter);
       this.#running = undefined;
+      if (resumed) forgetSetAside(index, this.#parts.session);
     }
     if (ran.skipped || ran.unloaded) return ran;
 
@@ -82,6 +84,8 @@ export class CellHistory {
     const step = timeline.state.steps.at(-1);
     if (step) kernel.takeStep(step.id);
     if (step?.open) await (await import("./killed-cell.ts")).endKilledCell(this.#parts, step);
+    if (this.#parts.baseline) forgetSetAside(index, this.#parts.session);
+    timeline.tell(await returnStranded(index));
   }
 
   close(): void {
@@ -126,12 +130,16 @@ export class CellHistory {
         id,
         onNotices: (notices: string[]) => timeline.tell(notices),
         options: () => rewinder.optionsFor("resume"),
-        onReached: (call: number) => void timeline.add({ t: "reached", call }),
+        onReached: (call: number) => {
+          timeline.add({ t: "reached", call });
+          if (!timeline.state.steps.at(-1)?.pending?.length) forgetSetAside(index, this.#parts.session);
+        },
       };
       const earlier = { ...reachOf(step), pending: back.pending };
       return { ...back, step, catchUp: (log) => new CatchUp({ ...parts, log }, earlier, back) };
     } catch (error) {
       await rewinder.abandon();
+      forgetSetAside(index, this.#parts.session);
       throw error;
     }
   }

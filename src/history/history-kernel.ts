@@ -74,7 +74,7 @@ export class HistoryKernel implements Kernel {
     this.#index = index;
     this.#rewinder = new Rewinder(kernel, index, timeline, this.#session);
     const baseline = folder === undefined ? undefined : new Baseline(folder);
-    const parts = { kernel, index, timeline, rewinder: this.#rewinder, baseline, attempts };
+    const parts = { session: this.#session, kernel, index, timeline, rewinder: this.#rewinder, baseline, attempts };
     this.#cells = new CellHistory(parts);
     this.#commands = new CommandHistory(parts);
     if (history.cells > 0) {

@@ -23,6 +23,7 @@ import { type RewriteOptions, type Rewritten, rewrite, rollBack } from "./rewrit
 import { pathsToSetAside } from "./set-aside.ts";
 import { changedInLeftOut } from "./standing.ts";
 import type { Step } from "./steps.ts";
+import { noteSetAside } from "./stranded.ts";
 import { isOthers } from "./turns.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
@@ -93,6 +94,7 @@ export async function putBack(
     confirm(plan) {
       if (obstacles(plan).length > 0) throw refusal(byReason(obstacles(plan)));
       options.confirm?.(plan);
+      if (plan.changes.length > 0) noteSetAside(index, options.entry?.session ?? "", pending);
     },
   });
   if (obstacles(done).length > 0) {

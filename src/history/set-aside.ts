@@ -11,6 +11,19 @@ import { isOthers } from "./turns.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
 const LIMITS = { busyMs: 10_000, paths: 2000, bytes: 256 * 2 ** 20 };
+const GIT_WRITES = [
+  "add",
+  "commit",
+  "stash",
+  "checkout",
+  "switch",
+  "restore",
+  "reset",
+  "clean",
+  "merge",
+  "rebase",
+  "pull",
+];
 
 /** The paths among others' `changes` that the cell is not to see while it catches up. */
 export async function pathsToSetAside(index: WorkspaceIndex, step: Step, changes: Change[]): Promise<Set<string>> {
@@ -18,6 +31,7 @@ export async function pathsToSetAside(index: WorkspaceIndex, step: Step, changes
   if (theirs.length === 0 || (step.busyMs ?? 0) > LIMITS.busyMs || index.authors.areAtWork) return new Set();
 
   const words = new Set(step.label.match(/\*\.\w+|[\p{L}\p{N}_.-]+/gu));
+  const runsGit = words.has("git") && GIT_WRITES.some((word) => words.has(word));
   const worked = new Set(changes.filter((it) => isOwn(it) && differs(it)).map(({ path }) => parentOf(path)));
   const roleOf = roleFinder((path) => index.tree.entries.get(path), index.store);
   // Under a new commit the earlier files would pass for changes, and another session may need its own at any moment.
@@ -31,7 +45,7 @@ export async function pathsToSetAside(index: WorkspaceIndex, step: Step, changes
     if (ofCells.has(path) || moved.some((workTree) => workTree !== undefined && isUnder(path, workTree))) continue;
     const isNamed = [...path.split("/"), `*${extname(path)}`].some((word) => words.has(word));
     const isBeside = foldersAbove(path).some((folder) => folder && worked.has(folder));
-    if (isNamed || isBeside || (words.has("git") && (await roleOf(path)) !== "ignored")) chosen.push(change);
+    if (isNamed || isBeside || (runsGit && (await roleOf(path)) !== "ignored")) chosen.push(change);
   }
   const bytes = chosen.reduce((sum, { after }) => sum + (after?.kind === "file" ? after.size : 0), 0);
   return new Set(chosen.length > LIMITS.paths || bytes > LIMITS.bytes ? [] : chosen.map(({ path }) => path));

@@ -55,3 +55,12 @@ test("what an entry of format 1 displaced is restored, and a newer entry is refu
   put(folder, { "entries/k.json": entry.replace('"version":1', '"version":2') });
   await expect(session.restore("notes.md")).rejects.toMatchObject({ code: "unsupported_format" });
 });
+
+test("what a note of format 1 has as set aside returns", async () => {
+  const { runtime, stateDir, workspace, read } = await project();
+  const note = fixture("history-aside-1.json");
+  const { digest } = JSON.parse(note).changes[0].before;
+  put(historyFolder(stateDir, workspace), { "aside/n.json": note, [`kept/${digest}`]: "mine" });
+  await runtime.open();
+  expect(read("notes.md")).toBe("mine");
+});

@@ -1,4 +1,4 @@
-// Holds one named session, and calls its methods as its parent asks. Calls of `tools.pay` wait at a gate for ever.
+// Holds one named session, and calls its methods as its parent asks. Calls with effects wait at a gate for ever.
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "../../dist/index.js";
@@ -6,6 +6,7 @@ import { createRuntime } from "../../dist/index.js";
 const [workspace, stateDir, name] = process.argv.slice(2);
 const tools = {
   pay: { effects: ["payment"], execute: () => "paid" },
+  deploy: { effects: ["deploy"], execute: () => "deployed" },
   log: { execute: () => appendFileSync(join(workspace, "tool.log"), "logged\n") },
 };
 const opening = createRuntime({ workspace, stateDir, tools, approve: "wait" }).then((runtime) =>

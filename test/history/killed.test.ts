@@ -112,3 +112,18 @@ test("one that was made before the kill passes for the cell's, and is named and 
   await session.restore(".git/refs/heads/feat", { before: Number(/--before (\d+)/.exec(notices.join())?.[1]) });
   expect(run("git rev-parse HEAD")).toBe(mine);
 });
+
+test("what a killed resume had set aside returns when any session opens", async () => {
+  const where = workspaceWith("mkdir -p inbox node_modules/hold; echo a > inbox/a");
+  await where.suspend(`import os; os.listdir("inbox")\n${HOLD}\ntools.deploy()`);
+  where.run("echo mine >> inbox/a; echo new > inbox/b; touch node_modules/hold/x");
+  const host = otherHost(where);
+  void host.resume({});
+  await vi.waitUntil(() => !existsSync(join(where.workspace, "inbox/b")) && where.read("inbox/a") === "a\n", 30_000);
+  await host.kill();
+  const other = await (await openRuntime({ workspace: where.workspace, stateDir: where.stateDir })).open();
+  expect((await other.run("1")).notices.join()).toContain("are back: inbox/a, inbox/b.");
+  expect(where.run("rm node_modules/hold/x; cat inbox/*")).toBe("a\nmine\nnew");
+  await (await where.open()).close();
+  expect(where.run("cat inbox/*")).toBe("a\nmine\nnew");
+});

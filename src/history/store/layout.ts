@@ -1,6 +1,7 @@
 // STATE/undo/WORKSPACE/ has `workspace.json`, which names the workspace; the three `SHELVES`, with a file for each
 // content; `used`, the size of `objects/`; `digests.json`, which spares reading files again; `entries/`, which say what
-// each undo displaced; `cells/`, the latest cells' changes; `outside/`, those between cells; and `activity/`.
+// each undo displaced; `cells/`, the latest cells' changes; `outside/`, those between cells; `aside/`,
+// what resumes have set aside; and `activity/`.
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { lstat, readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
