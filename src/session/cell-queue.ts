@@ -27,7 +27,7 @@ export interface QueueParts extends CellParts {
 type Answers = Record<string, Approval>;
 
 const RAN_AGAIN =
-  "This cell lost its interpreter part-way, and ran again from its first line. No tool call was repeated, but any " +
+  "In a new interpreter, this cell ran again from its first line. No tool call was repeated, but any " +
   "network request of its own up to that point was.";
 
 /** Gives a session's cells and its other work their turns, and looks after the one cell that may be suspended. */

@@ -32,7 +32,7 @@ async function openFolder() {
 }
 
 test("a resume runs the rest of the file, through a second kill, even when the file is gone", async () => {
-  const { start, killAtGate, cellhost, refunds, file, kept, configPath } = await openFolder();
+  const { start, killAtGate, cellhost, refunds, file, kept, api, gates } = await openFolder();
   const cells = ["total = 6", "tools.refund(order=1)", "total *= 7", "tools.refund(order=2)", "print('last', total)"];
   await start(cells.join("\n# %%\n"));
   writeFileSync(file, "");
@@ -40,14 +40,9 @@ test("a resume runs the rest of the file, through a second kill, even when the f
   expect(await cellhost("resume", "job", "--max-turns=9")).toMatchObject(refused("--max-turns is for an agent"));
   expect(await cellhost("resume", "job", "--session=other")).toMatchObject(refused("not both"));
 
-  writeFileSync(
-    configPath,
-    JSON.stringify({ ...JSON.parse(readFileSync(configPath, "utf8")), policy: { refund: "allow" } }),
-  );
-  expect(await cellhost("resume", second.slice(0, 13))).toMatchObject({
-    code: 0,
-    stdout: expect.stringContaining("last 42"),
-  });
+  const resumed = cellhost("resume", second.slice(0, 13), "--approvals=wait");
+  await api(`/gates/${(await gates(1))[0].id}`, { allowed: true });
+  expect(await resumed).toMatchObject({ code: 0, stdout: expect.stringContaining("last 42") });
   expect(refunds()).toEqual([{ order: 1 }, { order: 2 }]);
   expect(existsSync(kept)).toBe(false);
 });
