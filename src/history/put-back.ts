@@ -24,7 +24,6 @@ import { pathsToSetAside } from "./set-aside.ts";
 import { changedInLeftOut } from "./standing.ts";
 import type { Step } from "./steps.ts";
 import { noteSetAside } from "./stranded.ts";
-import { isOthers } from "./turns.ts";
 import { OTHER_REPOSITORIES } from "./watch/coverage.ts";
 import type { WorkspaceIndex } from "./workspace-index.ts";
 
@@ -34,7 +33,7 @@ export interface PutBack extends Rewritten {
   pending: Pending[];
   /** Paths that others changed after a kill, which may hide what the cell had done to them. */
   unsure: string[];
-  /** What others changed while the cell was paused, and is not set aside. */
+  /** What others or its tools have changed since the cell began, and is not set aside. */
   visible: string[];
 }
 
@@ -47,7 +46,7 @@ export async function putBack(
   attempt: Step,
   known: Map<string, Entry> | undefined,
   options: RewriteOptions,
-  setsAside = attempt.gated === true,
+  setsAside = true,
 ): Promise<PutBack> {
   const refusal = (why: string) =>
     new CellhostError(
@@ -108,7 +107,7 @@ export async function putBack(
   const live = Object.keys(step.otherWriters ?? {}).filter((path) => unitOf(path)?.kind === "database");
   done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
   done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
-  const theirs = all.filter((change) => isOthers(change) && !rewound.has(change) && isState(change));
+  const theirs = all.filter((change) => !isOwn(change) && !rewound.has(change) && isState(change));
   const visible = listed(significant(theirs, view)).flatMap(({ path }) => (live.includes(path) ? [] : path));
   return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure, visible };
 }

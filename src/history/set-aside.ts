@@ -1,5 +1,6 @@
-// A resumed cell must not act on what others changed during its pause. But programs that use the workspace meanwhile would
-// miss a file that is set aside, so only what the cell is likely to look at is, and only for a moment.
+// A resumed cell must not act on what others changed during its pause, or find a tool's writes before that tool's call.
+// But programs that use the workspace meanwhile would miss a file that is set aside, so only what the cell is likely to
+// look at is, and only for a moment.
 import { extname } from "node:path";
 import { type Change, differs, foldersAbove, isUnder, nameOf, parentOf, repositoryOf } from "./entry.ts";
 import { entriesOf } from "./listing.ts";
@@ -25,9 +26,11 @@ const GIT_WRITES = [
   "pull",
 ];
 
-/** The paths among others' `changes` that the cell is not to see while it catches up. */
+/** The paths among others' and tools' `changes` that the cell is not to see while it catches up. */
 export async function pathsToSetAside(index: WorkspaceIndex, step: Step, changes: Change[]): Promise<Set<string>> {
-  const theirs = changes.filter((change) => isOthers(change) && differs(change) && isState(change));
+  const isLater = (change: Change) =>
+    change.by === "tool" ? !repositoryOf(change.path) : step.gated && isOthers(change);
+  const theirs = changes.filter((change) => isLater(change) && differs(change) && isState(change));
   if (theirs.length === 0 || (step.busyMs ?? 0) > LIMITS.busyMs || index.authors.areAtWork) return new Set();
 
   const words = new Set(step.label.match(/\*\.\w+|[\p{L}\p{N}_.-]+/gu));
@@ -44,6 +47,7 @@ export async function pathsToSetAside(index: WorkspaceIndex, step: Step, changes
     const { path } = change;
     if (ofCells.has(path) || moved.some((workTree) => workTree !== undefined && isUnder(path, workTree))) continue;
     const isNamed = [...path.split("/"), `*${extname(path)}`].some((word) => words.has(word));
+    if (change.by === "tool" && !isNamed) continue;
     const isBeside = foldersAbove(path).some((folder) => folder && worked.has(folder));
     if (isNamed || isBeside || (runsGit && (await roleOf(path)) !== "ignored")) chosen.push(change);
   }

@@ -46,7 +46,7 @@ export interface CellSpec extends Omit<CellSource, "key"> {
 export interface CaughtUp {
   /** Why that call must not be made. */
   obstacle?: string;
-  /** The files that others changed during the pause, and that the cell found so as it ran again. */
+  /** The files that others or tools have changed since its first start, and that the cell found so as it ran again. */
   changed?: string[];
   notices: string[];
 }

@@ -86,7 +86,8 @@ export class Rerun {
     const difference = hasEnded && !this.#compared ? this.#compare(false) : this.#difference;
     const paths = this.#written.map((path) => oneLine(path, 200));
     const written =
-      paths.length > 0 && `These changed during the pause, and it may have read them: ${listWithin(paths, 500)}.`;
+      paths.length > 0 &&
+      `These had changed since it first began, and it may have read them: ${listWithin(paths, 500)}.`;
     return difference || written
       ? [["The cell ran again from its start.", difference, written].filter(Boolean).join(" ")]
       : [];

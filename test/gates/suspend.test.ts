@@ -93,7 +93,7 @@ describe("a suspended cell", () => {
     writeFileSync(join(workspace, "amount"), "9999");
     await restart({ send: "allow" });
     const again = await session.resume({ answers: { [cell.gates[0].id]: { allow: "cell" } } });
-    const told = /printed "asking for 9999", where it had printed "asking for 10"\. .*pause.*: amount\./;
+    const told = /printed "asking for 9999", where it had printed "asking for 10"\. .*first began.*: amount\./;
     expect([again.status, sent]).toEqual(["suspended", []]);
     expect(again.gates).toMatchObject([{ tool: "pay", reasked: true, reason: expect.stringMatching(told) }]);
     expect(again.notices).toContainEqual(expect.stringMatching(told));
@@ -108,7 +108,7 @@ describe("a suspended cell", () => {
       "timings, addresses and progress bars",
       "t = time.perf_counter()\nprint(object(), f'in {t}s')\nprint(f'\\r{t}', end='')\nprint(f'\\r100%|██| {t}')",
       "note",
-      "These changed during the pause, and it may have read them: note.",
+      "These had changed since it first began, and it may have read them: note.",
     ],
     ["other output alone", "print('got', time.perf_counter())", undefined, 'It printed "got '],
   ])("is not held up by %s, and says what it knows", async (_, code, file, notice) => {

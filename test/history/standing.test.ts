@@ -186,3 +186,10 @@ test("files keep their times through a resume, and deleted or renamed ones throu
   await session.undo();
   expect(listing()).toBe(before);
 });
+
+test("a resumed cell finds what a tool wrote only after that tool's call", async () => {
+  const { suspend, resume } = workspaceWith("echo 100 > balance");
+  const pay = (left: number) => `tools.run(command='echo ${left} > balance'); seen.append(int(read('balance')))`;
+  await suspend(`seen = [int(read('balance'))]; ${pay(90)}; ${pay(70)}; tools.deploy(show='true'); seen`);
+  expect((await resume()).repr).toBe("[100, 90, 70]");
+});
