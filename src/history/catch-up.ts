@@ -58,6 +58,7 @@ export class CatchUp {
   readonly #gate: number;
   readonly #isEnded: (calls: number) => boolean;
   readonly #stall: Stall;
+  readonly #isDisturbed: boolean;
   readonly #report = new ResumeReport();
   /** The paths that returned ahead of their calls. */
   readonly #early: string[] = [];
@@ -72,11 +73,12 @@ export class CatchUp {
   constructor(
     parts: CatchUpParts,
     earlier: Pick<Step, "pending" | "busyMs" | "catchUp" | "gated">,
-    { changes: putBack = [], visible = [] }: Partial<PutBack> = {},
+    { changes: putBack = [], visible = [], isDisturbed = false }: Partial<PutBack> = {},
   ) {
     const { pending = [], busyMs = 0, catchUp = ALL_CALLS, gated } = earlier;
     this.#parts = parts;
     this.changedInPause = visible;
+    this.#isDisturbed = isDisturbed;
     this.#gate = gated ? catchUp : ALL_CALLS;
     this.#isEnded = (calls) => !gated && calls + 1 === catchUp;
     this.#stall = new Stall(busyMs);
@@ -88,6 +90,12 @@ export class CatchUp {
   /** Whether the cell has yet to come as far as its earlier attempt. */
   get isBehind(): boolean {
     return this.#pending.length > 0;
+  }
+
+  /** The files that came out otherwise this time, if what others changed may be the cause. */
+  get otherwise(): string[] {
+    const { remade, met } = this.#report;
+    return this.#isDisturbed ? [...remade, ...met] : [];
   }
 
   /** Whether anything returns before this call is made. */
@@ -264,12 +272,9 @@ export class CatchUp {
     const live = this.#liveDatabases();
     for (const root of live) if (foreign.has(root) && this.#putBack.has(root)) busy.add(root);
     // A row that someone adds in the same instant as the cell cannot be told from its own, so only a tool's are worth a swap.
-    // And what the cell wrote of a file that it has taken in this time must stay with the rest of that work.
-    const hasTakenIn =
-      this.#fresh().length > 0 &&
-      due.some((it) => it.rule === "reverted" && it.entry && !repositoryOf(it.path) && !now.has(it.path));
+    // If the cell may have read others' changes, its files must stay those that its variables go with.
     const canSwap = (key: string) =>
-      foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database" || (hasTakenIn && !unitOf(key)));
+      foreign.has(key) || !(isOpen.has(key) || unitOf(key)?.kind === "database" || (this.#isDisturbed && !unitOf(key)));
     const wanted = new Map<string, Pending>();
     const passedOver = new Map<string, Entry | undefined>();
     const isSuperseded = progress === "cutShort" ? () => false : this.#superseded(due, isTouched);
@@ -298,7 +303,7 @@ export class CatchUp {
     }
     this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);
     // A file that the cell has taken in, as its other changes show, would be taken in twice if it returned.
-    const hasOtherWork = this.#report.hasRemade || this.#fresh().length > 0;
+    const hasOtherWork = this.#report.remade.size > 0 || this.#fresh().length > 0;
     for (const { path, entry, rule } of wanted.values()) {
       if (rule !== "reverted" || repositoryOf(path) || isSame(entry, now.get(path))) continue;
       if (hasOtherWork && !now.has(path)) wanted.delete(path);

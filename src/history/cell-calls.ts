@@ -103,7 +103,12 @@ export class CellCalls {
     const catchUp = this.#catchUp as CatchUp;
     this.#catchingUp = this.#catchingUp.then(() => this.#bring(catchUp.atNewCall(isRecorded, () => this.count)));
     await this.#catchingUp;
-    return { obstacle: this.#fault, notices: catchUp.said, changed: catchUp.changedInPause };
+    return {
+      obstacle: this.#fault,
+      notices: catchUp.said,
+      changed: catchUp.changedInPause,
+      otherwise: catchUp.otherwise,
+    };
   };
 
   async #bring(files: Promise<void>): Promise<void> {

@@ -11,6 +11,7 @@ import {
   listed,
   nameOf,
   net,
+  repositoryOf,
 } from "./entry.ts";
 import { byReason } from "./notices.ts";
 import { isOwn, type Pending, pendingOf } from "./pending.ts";
@@ -35,6 +36,8 @@ export interface PutBack extends Rewritten {
   unsure: string[];
   /** What others or its tools have changed since the cell began, and is not set aside. */
   visible: string[];
+  /** Whether any of that is the work of others since the attempt began. */
+  isDisturbed: boolean;
 }
 
 /**
@@ -109,7 +112,11 @@ export async function putBack(
   done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
   const theirs = all.filter((change) => !isOwn(change) && !rewound.has(change) && isState(change));
   const visible = listed(significant(theirs, view)).flatMap(({ path }) => (live.includes(path) ? [] : path));
-  return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure, visible };
+  const isNew = ({ after }: Change) => after?.kind !== "file" || after.ctimeMs > (step.beganMs ?? 0);
+  const isDisturbed = significant(theirs, view).some(
+    (it) => it.by !== "tool" && !repositoryOf(it.path) && differs(it) && isNew(it),
+  );
+  return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure, visible, isDisturbed };
 }
 
 /** A database that others write to is never put back: they would miss their rows, and add others that cannot stay. */

@@ -17,12 +17,9 @@ export class ResumeReport {
   /** The same, where the version from the pause has returned. */
   readonly saved = new Set<string>();
   readonly left: Undo["left"] = [];
-  readonly #remade = new Set<string>();
+  /** This attempt's version stands, and is not the earlier one. */
+  readonly remade = new Set<string>();
   readonly #tips = new Set<string>();
-
-  get hasRemade(): boolean {
-    return this.#remade.size > 0;
-  }
 
   /** Notes where the cell's new version stands, though it is not what the `earlier` attempt had. */
   passedOver(
@@ -30,7 +27,7 @@ export class ResumeReport {
     { at: now, store }: View,
     unitOf: (path: string) => UnitId | undefined,
   ): void {
-    const [remade, tips] = [this.#remade, this.#tips];
+    const [remade, tips] = [this.remade, this.#tips];
     const then = (path: string) => (earlier.has(path) ? earlier.get(path) : now(path));
     const changes = [...earlier].map(([path, before]) => ({ path, before, after: now(path) })).filter(differs);
     for (const { path } of changes.filter(({ before }) => !isFolder(before))) {
@@ -54,7 +51,7 @@ export class ResumeReport {
 
   /** `id` is the cell's number, `changes` and `left` are of the putting back, and `fresh` are new in this attempt. */
   notices(id: number, { changes, left, fresh, repeated }: Findings): string[] {
-    const [{ returned, replaced }, remade, tips] = [this, this.#remade, this.#tips];
+    const [{ returned, replaced }, remade, tips] = [this, this.remade, this.#tips];
     const say = (lead: string, paths: Iterable<string>, more = "") => {
       const all = [...paths];
       return all.length > 0 ? [`${lead}: ${list(all)}.${more}`] : [];

@@ -48,6 +48,8 @@ export interface CaughtUp {
   obstacle?: string;
   /** The files that others or tools have changed since its first start, and that the cell found so as it ran again. */
   changed?: string[];
+  /** The files that it has made otherwise this time, perhaps because of that. */
+  otherwise?: string[];
   notices: string[];
 }
 

@@ -276,7 +276,7 @@ export class CellRun {
         onNew &&
         (async (isRecorded) => {
           this.#caughtUp = await onNew(isRecorded);
-          rerun?.mayHaveRead(this.#caughtUp.changed ?? []);
+          rerun?.caughtUp(this.#caughtUp);
           return this.#caughtUp.obstacle;
         }),
     });

@@ -4,6 +4,7 @@ import type { Output } from "../core/cell.ts";
 import type { RunEvent } from "../core/events.ts";
 import { asTerminal } from "../core/terminal.ts";
 import { clip, listWithin, oneLine } from "../core/text.ts";
+import type { CaughtUp } from "../kernel/execute.ts";
 import { MAX_OUTPUT_CHARS_PER_CELL, OUTPUT_CUT } from "../runs/runs.ts";
 
 /** Output has a pipe of its own, so it can arrive this much later than the call that follows it. */
@@ -30,6 +31,7 @@ export interface Shown {
   /** The record has only the start of it. */
   isCut: boolean;
   hadGate: boolean;
+  wasReasked: boolean;
 }
 
 export function shownOf(events: RunEvent[]): Shown {
@@ -42,14 +44,16 @@ export function shownOf(events: RunEvent[]): Shown {
     event.type === "cell.output" && event.at <= calledAt + LAG_MS ? event : [],
   );
   const stdout = pieces.map(({ stream, text }) => (stream === "stdout" ? text : "")).join("");
+  const wasReasked = attempt.some((event) => event.type === "gate.opened" && event.gate.reasked);
   const isCut = pieces.at(-1)?.text.endsWith(OUTPUT_CUT) === true;
-  return { stdout: stdout.replace(OUTPUT_CUT, ""), isCut, hadGate: attempt.some(isGate) };
+  return { stdout: stdout.replace(OUTPUT_CUT, ""), isCut, hadGate: attempt.some(isGate), wasReasked };
 }
 
 /** Compares a further attempt at a cell with the one that was shown. */
 export class Rerun {
   readonly #shown: Shown;
   #written: string[] = [];
+  #otherwise: string[] = [];
   #stdout = "";
   #compared?: Promise<string | undefined>;
   #difference?: string;
@@ -58,9 +62,10 @@ export class Rerun {
     this.#shown = shown;
   }
 
-  /** These are not as the earlier attempt found them. */
-  mayHaveRead(paths: string[]): void {
-    if (this.#shown.hadGate) this.#written = paths;
+  /** Some files differ at every attempt, so they are a reason to ask anew only once. */
+  caughtUp({ changed = [], otherwise = [] }: CaughtUp): void {
+    if (this.#shown.hadGate) this.#written = changed;
+    if (!this.#shown.wasReasked) this.#otherwise = otherwise;
   }
 
   add({ stream, text }: Output): void {
@@ -75,7 +80,8 @@ export class Rerun {
     if (this.#compared) return this.#compared.then(() => undefined);
     this.#compared = (async () => {
       if (this.#compare(isSameGate) || this.#written.length > 0) await delay(LAG_MS);
-      this.#difference = this.#compare(isSameGate);
+      const files = this.#otherwise.length > 0 ? `These came out otherwise: ${listOf(this.#otherwise)}.` : undefined;
+      this.#difference = this.#compare(isSameGate) ?? files;
       return this.#difference && this.#written.length > 0 ? this.notices()[0] : undefined;
     })();
     return this.#compared;
@@ -84,10 +90,9 @@ export class Rerun {
   /** A cell that `hasEnded` well without such a call is compared now. */
   notices(hasEnded = false): string[] {
     const difference = hasEnded && !this.#compared ? this.#compare(false) : this.#difference;
-    const paths = this.#written.map((path) => oneLine(path, 200));
     const written =
-      paths.length > 0 &&
-      `These had changed since it first began, and it may have read them: ${listWithin(paths, 500)}.`;
+      this.#written.length > 0 &&
+      `These had changed since it first began, and it may have read them: ${listOf(this.#written)}.`;
     return difference || written
       ? [["The cell ran again from its start.", difference, written].filter(Boolean).join(" ")]
       : [];
@@ -106,6 +111,13 @@ export class Rerun {
     if (gone) return `It did not print ${gone} this time.`;
     return fresh && isWhole ? `It printed ${fresh}, which it had not before.` : undefined;
   }
+}
+
+function listOf(paths: string[]): string {
+  return listWithin(
+    paths.map((path) => oneLine(path, 200)),
+    500,
+  );
 }
 
 interface Line {

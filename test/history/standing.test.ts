@@ -193,3 +193,19 @@ test("a resumed cell finds what a tool wrote only after that tool's call", async
   await suspend(`seen = [int(read('balance'))]; ${pay(90)}; ${pay(70)}; tools.deploy(show='true'); seen`);
   expect((await resume()).repr).toBe("[100, 90, 70]");
 });
+
+test("a backup that the resumed cell makes of more rows stands, and the cell asks anew before it deletes them", async () => {
+  const { suspend, resume, run, read, deployed } = workspaceWith(
+    "sqlite3 a.db 'create table t (x); insert into t values (1)'",
+  );
+  await suspend(`ids = bash("sqlite3 a.db 'select group_concat(x) from t'").stdout.strip(); write('backup', ids)
+tools.deploy(show='cat backup'); bash(f"sqlite3 a.db 'delete from t where x in ({ids})'")`);
+  run("sqlite3 a.db 'insert into t values (2)'");
+  const { gates, session } = await resume();
+  expect([gates, deployed]).toMatchObject([
+    [{ reasked: true, reason: expect.stringContaining("otherwise: backup") }],
+    [],
+  ]);
+  await session.close();
+  expect([(await resume()).status, read("backup"), deployed]).toEqual(["ok", "1,2", ["1,2"]]);
+});
