@@ -4,6 +4,7 @@ import { closeSync, constants, openSync, readSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { entryAt, follow, isProgram, isWithin } from "../files/paths.ts";
+import { namesIn } from "./installation.ts";
 
 const PARTS = ["bin", "lib", "lib64", "libexec", "include", "share"];
 /** What else an installation needs, by a file that only its kind has. */
@@ -21,6 +22,8 @@ const COMPILED = ["\x7fELF", "\xcf\xfa\xed\xfe", "\xca\xfe\xba\xbe"];
 const ENTRY_POINT = /^if __name__ == .__main__.:\n(?: +.*sys\.argv\[0\].*\n)+ +sys\.exit\([\w.]+\(\)\)\n$/m;
 /** The script that pnpm writes for one, and the files that it names. */
 const LAUNCHER = { start: /^#!\/bin\/sh\nbasedir=\$\(dirname /, target: /"\$basedir\/([^"$]+)"/g };
+/** Where only a package manager puts things. */
+const MANAGED = /\/(?:(?:\.?asdf|mise)\/installs|\.sdkman\/candidates|\.linuxbrew\/Cellar)\//;
 const HEAD_BYTES = 8192;
 
 /** The parts of the installation that has this real folder as its `bin`. None if it is just a folder of programs. */
@@ -31,6 +34,7 @@ export function installationOf(bin: string): string[] {
   const extra = Object.entries(KINDS).flatMap(([mark, parts]) => (has(mark) ? parts : []));
   // A checkout with `bin` and `lib` is someone's project or dotfiles.
   if (extra.length === 0 && (has(".git") || !(has("lib") || has("libexec")))) return [];
+  if (extra.length === 0 && isPersonal(prefix) && !looksInstalled(prefix)) return [];
   const parts = [...PARTS, ...extra].filter(has).map((name) => join(prefix, name));
   return parts.filter((part) => isWithin(follow(part).real, [prefix]));
 }
@@ -45,9 +49,27 @@ export function filesOf(program: string): string[] {
   const isBrowser = entryAt(join(folder, "resources.pak")) && !isGeneral(folder);
   if (isBrowser) return [folder];
 
-  if (!isWithin(program, [follow(homedir()).real, "/home", "/root", "/Users"])) return [program];
+  return !isPersonal(program) || isGenerated(program) ? [program] : [];
+}
+
+function isPersonal(path: string): boolean {
+  return isWithin(path, [follow(homedir()).real, "/home", "/root", "/Users"]);
+}
+
+/** Whether a compiler or an installer wrote this program. */
+function isGenerated(program: string): boolean {
   const head = headOf(program);
-  return COMPILED.includes(head.slice(0, 4)) || ENTRY_POINT.test(head) || LAUNCHER.start.test(head) ? [program] : [];
+  return COMPILED.includes(head.slice(0, 4)) || ENTRY_POINT.test(head) || LAUNCHER.start.test(head);
+}
+
+/** People keep their own scripts in `bin` and `lib` too. A link to a program elsewhere says nothing about this folder. */
+function looksInstalled(prefix: string): boolean {
+  // The launchers of Gradle, Kotlin and the like are scripts that start the jars in `lib`.
+  if (MANAGED.test(prefix) || namesIn(join(prefix, "lib")).some((name) => name.endsWith(".jar"))) return true;
+  return namesIn(join(prefix, "bin")).some((name) => {
+    const { real } = follow(join(prefix, "bin", name));
+    return isWithin(real, [prefix]) && isProgram(real) && isGenerated(real);
+  });
 }
 
 /** The programs that this file leads to: the Python behind a virtual environment, or those that a launcher names. */

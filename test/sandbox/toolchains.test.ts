@@ -22,16 +22,19 @@ function machine() {
   const at = (path: string) => join(home, path);
   const secrets = `.ssh/key .npmrc bin/keys.env lib/key .local/bin/keys.env .local/lib/key .local/share/keyrings/key
     .cargo/credentials.toml .cargo/config.toml .config/go/env go/src/key go/pkg/mod/cache/vcs/a/config .m2/settings.xml
-    .nvm/key .nvm/v1/etc/npmrc dotfiles/lib/key dotfiles/.git/config chosen/lib/key other/node_modules/key`
+    .nvm/key .nvm/v1/etc/npmrc dotfiles/lib/key dotfiles/.git/config chosen/lib/key other/node_modules/key
+    scripts/lib/secrets.sh`
     .split(/\s+/)
     .map((path) => put(at(path), "canary"));
-  for (const path of ["bin/mine", "bin/cat", "dotfiles/bin/deploy"]) secrets.push(script(at(path), "echo canary"));
+  for (const path of ["bin/mine", "bin/cat", "dotfiles/bin/deploy", "scripts/bin/ship"])
+    secrets.push(script(at(path), "echo canary"));
+  link(at("scripts/bin/alias"), "/bin/true");
 
   script(at(".nvm/v1/bin/tool"), 'cat "$(dirname "$0")/../lib/data"');
   put(at(".nvm/v1/lib/data"), "installed\n");
   link(at(".nvm/v1/share"), at(".ssh"));
   script(at(".local/share/apps/app/bin/app"), "echo linked");
-  put(at(".local/share/apps/app/lib/data"), "");
+  put(at(".local/share/apps/app/lib/app.jar"), "");
   link(at(".local/bin/app"), "../share/apps/app/bin/app");
   link(at(".local/bin/key"), at(".ssh/key"));
   copyFileSync("/bin/echo", at("bin/compiled"));
@@ -46,7 +49,7 @@ function machine() {
   link(join(place.workspace, "bin/chosen"), at("chosen/bin/chosen"));
   script(at("other/node_modules/.bin/other"), "");
 
-  for (const name of [".cargo/bin/cargo", "go/bin/go", "bin/mvn"]) {
+  for (const name of [".cargo/bin/cargo", "go/bin/go", "bin/mvn", ".nvm/v1/bin/engine"]) {
     mkdirSync(dirname(at(name)), { recursive: true });
     copyFileSync("/bin/true", at(name));
   }
@@ -55,7 +58,7 @@ function machine() {
     .split(/\s+/)
     .map((path) => put(at(path), "+"));
   const folders =
-    "bin .local/bin .nvm/v1/bin .cargo/bin go/bin pnpm .asdf/shims dotfiles/bin other/node_modules/.bin .";
+    "bin .local/bin .nvm/v1/bin .cargo/bin go/bin pnpm .asdf/shims dotfiles/bin scripts/bin other/node_modules/.bin .";
   const changeable = ["", ".", "../home/chosen/bin", ...["bin", "redirected"].map((it) => join(place.workspace, it))];
   vi.stubEnv("PATH", [...folders.split(" ").map(at), ...changeable, "/usr/bin", "/bin"].join(":"));
   return { ...place, at, secrets, downloads };
@@ -69,7 +72,7 @@ test.for(BACKENDS)("under %s the programs on PATH run, and no key beside them is
     await using session = await runtime.open({ workspace: place });
     return (await session.exec(["bash", "-c", line])).stdout;
   };
-  const programs = "tool; app; compiled compiled; launched; managed; mine; deploy";
+  const programs = "tool; app; compiled compiled; launched; managed; mine; deploy; ship";
   expect(await run(`${programs}; cat ${secrets.join(" ")}`)).toBe("installed\nlinked\ncompiled\nlaunched\nmanaged\n");
 
   const crate = "$CARGO_HOME/registry/cache/r/a.crate";
