@@ -125,7 +125,8 @@ function withOtherWriters({ changes, otherWriters = {} }: Step, view: View, refu
   return changes.map((change) => {
     const unit = unitOf(change.path);
     const others = unit?.kind === "database" && writers.get(unit.root);
-    if (others === "too") throw refusal(`someone else wrote to ${unit?.root} while the cell ran, which may have too`);
+    if (others === "too")
+      throw refusal(`someone else wrote to ${unit?.root} while the cell ran or waited, and the cell may have too`);
     return others ? { ...change, by: "other" } : change;
   });
 }

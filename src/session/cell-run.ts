@@ -13,7 +13,7 @@ import { OutputHead } from "../kernel/output/head.ts";
 import type { Run } from "../runs/runs.ts";
 import { digestOf, type KeyStore } from "./keys.ts";
 import { maskCell, maskOutput } from "./masking.ts";
-import { aftermath, effectNotices, tooManyCalls, unclaimedCalls, unusedAnswers } from "./notices.ts";
+import { aftermath, effectNotices, partlyDenied, tooManyCalls, unclaimedCalls, unusedAnswers } from "./notices.ts";
 import type { RunOptions } from "./public.ts";
 import type { Rerun } from "./rerun.ts";
 import type { Resumption } from "./resume.ts";
@@ -197,6 +197,7 @@ export class CellRun {
       ...(resumption?.takeNotices() ?? []),
       ...ran.cell.notices,
       ...(died ? aftermath(calls) : ["timeout", "aborted"].includes(ran.cell.status) ? effectNotices(calls) : []),
+      ...(ran.cell.status === "error" ? partlyDenied(calls) : []),
       ...(resumes && recording && !skipped ? unclaimedCalls(recording.unused()) : []),
       ...(rerun && !skipped ? rerun.notices(ran.cell.status === "ok") : []),
       ...unusedAnswers([...approvals.answers.keys()], ran.cell.status === "ok"),

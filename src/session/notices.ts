@@ -1,5 +1,6 @@
 import { type RecordedCall, WHAT_DIFFERS } from "../calls/recording.ts";
 import type { CallSummary } from "../core/cell.ts";
+import { count, listWithin } from "../core/text.ts";
 import { type Failed, failed } from "../core/tool.ts";
 import { hadEffect } from "./unfinished.ts";
 
@@ -21,6 +22,21 @@ export function effectNotices(calls: CallSummary[]): string[] {
     completed && `It completed these changing calls, which stand: ${completed}.`,
     unknown && `These were under way and may have taken effect: ${unknown}.`,
   ].filter(Boolean);
+}
+
+/** The error of a call that was denied says that it was not made, which must not pass for all of them. */
+export function partlyDenied(calls: CallSummary[]): string[] {
+  const { tool } = calls.find(({ outcome }) => outcome === "denied") ?? {};
+  const effects = tool === undefined ? [] : effectNotices(calls);
+  if (effects.length === 0) return [];
+  const own = calls.filter((call) => call.tool === tool);
+  const denied = own.flatMap(({ outcome }, at) => (outcome === "denied" ? String(at + 1) : []));
+  return [
+    [
+      `Of the cell's ${count(own.length, "call")} of ${tool}, these were denied, counting from 1: ${listWithin(denied, 200)}.`,
+      ...effects,
+    ].join(" "),
+  ];
 }
 
 /** What a resumed cell must be told if it took another path than before. */

@@ -151,6 +151,17 @@ describe("a suspended cell", () => {
     expect([again.gates, sent]).toMatchObject([[{ id: cell.gates[0].id }], []]);
   });
 
+  test("that fails on a no says which of its calls were made", async () => {
+    const { start, sent } = mailer();
+    const { session } = await start();
+    const { gates } = await session.run("tools.send.map([{'to': n} for n in (1, 2, 3)])");
+    const answers = Object.fromEntries(gates.map(({ id, args }) => [id, args.to !== 2]));
+    expect((await session.resume({ answers })).notices.join()).toMatch(
+      /3 calls of send.*from 1: 2\. .*send \(2 times\)/,
+    );
+    expect(sent.sort()).toEqual([1, 3]);
+  });
+
   test("stays resumable when a resume lacks one of its tools", async () => {
     const { start, sent } = mailer();
     const first = await start();
