@@ -158,7 +158,7 @@ export class CatchUp {
   #fresh(): Change[] {
     const unitOf = unitFinder(this.#before ?? [], this.#view);
     return significant(this.#before ?? [], this.#view)
-      .filter((it) => isOwn(it) && !this.#expected.has(it.path) && isState(it))
+      .filter((it) => isOwn(it) && !this.#expected.has(it.path) && isState(it) && it.before?.kind !== "opaque")
       .map((it) => (unitOf(it.path)?.kind === "database" ? { ...it, path: unitOf(it.path)?.root ?? it.path } : it))
       .filter(({ path }) => this.#parts.log.pages?.otherWriters?.[path] !== "alone");
   }
@@ -303,7 +303,7 @@ export class CatchUp {
     }
     this.#report.passedOver(passedOver, { ...this.#view, at: (path) => now.get(path) }, unitOf);
     // A file that the cell has taken in, as its other changes show, would be taken in twice if it returned.
-    const hasOtherWork = this.#report.remade.size > 0 || this.#fresh().length > 0;
+    const hasOtherWork = this.#report.remade.size > 0 || this.#fresh().some(({ after }) => after);
     for (const { path, entry, rule } of wanted.values()) {
       if (rule !== "reverted" || repositoryOf(path) || isSame(entry, now.get(path))) continue;
       if (hasOtherWork && !now.has(path)) wanted.delete(path);

@@ -209,3 +209,12 @@ tools.deploy(show='cat backup'); bash(f"sqlite3 a.db 'delete from t where x in (
   await session.close();
   expect([(await resume()).status, read("backup"), deployed]).toEqual(["ok", "1,2", ["1,2"]]);
 });
+
+test("a database that was renamed stays while a new one has its name", async () => {
+  const { open, run } = workspaceWith("sqlite3 a.db 'create table t (x); insert into t values (1)'");
+  const session = await open();
+  await sh(session, "mv a.db a.bak; sqlite3 a.db 'create table t (x)'");
+  run("sqlite3 a.db 'insert into t values (2)'");
+  expect(paths((await session.undo()).left)).toEqual(["a.bak", "a.db"]);
+  expect(run("for db in a.bak a.db; do sqlite3 $db 'select x from t'; done")).toBe("1\n2");
+});

@@ -95,6 +95,9 @@ class Mover {
 
   #attempt({ from, to }: Move): void {
     const [draft, rest] = [this.#draft, this.#rest];
+    // What stays under the old name is not the file that was renamed, of which this is the only copy.
+    if (this.#isBound(from) && draft.at(from)?.kind === "file" && !this.#isBound(to))
+      this.#stuck.set(to, `${from} was renamed to ${to}, and cannot go back: ${from} is in the way`);
     if (this.#isBound(from) || this.#isBound(to)) return;
     const missing = foldersAbove(from).filter((path) => path && draft.at(path)?.kind !== "folder");
     const occupants = [...missing.filter((path) => draft.at(path)), ...draft.subtree(from)];
