@@ -145,7 +145,8 @@ export class Attempt implements Notes {
         ? reachAt({ call: calls.unloadedIn ? calls.latest : calls.count, in: calls.unloadedIn })
         : { catchUp: calls.count + 1 };
       const reach = resumed && (ranNone || isBehind) ? reachOf(resumed.step) : { busyMs, ...stop };
-      timeline.add({ t: "end", changes, endedMs: Date.now(), ...reach, told: status && true });
+      const lostRefs = log.refs && index.lostRefs?.since(log.refs, changes);
+      timeline.add({ t: "end", changes, lostRefs, endedMs: Date.now(), ...reach, told: status && true });
     }
     // A cell that made a call is run again if its variables are lost, though it ended.
     if (attempts) await this.#share(calls.count > 0 || resumed ? {} : null);

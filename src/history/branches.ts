@@ -143,6 +143,7 @@ function joined(earlier: Step, later: Step): boolean {
     const before = (earlier.before ?? 0) + (later.before ?? 0) + 1;
     const changes = net(all).filter((change) => differs(change) || change.before);
     Object.assign(later, { parent: earlier.parent, changes, calls, before, old: earlier.old });
+    if (earlier.lostRefs) later.lostRefs = [...(later.lostRefs ?? []), ...earlier.lostRefs];
     return true;
   }
   later.old = "apart";

@@ -102,9 +102,10 @@ export class CommandHistory {
     this.#step = undefined;
     await index.end(step.log, { durationMs: Date.now() - step.log.beganMs });
     const changes = completed(step.log.changes, index.tree.entries, index.store, index.settings.workspace);
-    if (changes.length === 0 && !step.hasBegun) return;
+    const lostRefs = step.log.refs && index.lostRefs?.since(step.log.refs, changes);
+    if (changes.length === 0 && !lostRefs && !step.hasBegun) return;
     this.#begin(step);
-    timeline.add({ t: "end", changes, endedMs: Date.now(), partial: step.running > 0 || undefined });
+    timeline.add({ t: "end", changes, lostRefs, endedMs: Date.now(), partial: step.running > 0 || undefined });
     holdMarked(timeline, index.store);
   }
 }

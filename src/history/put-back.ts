@@ -110,6 +110,7 @@ export async function putBack(
   const live = Object.keys(step.otherWriters ?? {}).filter((path) => unitOf(path)?.kind === "database");
   done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
   done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
+  done.left.push(...(index.lostRefs?.bringBack([step]) ?? []));
   const theirs = all.filter((change) => !isOwn(change) && !rewound.has(change) && isState(change));
   const visible = listed(significant(theirs, view)).flatMap(({ path }) => (live.includes(path) ? [] : path));
   const isNew = ({ after }: Change) => after?.kind !== "file" || after.ctimeMs > (step.beganMs ?? 0);

@@ -205,6 +205,7 @@ export class Rewinder {
       const isNamed = (path: string) => files.left.some((each) => each.path === path);
       const isPassedOver = (path: string) => isNamed(path) || isRepository(path);
       if (isOfAllFiles) standing.push(...(await changedInLeftOut(this.#index, back, isPassedOver)));
+      if (isOfAllFiles) standing.push(...(this.#index.lostRefs?.bringBack(back, dryRun) ?? []));
       standing.push(...movedSince(this.#index, changes, files.changes).filter(({ path }) => !isNamed(path)));
       if (dryRun) return result(files, { state, notices: [] });
       if (kind === "undo" && only !== "variables") this.#keep(back.filter(isCell));

@@ -34,7 +34,7 @@ export class SharedRefs {
   /** Those of the changes, all made after `sinceMs`, that are not another worktree's work. */
   ownOf(changes: Change[], sinceMs: number): Change[] {
     if (!changes.some(({ path }) => path === PACKED || REF.test(path))) return changes;
-    const theirs = this.#checkedOutElsewhere();
+    const theirs = this.checkedOutElsewhere();
     const ours = [...branchesOf(this.#own), ...this.#visited(sinceMs)].filter((branch) => !theirs.has(branch));
     return changes.filter(({ path, before, after }) => {
       if (path === PACKED) {
@@ -56,21 +56,21 @@ export class SharedRefs {
     const edits = going.filter(differs);
     if (edits.some(({ path }) => path === PACKED))
       return "its branch was packed or removed in packed-refs, which the other worktrees share";
-    const theirs = this.#checkedOutElsewhere();
+    const theirs = this.checkedOutElsewhere();
     for (const { path, before, after } of edits) {
       if (path === ".git/HEAD" && !before) return "the worktree's own folder in the repository would be removed";
       const branch = path === ".git/HEAD" ? branchIn(String(contents(before))) : REF.exec(path)?.[1];
       if (branch && theirs.has(branch)) return `${theirs.get(branch)} has ${branch} checked out`;
       const named = new Set(idsIn(path, contents(after)));
       const needed = idsIn(path, contents(before)).filter((id) => !named.has(id) && /[^0]/.test(id));
-      if (!path.startsWith(".git/modules/") && this.#lacksAny(needed))
+      if (!path.startsWith(".git/modules/") && this.lacksAny(needed))
         return "objects that it would need have been pruned since";
     }
     return undefined;
   }
 
   /** Who has each branch. */
-  #checkedOutElsewhere(): Map<string, string> {
+  checkedOutElsewhere(): Map<string, string> {
     const linked = namesIn(join(this.#common, "worktrees")).map((name) => join(this.#common, "worktrees", name));
     const isBare = /^\s*bare\s*=\s*true/m.test(read(this.#common, "config") + read(this.#common, "config.worktree"));
     const others = [...(isBare ? [] : [this.#common]), ...linked].filter((folder) => folder !== this.#own);
@@ -87,7 +87,7 @@ export class SharedRefs {
     return names.filter(Boolean).map((name) => name.replace(/^(refs\/heads\/)?/, "refs/heads/"));
   }
 
-  #lacksAny(ids: string[]): boolean {
+  lacksAny(ids: string[]): boolean {
     const objects = join(this.#common, "objects");
     // A repository can borrow another's objects, which are out of sight.
     if (ids.length === 0 || read(join(objects, "info"), "alternates")) return false;
@@ -116,7 +116,7 @@ function packedId(list: string, ref: string): string {
 }
 
 /** The end of a file, or "" if there is none. */
-function read(folder: string, name: string, maxBytes = MAX_READ_BYTES): string {
+export function read(folder: string, name: string, maxBytes = MAX_READ_BYTES): string {
   const tail = ({ fd, stats: { size } }: OpenFile) =>
     readAt(fd, Math.max(0, size - maxBytes), Math.min(size, maxBytes));
   return withFile(folder, name, tail)?.toString() ?? "";

@@ -2,6 +2,7 @@
 import type { HistoryEntry, RedoOptions } from "../core/undo.ts";
 import type { Position } from "./baseline.ts";
 import { areChanges, type Change } from "./entry.ts";
+import type { Ref } from "./lost-refs.ts";
 import type { Pending } from "./pending.ts";
 import type { OtherWriters } from "./watch/page-writes.ts";
 
@@ -59,6 +60,8 @@ export interface Step {
   /** What a resume has put back, and is yet to return. */
   pending?: Pending[];
   otherWriters?: OtherWriters;
+  /** In a linked worktree, the shared refs that were removed or moved while it ran, as they were. */
+  lostRefs?: Ref[];
 }
 
 /** How far a cell's attempts have come. */
@@ -153,7 +156,7 @@ export type Line =
   /** What a cell is known to have done since the last note. Without `id` it is the last. */
   | ({ t: "note"; id?: number } & Pick<Step, "changes" | "calls" | "otherWriters">)
   /** `told` means that the step's result had the notices. */
-  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "partial"> & Reach)
+  | ({ t: "end"; told?: true } & Pick<Step, "changes" | "cutOff" | "endedMs" | "partial" | "lostRefs"> & Reach)
   /** What was pending up to this call has returned. */
   | { t: "reached"; call: number }
   | { t: "cancel" }

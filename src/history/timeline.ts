@@ -123,6 +123,7 @@ export class Timeline {
       const { changes, endedMs, cutOff = last?.cutOff } = line;
       if (last) Object.assign(last, reachOf(line), { changes, endedMs, cutOff, open: undefined, pending: undefined });
       if (last && line.partial) last.partial = true;
+      if (last && line.lostRefs) last.lostRefs = line.lostRefs;
       if (line.told) state.notices = [];
     } else if (line.t === "reached") {
       if (last) last.pending = last.pending?.filter(({ due }) => due > line.call);

@@ -3,6 +3,7 @@ import { count } from "../core/text.ts";
 import { type Change, changesBetween, digestOf, type Entry } from "./entry.ts";
 import { reasonOf } from "./folder.ts";
 import { type Root, realPathOf, rootOf } from "./graft.ts";
+import { LostRefs } from "./lost-refs.ts";
 import { within } from "./pace.ts";
 import { SharedRefs } from "./shared-refs.ts";
 import type { Step } from "./steps.ts";
@@ -63,6 +64,7 @@ export class WorkspaceIndex {
   readonly root: Root;
   /** If the workspace is a linked worktree. */
   readonly sharedRefs?: SharedRefs;
+  readonly lostRefs?: LostRefs;
   readonly tree: Tree;
   readonly watcher: Watcher;
   readonly authors: Authors;
@@ -110,6 +112,7 @@ export class WorkspaceIndex {
     const { store } = this;
     const { repository } = root;
     if (repository && repository.own !== repository.common) this.sharedRefs = new SharedRefs(repository, store);
+    if (repository && this.sharedRefs && store) this.lostRefs = new LostRefs(repository.common, this.sharedRefs);
     this.copier = store && new Copier({ root, folder, store, maxFileBytes: maxFileMb * 2 ** 20, ignore, signal });
     this.outside = store && new OutsideLog(folder, store);
     this.held = store && new HeldFiles(root, store, signal);
@@ -169,6 +172,7 @@ export class WorkspaceIndex {
     const { copier, held } = this;
     if (copier && copier.waiting + copier.uncopied.size > 0) held?.hold(copier.withoutCopy());
     this.outside?.cut(this.tree.entries);
+    log.refs = this.lostRefs?.look();
     this.authors.begin(log);
     this.#timer ??= this.#nextBeat();
   }

@@ -69,6 +69,33 @@ test.each([
   expect(state()).toBe(before);
 });
 
+const STASHED = `${LINKED}; cd ../workspace; for it in old new; do echo $it > a.txt; git stash -qm $it; done`;
+
+test.each(["pop", "drop stash@{1}", "clear"])("in a linked worktree `git stash %s` is undone", async (command) => {
+  const { session, git, state } = await worktree(STASHED);
+  const all = () => state() + git("git stash list --format='%H %gs' 2>&1; git for-each-ref refs/stash");
+  const before = all();
+  await sh(session, `git stash ${command}`);
+  expect(all()).not.toBe(before);
+  expect([(await session.undo()).left, all()]).toEqual([[], before]);
+});
+
+test("an undo names the shared branches and tags that are gone, with their ids", async () => {
+  const { session, git } = await worktree(`${LINKED}; git tag v1 spare/one`);
+  const reason = expect.stringContaining(git("git rev-parse v1").trim());
+  await sh(session, "git branch -D spare/one; git tag -d v1; git commit --allow-empty -m own");
+  const { left, notices } = await session.undo();
+  expect(left).toEqual(["heads/spare/one", "tags/v1"].map((name) => ({ path: `.git/refs/${name}`, reason })));
+  expect(notices[0]).toContain("with these exceptions");
+});
+
+test("a resumed cell pops the same stash in a worktree", async () => {
+  const { suspend, resume, run } = workspaceWith(`cd ..; ${MAIN}; ${STASHED}`);
+  await suspend(`assert bash("git stash pop").returncode == 0; tools.deploy(show="true")`);
+  expect((await resume()).status).toBe("ok");
+  expect(run("cat a.txt; git stash list --format=%gs")).toBe("new\nOn own: old");
+});
+
 test("a resumed cell commits once in a worktree, whatever the others did in the pause", async () => {
   const { suspend, resume, run } = workspaceWith(`cd ..; ${MAIN}; ${LINKED}`);
   await suspend(`assert bash("echo 2 >> a.txt; git commit -am cell").returncode == 0; tools.deploy(show="true")`);

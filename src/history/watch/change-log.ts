@@ -1,6 +1,7 @@
 import { thisOwner } from "../../files/owner.ts";
 import type { InterpreterId } from "../../process/proc.ts";
 import type { Author, Change } from "../entry.ts";
+import type { Refs } from "../lost-refs.ts";
 import type { Worker } from "./activity.ts";
 import type { PageWrites } from "./page-writes.ts";
 import type { Usage } from "./usage.ts";
@@ -27,6 +28,8 @@ export class ChangeLog {
   others = new Map<string, Usage | undefined>();
   /** Is called a few times a second, if the cell runs for that long. */
   onBeat?: () => void;
+  /** In a linked worktree, the shared refs as the cell found them. */
+  refs?: Refs;
   /** Only a cell that can be resumed has it. */
   pages?: PageWrites;
   /** Whether it is a resumed cell that has yet to catch up, so that none of its tools is at work. */
