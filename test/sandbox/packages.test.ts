@@ -373,3 +373,10 @@ test.for([
   }
   expect(approve).not.toHaveBeenCalled();
 });
+
+test("a notice names a replaced package only if the session has imported it", async () => {
+  const session = await openSession("python", (await pythonIndex("uv")).options);
+  const notices = async (code: string) => (await session.run(code)).notices.join();
+  expect(await notices('install_packages("tiny>=2"); install_packages("tiny<2")')).not.toContain("already imported");
+  expect(await notices('import tiny; install_packages("tiny>=2")')).toContain("until a reset: tiny (now 2.0).");
+});

@@ -67,8 +67,38 @@ def _add_project(root: str) -> None:
             notices.add(f"`{name}` was already imported from {file}. Cells get the project's own after a reset.")
 
 
-def after_install() -> None:
+def distributions() -> dict[str, tuple[str, str]]:
+    """The version and the metadata folder of each package that an import would find now."""
+    found: dict[str, tuple[str, str]] = {}
+    for folder in sys.path:
+        with suppress(OSError):
+            for entry in os.listdir(folder):
+                if entry.endswith((".dist-info", ".egg-info")):
+                    name, version, *_ = *entry.rpartition(".")[0].split("-"), ""
+                    found.setdefault(name.lower().replace(".", "_"), (version, os.path.join(folder, entry)))
+    return found
+
+
+def _is_imported(metadata: str) -> bool:
+    with suppress(OSError, ValueError), open(os.path.join(metadata, "RECORD")) as record:
+        files = (line.partition(",")[0] for line in record)
+        stems = (file.partition(".")[0].removesuffix("/__init__") for file in files if file.endswith((".py", ".so")))
+        return any(stem.replace("/", ".") in sys.modules for stem in stems)
+    return False
+
+
+def after_install(before: dict[str, tuple[str, str]]) -> None:
     refresh()
+    stale = [
+        f"{name} (now {version})"
+        for name, (version, metadata) in sorted(distributions().items())
+        if name in before and before[name][0] != version and _is_imported(metadata)
+    ]
+    if stale:
+        notices.add(
+            f"These were already imported, so cells keep the old version until a reset: {', '.join(stale)}. "
+            "Programs that a cell starts get the new one."
+        )
     if getattr(sys.modules.get("IPython"), "__loader__", None) in sys.meta_path and PathFinder.find_spec("IPython"):
         for name in _MissingIPython.NAMES:
             sys.modules.pop(name, None)

@@ -92,10 +92,11 @@ def install_packages(*more: str, names: list[str] | str | None = None, from_file
     args: dict[str, object] = {"names": flat} if flat or not from_file else {}
     if from_file:
         args["from_file"] = os.path.abspath(from_file)
+    before = imports.distributions()
     try:
         return calls.call(["install_packages"], args, is_global=True)
     finally:
-        imports.after_install()
+        imports.after_install(before)
 
 
 def help(topic: object = None) -> None:
