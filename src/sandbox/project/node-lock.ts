@@ -15,6 +15,8 @@ export interface NodeLock {
   pins: string[];
   /** The entries of npm's own lock, which fix the whole tree. */
   packages?: Record<string, JsonObject>;
+  /** Each `name@range` that the manifests had when npm wrote its lock, if that says. */
+  requests?: Set<string>;
   /** Its entries that cannot be installed. */
   skipped?: string[];
   /** From another manager's lock: the version that `name@range` came to. */
@@ -41,7 +43,7 @@ export function nodeLock(place: Place, folder: string): NodeLock | undefined {
 }
 
 /** Without their addresses, so that npm fetches each from the user's registry and from nowhere that a cell chose. */
-function npmLock(place: Place, path: string): Pick<NodeLock, "pins" | "packages" | "skipped"> {
+function npmLock(place: Place, path: string): Pick<NodeLock, "pins" | "packages" | "requests" | "skipped"> {
   const lock = parseInside(place, path, JSON.parse) ?? {};
   const entries = lock.packages ? Object.entries(table(lock.packages)) : firstFormat(lock, "");
   const packages: Record<string, JsonObject> = {};
@@ -66,7 +68,11 @@ function npmLock(place: Place, path: string): Pick<NodeLock, "pins" | "packages"
     packages[key] = Object.fromEntries([...[...FACTS, ...FLAGS].map((field) => [field, entry[field]]), ...needs]);
     pins.push(`${name}@${version}`);
   }
-  return { pins, skipped, packages: lock.packages ? packages : undefined };
+  const needed = entries.flatMap(([key, entry]) =>
+    key.includes("node_modules/") ? [] : KINDS.flatMap((kind) => Object.entries(table(table(entry)[kind]))),
+  );
+  const requests = table(lock.packages)[""] ? new Set(needed.map(([name, range]) => `${name}@${range}`)) : undefined;
+  return { pins, skipped, requests, packages: lock.packages ? packages : undefined };
 }
 
 function firstFormat(holder: JsonObject, above: string): [string, Json][] {

@@ -83,7 +83,8 @@ export function readNodeProject(place: Place, file: string): NodeProject {
   const files = Object.fromEntries(
     Object.entries(manifests).map(([path, manifest]) => [join(path, "package.json"), manifest]),
   );
-  files["package.json"] = { ...manifests[""], overrides: overridesOf(root, lock, [...names]) };
+  const overrides = overridesOf(root, lock, [...names]);
+  files["package.json"] = { ...manifests[""], overrides };
   if (lock?.packages) {
     const linkEntries = [...members].map(([name, path]) => [`node_modules/${name}`, { resolved: path, link: true }]);
     const isPlaced = ([key]: [string, unknown]) => Object.hasOwn(manifests, key.replace(/\/?node_modules\/.*/, ""));
@@ -94,8 +95,21 @@ export function readNodeProject(place: Place, file: string): NodeProject {
   const own = String(root.name ?? "");
   if (!root.exports && isPackageName("node", `${own}@1`) && ![...names].some((each) => each.startsWith(`${own}@`)))
     links[own] ??= ".";
-  const listing = { names: [...names], lock: lock?.file, locked: lock?.pins ?? [], skipped: [...skipped] };
+  const locked = lock ? pinsInForce(lock, names, overrides) : [];
+  const listing = { names: [...names], lock: lock?.file, locked, skipped: [...skipped] };
   return { language: "node", ...listing, folder: relative(workspace, folder), files, links };
+}
+
+function split(pin: string): [string, string] {
+  return pin.split(/(?<=.)@/, 2) as [string, string];
+}
+
+/** Those that npm is held to. A lock says nothing sure of a dependency whose range has been edited since. */
+function pinsInForce({ pins, packages, requests }: NodeLock, direct: Set<string>, overrides: JsonObject): string[] {
+  if (!packages) return pins.filter((pin) => direct.has(pin) || overrides[split(pin)[0]] === split(pin)[1]);
+  const edited = [...direct].filter((each) => requests?.has(each) === false).map((each) => split(each)[0]);
+  const doubted = new Set(edited.map((name) => `${name}@${packages[`node_modules/${name}`]?.version}`));
+  return pins.filter((pin) => direct.has(pin) || !doubted.has(pin));
 }
 
 function memberTest(place: Place, folder: string, root: JsonObject): (path: string) => boolean {
@@ -123,7 +137,6 @@ function memberTest(place: Place, folder: string, root: JsonObject): (path: stri
 
 /** npm cannot read another manager's lock, but can be held to each package that has one version there. */
 function overridesOf(root: JsonObject, lock: NodeLock | undefined, direct: string[]): JsonObject {
-  const split = (pin: string) => pin.split(/(?<=.)@/, 2) as [string, string];
   const pins = lock && !lock.packages ? lock.pins.map(split) : [];
   const single = pins.filter(([name]) => pins.filter(([other]) => other === name).length === 1);
   const own = Object.entries(table(root.overrides)).filter(
