@@ -18,11 +18,12 @@ import { readJsonFile, writeJsonFile } from "../files/json-file.ts";
 import type { Kernel } from "../kernel/kernel.ts";
 import { readRecords } from "../runs/read.ts";
 import { type Run, syncPath } from "../runs/runs.ts";
+import { CheckpointStore } from "../states/store.ts";
 import { allSessionFolders } from "./named.ts";
 import { effectsOf } from "./notices.ts";
 import type { Unfinished } from "./public.ts";
 import type { SharedRecord } from "./shared-record.ts";
-import { ifUnfinished, type LoadedCell, listCalls } from "./unfinished.ts";
+import { ifUnfinished, type LoadedCell, listCalls, onlyUses } from "./unfinished.ts";
 
 const VERSION = 1;
 
@@ -95,7 +96,7 @@ export class Resumption {
 
   /** Only what the record has gained since the last time is read. */
   #latest(): LoadedCell | undefined {
-    const { stateDir, run, kernel, masker, shared } = this.#where;
+    const { stateDir, folder, run, kernel, masker, shared } = this.#where;
     const last = run.lastCell();
     const revision = `${last?.started.cellId} ${last?.events.length} ${last?.status} ${kernel.stateStep}`;
     if (this.#known?.revision === revision) return this.#known.cell;
@@ -110,6 +111,10 @@ export class Resumption {
       JSON.stringify(cell.calls.map(({ started }) => masker.unmask(started.args))).match(TOKEN)
     )
       cell.obstacle ??= "its calls hold personal data that only another caller's vault knows.";
+    const saved = cell && new CheckpointStore(folder).list().find(({ step }) => step === kernel.stateStep);
+    const lost = saved?.checkpoint?.skipped.find(({ name }) => cell && onlyUses(cell.source.code, name));
+    if (cell && lost)
+      cell.obstacle ??= `it uses \`${lost.name}\`, which could not be saved (${lost.reason}). Its files are as it left them.`;
     this.#known = { revision, cell, calls: cell && listCalls(cell.calls) };
     return cell;
   }

@@ -83,3 +83,11 @@ export function listCalls(calls: RecordedCall[]): Unfinished["calls"] {
       state: outcome ? "finished" : invoked ? "running" : "waiting",
     }));
 }
+
+/** Whether code looks into this variable, and has it nowhere else, where it might give it a value. */
+export function onlyUses(code: string, name: string): boolean {
+  const tokens =
+    /"""[\s\S]*?"""|'''[\s\S]*?'''|(["'`])(?:\\.|(?!\1)[^\\\n])*\1|(?:#|\/\/).*|\.?[\p{L}\p{N}_$]+(?=(.?))/gu;
+  const next = [...code.matchAll(tokens)].flatMap(([token, , after = ""]) => (token === name ? after : []));
+  return next.length > 0 && next.every((char) => char === "." || char === "[");
+}

@@ -210,6 +210,21 @@ tools.deploy(show='cat backup'); bash(f"sqlite3 a.db 'delete from t where x in (
   expect([(await resume()).status, read("backup"), deployed]).toEqual(["ok", "1,2", ["1,2"]]);
 });
 
+test("a cell that needs a variable which was not saved is not resumed, and keeps its files", async () => {
+  const { open, resume, read } = workspaceWith();
+  const session = await open();
+  await ok(session, "import sqlite3; db = other = sqlite3.connect(':memory:')");
+  await session.run(
+    "[other.real for other in [1]]; write('out', str(db.execute('select 1').fetchone())); tools.deploy()",
+  );
+  await session.close();
+  await expect(resume()).rejects.toMatchObject({
+    code: "cannot_resume",
+    message: expect.stringContaining("uses `db`"),
+  });
+  expect(read("out")).toBe("(1,)");
+});
+
 test("a database that was renamed stays while a new one has its name", async () => {
   const { open, run } = workspaceWith("sqlite3 a.db 'create table t (x); insert into t values (1)'");
   const session = await open();
