@@ -184,8 +184,11 @@ raise ValueError(text)`);
     await runCells(55);
     await go(`runs/${session.runId}`);
     await shows(".cell h2", "Cell 55");
-    await page.keyboard.press("End");
-    await until(async () => expect(await fromEnd()).toBeLessThan(2));
+    // The key's scroll aims at the end as it then is, and the page may still be growing.
+    await until(async () => {
+      if ((await fromEnd()) >= 2) await page.keyboard.press("End");
+      expect(await fromEnd()).toBeLessThan(2);
+    });
     await runCells(10);
     await shows(".cell h2", "Cell 65");
     await until(async () => expect(await fromEnd()).toBeLessThan(2));
