@@ -4,6 +4,8 @@ import { registerHooks } from "node:module";
 const cleanups = [];
 export const onTestFinished = (cleanup) => cleanups.push(cleanup);
 export const beforeEach = () => {};
+/** Only `fakeHome` uses it, which no script calls. */
+export const vi = undefined;
 
 export async function fixtures() {
   registerHooks({ resolve: (name, context, next) => next(name === "vitest" ? import.meta.url : name, context) });
