@@ -111,12 +111,11 @@ export async function putBack(
   done.left.push(...live.map((path) => ({ path, reason: "others were writing to it" })));
   done.left.push(...(await changedInLeftOut(index, [step], (path) => left.has(path))));
   done.left.push(...(index.lostRefs?.bringBack([step]) ?? []));
-  const theirs = all.filter((change) => !isOwn(change) && !rewound.has(change) && isState(change));
-  const visible = listed(significant(theirs, view)).flatMap(({ path }) => (live.includes(path) ? [] : path));
+  const inPlace = all.filter((change) => !isOwn(change) && !rewound.has(change) && isState(change));
+  const theirs = significant(inPlace, view);
+  const visible = listed(theirs).flatMap(({ path }) => (live.includes(path) ? [] : path));
   const isNew = ({ after }: Change) => after?.kind !== "file" || after.ctimeMs > (step.beganMs ?? 0);
-  const isDisturbed = significant(theirs, view).some(
-    (it) => it.by !== "tool" && !repositoryOf(it.path) && differs(it) && isNew(it),
-  );
+  const isDisturbed = theirs.some((it) => it.by !== "tool" && !repositoryOf(it.path) && differs(it) && isNew(it));
   return { ...done, standing, pending: pending.filter(({ path }) => !left.has(path)), unsure, visible, isDisturbed };
 }
 

@@ -105,14 +105,16 @@ export async function rewrite(index: WorkspaceIndex, steps: Change[][], options:
     const isStale = round <= RETRIES && performance.now() - plannedAt > STALE_MS;
     if (round > 2 * RETRIES && hasFailed)
       throw new CellhostError("cannot_undo", "The files keep changing. Try again when they have stopped.");
-    if (!hasFailed && !isStale)
-      return carryOut(
-        index,
-        store,
-        { ...plan, displaced, premises: [...premises, ...objects], retimed: retimed(steps, plan, tree.entries) },
-        holdersOf,
-        options,
-      );
+    if (hasFailed || isStale) continue;
+    // A resumed cell must find its files as they were, and may go by their times.
+    const exactTimes = options.entry?.kind === "resume" ? retimed(steps, plan, tree.entries) : undefined;
+    return carryOut(
+      index,
+      store,
+      { ...plan, displaced, premises: [...premises, ...objects], exactTimes },
+      holdersOf,
+      options,
+    );
   }
 }
 
@@ -133,7 +135,7 @@ export async function rollBack(index: WorkspaceIndex, changes: Change[], options
 async function carryOut(
   index: WorkspaceIndex,
   store: ContentStore,
-  plan: Plan & Rewritten & { premises: Change[]; retimed: Change[] },
+  plan: Plan & Rewritten & { premises: Change[]; exactTimes?: Change[] },
   holdersOf: HoldersOf,
   { entry, confirm, onBehalf, own, evenIfOpen }: RewriteOptions,
 ): Promise<Rewritten> {
@@ -142,9 +144,7 @@ async function carryOut(
   const note = (changes: Change[]) =>
     entry && index.ledger.write({ ...entry, at, changes: [...changes, ...plan.premises] });
   confirm?.(plan);
-  // A resumed cell must find its files as they were, and may go by their times.
-  const isExact = entry?.kind === "resume";
-  if (plan.stages.length === 0 && !(isExact && plan.retimed.length > 0)) return plan;
+  if (plan.stages.length === 0 && !plan.exactTimes?.length) return plan;
   try {
     note(plan.changes);
   } catch (error) {
@@ -154,10 +154,10 @@ async function carryOut(
     );
   }
 
-  const stages = [...plan.stages, { edits: isExact ? plan.retimed : renamedSources(plan) }];
+  const stages = [...plan.stages, { edits: plan.exactTimes ?? renamedSources(plan) }];
   const edits = stages.flatMap((stage) => ("edits" in stage ? stage.edits : []));
   const planned = new Map(plan.changes.map(({ path, after }) => [path, after]));
-  const times = isExact
+  const times = plan.exactTimes
     ? new Map(edits.flatMap(({ after }) => (after?.kind === "file" ? [[after, after.mtimeMs] as const] : [])))
     : await timesOf(edits, tree.entries, store);
   const inPlace = ({ path, before }: Change) => {
@@ -249,15 +249,10 @@ function retimed(steps: Change[][], { changes }: Plan, entries: ReadonlyMap<stri
   const planned = new Set(changes.map(({ path }) => path));
   return steps.flat().flatMap(({ path, before }) => {
     const now = entries.get(path);
-    const isOwnTime = planned.has(path) || repositoryOf(path) || now?.kind !== "file" || before?.kind !== "file";
-    return isOwnTime ||
-      now.mtimeMs === before.mtimeMs ||
-      !now.digest ||
-      !isSame(now, before) ||
-      mayBeDatabase(now.size) ||
-      mainOf(path) !== path
-      ? []
-      : { path, before: now, after: { ...now, mtimeMs: before.mtimeMs } };
+    if (now?.kind !== "file" || before?.kind !== "file" || planned.has(path)) return [];
+    if (repositoryOf(path) || mayBeDatabase(now.size) || mainOf(path) !== path) return [];
+    const isOnlyTime = now.digest && isSame(now, before) && now.mtimeMs !== before.mtimeMs;
+    return isOnlyTime ? { path, before: now, after: { ...now, mtimeMs: before.mtimeMs } } : [];
   });
 }
 
