@@ -90,6 +90,8 @@ export function workspaceFiles(workspace: string, stateDir: string, history?: Wo
         const [source, overtake, stream] = [sourceOf(data), overtaking(path), { path }];
         if (Array.isArray(source)) return queue.run(() => write(path, source, (work) => work().then(overtake)));
         streams.add(stream);
+        // It may fail while it waits its turn, which must not end the host. Reading it then throws that error.
+        if (source instanceof Readable) source.on("error", () => {});
         const inTurn = (work: () => Promise<void>) =>
           queue.run(() => (streams.has(stream) ? work().then(overtake) : undefined));
         await queue.run(() => {});

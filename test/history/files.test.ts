@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { createReadStream, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
@@ -138,4 +138,12 @@ test("calls that overlap take effect in their order", async () => {
   slow.end("old");
   await Promise.all([streamed, ...calls]);
   expect(treeOf(workspace)).toEqual({ a: "file 644 new" });
+});
+
+test("a stream that fails while it waits for an earlier write fails only its own", async () => {
+  const { session, folder, workspace } = await project();
+  const earlier = session.files.write("a", "x".repeat(3e7));
+  await expect(session.files.write("b", createReadStream(join(folder, "none")))).rejects.toThrow('Cannot write "b"');
+  await earlier;
+  expect(readdirSync(workspace)).toEqual(["a"]);
 });
